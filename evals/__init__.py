@@ -1,0 +1,1 @@
+"""Rows, splits, metrics, the evaluator, statistics and benchmarks."""

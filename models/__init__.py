@@ -1,0 +1,1 @@
+"""Endpoints, the embedded engine, the ledger and the budget."""

@@ -1,0 +1,1 @@
+"""Teleprompters, the search space, racing and selection."""

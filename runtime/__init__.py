@@ -1,0 +1,1 @@
+"""The loops, rendering and parsing: standard library only, because an export ships this code."""

@@ -1,0 +1,1 @@
+"""The task file's schema, and task and role signatures."""
