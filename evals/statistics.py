@@ -2,8 +2,8 @@
 
 A plain bootstrap trusts a small sample too far: five rows that all improve give an interval of no width. So
 each bound here is taken with one extra, imagined row that goes against it (Gaffke's bound, a Bayesian
-bootstrap). On right/wrong scores that has a closed form, which excludes zero exactly when McNemar's exact test
-rejects.
+bootstrap). On right/wrong scores that has a closed form, which excludes zero exactly when McNemar's exact
+test rejects.
 """
 
 import math
@@ -62,7 +62,7 @@ def mean_interval(scores: Scores) -> tuple[float, float]:
 
 
 def paired_difference(a: Scores, b: Scores, seed: int = 0) -> Difference:
-    """Compare two programs' scores on the same rows. `low > 0` or `high < 0` exactly when `p_value < 0.05`."""
+    """Compare two programs' scores on the same rows. The interval excludes 0 exactly when p < 0.05."""
     if len(a) != len(b):
         raise InputError(f"Cannot pair {len(a)} scores with {len(b)}. Score both programs on the same rows.")
     gaps = np.round(_checked(a) - _checked(b), _DECIMALS)
@@ -102,7 +102,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def rows_to_settle(d: Difference) -> int | None:
-    """About how many rows in all would show the observed gap four times in five; None when there is no gap."""
+    """About how many rows in all would show the observed gap with 80% power; None when there is no gap."""
     if d.mean == 0:
         return None
     variance = d.standard_error**2 * max(d.n - 1, 1)

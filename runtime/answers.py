@@ -33,7 +33,8 @@ _ANSWER_WORDS = (
 _ANSWER_FILLER = r"(?:[\s:=*_`\"'“‘(\[{$€£¥₹~≈\\]|\b(?:about|approximately|exactly|just|therefore)\b){0,20}"
 _ANSWER_CUE = (
     r"(?i)(?:\\boxed\{|####|\b(?:answer|choice|option|label|category|class|verdict)[*_\"]{0,2}"
-    r"(?: to [^.:\n]{1,40}?)? ?(?:is\b|would be\b|should be\b|[:=-])|\b(?:answer|choose|pick|select|go with)\b)"
+    r"(?: to [^.:\n]{1,40}?)? ?(?:is\b|would be\b|should be\b|[:=-])"
+    r"|\b(?:answer|choose|pick|select|go with)\b)"
     rf"{_ANSWER_FILLER}(?:(?:option|choice|letter|text)\b{_ANSWER_FILLER})?"
 )
 _ANSWER_LETTER = (
@@ -109,11 +110,13 @@ def final_choice(text: str, options: Sequence[str] = ()) -> str | None:
         return exact[0]
     heads = [re.fullmatch(r"(?s)\(?([A-Za-z])(?:[):]|\.(?!\w)|$)(.*)", option.strip()) for option in options]
     if not all(heads):
-        names = {normal_text(option): option for option in options if option.strip()}
+        names = {normal_text(option): option for option in options}
         longest_first = sorted(names, key=len, reverse=True)
         spellings = ("[ _-]".join(map(re.escape, re.split("(?<=.)[ _-]", name))) for name in longest_first)
         pattern = r"(?i)(?<![\w-])(?<!\d\.)(?:({}))(?![\w+#]|[-.]\w)".format(")|(".join(spellings))
-        found = [(m, names[longest_first[(m.lastindex or 1) - 1]]) for m in re.finditer(pattern, text)]
+        found = [
+            (m, names[longest_first[(m.lastindex or 1) - 1]]) for m in re.finditer(pattern, text) if m[0]
+        ]
         return _answer_settled(text, found)
     letters = {head[1].upper(): option for head, option in zip(heads, options, strict=True) if head}
     if re.fullmatch(r"\(?[a-z]\)?", plain):
@@ -146,7 +149,7 @@ def _answer_settled(text: str, found: list[tuple[re.Match[str], str]]) -> str | 
         mentioned.add(option)
         following = found[index + 1] if index + 1 < len(found) else None
         link = text[end : following[0].start()] if following and following[1] != option else "none"
-        joined = r"(?i)[*\"']{0,2}(?:[,/&]|,? \(?(?:or|and|maybe)(?: maybe| possibly| perhaps| option)?) ?[*\"']{0,2}"
+        joined = r"(?i)[*\"']*(?:[,/&]|,? \(?(?:or|and|maybe)(?: maybe| possibly| option)?) ?[*\"']*"
         hedged = re.fullmatch(joined, link) or re.match(r"(?i)\W{0,3} or\b", after)
         if start in after_cue or re.match(r"(?i)\W{0,3} is (?:the )?(?:correct|right|best|answer)\b", after):
             stated.append(None if hedged else option)
@@ -171,11 +174,10 @@ def _answer_plain_math(text: str) -> str:
 
 
 def _answer_leading_number(text: str, anywhere: bool = False) -> tuple[bool, Fraction | None]:
-    """Whether `text` opens with a number, and its value; an opening sum such as `3 + 4 = 7` gives its result."""
-    total = (
-        r"(?:[-\d$.,%() ]{1,40}(?:[a-z]{1,12} )?[-+*/x×÷][-+*/x×÷\d$.,%() ]{1,80}(?:[a-z]{1,12} )?= ?){1,9}"
-    )
-    for opening in (total + _ANSWER_FILLER, _ANSWER_FILLER + "?", *([r".*?"] if anywhere else [])):
+    """Whether `text` opens with a number, and its value; a sum such as `3 + 4 = 7` gives its result."""
+    term = r"\(?-?\$?[\d.,]{1,40}%?\)?(?: [a-z]{1,12})? ?"
+    total = rf"{_ANSWER_FILLER}?(?:{term}(?:[-+*/x×÷] ?{term}){{1,20}}= ?){{1,9}}"
+    for opening in (total + _ANSWER_FILLER + "?", _ANSWER_FILLER + "?", *([r".*?"] if anywhere else [])):
         for number in (_ANSWER_DIGITS, _ANSWER_WORDS + r"(?! of\b)"):
             if match := re.match(opening + number, text):
                 return True, _answer_value(match)

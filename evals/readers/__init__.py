@@ -1,0 +1,55 @@
+"""Read rows from files as people save them. The result is the clean file's, or an error names line and cause."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from burnish.evals.readers.arrow import from_dataset, read_hub, read_parquet
+from burnish.evals.readers.delimited import read_delimited
+from burnish.evals.readers.json_rows import read_json
+from burnish.evals.readers.table import Table, TypedFloat, column_key
+from burnish.evals.readers.workbook import read_workbook
+from burnish.runtime.errors import InputError
+from burnish.runtime.files import decode_bytes, read_bytes
+
+__all__ = ["Table", "TypedFloat", "column_key", "from_dataset", "read_hub", "read_table"]
+
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx without a password",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"%PDF-": "a PDF. Export its rows as CSV",
+    b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+}
+
+
+def read_table(path: Path, *, expected: Collection[str] = ()) -> Table:
+    """The rows of a CSV, TSV, JSON, JSON Lines, xlsx or Parquet file; there is at least one.
+
+    `expected` are the column names hoped for. They help to find the header, sheet or list that holds the rows,
+    and need not be present.
+    """
+    source, suffix = str(path), path.suffix.lower()
+    wanted = frozenset(map(column_key, expected))
+    data = read_bytes(path)
+    for signature, problem in _UNREADABLE.items():
+        if data.startswith(signature):
+            raise InputError(f"{source} is {problem}.")
+    if data.startswith(b"PK\x03\x04"):
+        table = read_workbook(data, source, wanted)
+    elif suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        table = read_parquet(data, source)
+    else:
+        text = decode_bytes(data, source)
+        del data
+        if re.match(r"(?i)\s*<(?:!doctype|html|\?xml)", text):
+            raise InputError(
+                f"{source} is a web page or XML, not a table. Download or export the rows as CSV."
+            )
+        if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(?:\[\s*)?\{\s*"', text):
+            table = read_json(text, source, wanted, one_per_line=suffix in (".jsonl", ".ndjson"))
+        else:
+            table = read_delimited(text, source, wanted, tabs_first=suffix in (".tsv", ".tab"))
+    if not table.rows:
+        found = f" under its header ({', '.join(table.columns)[:200]})" if table.columns else ""
+        raise InputError(f"{source} has no rows{found}. Add at least one, or name another file.")
+    return table

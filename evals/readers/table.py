@@ -1,0 +1,63 @@
+"""What every reader returns, and the limits that they share."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from burnish.runtime.errors import InputError
+
+MAX_CELL_CHARS = 10_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 20_000_000
+MAX_NESTING = 64
+MAX_UNPACKED_BYTES = 2**30
+MAX_COMPRESSION_RATIO = 200
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that each hold every column. `lines[i]` is where `rows[i]` starts in `source`, counted from 1."""
+
+    columns: list[str]
+    rows: list[dict[str, object]]
+    lines: list[int]
+    source: str
+
+
+class TypedFloat(float):
+    """A number that remembers its spelling: `str(TypedFloat("1.10"))` is `1.10`."""
+
+    __slots__ = ("spelling",)
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+    def __str__(self) -> str:
+        return self.spelling
+
+    def __reduce__(self) -> tuple[type["TypedFloat"], tuple[str]]:
+        return TypedFloat, (self.spelling,)
+
+
+def column_key(name: str) -> str:
+    """The form in which column names are compared: `" Ticket Body"` and `ticket-body` give `ticket_body`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", column_name(name)).casefold())
+
+
+def column_name(cell: str) -> str:
+    """A header cell without its padding and invisible characters."""
+    return re.sub("[\ufeff\u200b\u200e\u200f\u2060]", "", cell).strip()
+
+
+def check_size(place: str, rows: int, columns: int) -> None:
+    """Refuse a table with too many columns or cells."""
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{place}: over the limit of {MAX_COLUMNS:,} columns. Keep those that the task uses."
+        )
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{place}: over the limit of {MAX_CELLS:,} cells. Keep fewer rows or columns.")
+
+
+def cell_too_long(place: str) -> InputError:
+    return InputError(f"{place}: a cell is over the limit of {MAX_CELL_CHARS:,} characters. Shorten it.")
