@@ -115,7 +115,7 @@ def _same_number(left: Fraction | None, right: Fraction | None) -> bool:
         return False
     if left.denominator == right.denominator == 1:
         return left == right
-    return abs(left - right) <= _FLOAT_TOLERANCE * min(abs(left), 10**6)
+    return abs(left - right) <= _FLOAT_TOLERANCE * min(abs(left), Fraction(10**6))
 
 
 def _same(left: object, right: object) -> bool:
@@ -132,7 +132,7 @@ def _same(left: object, right: object) -> bool:
                 and all(_same(value, fields[key]) for key, value in typed.items())
             )
         if isinstance(typed, list):
-            readings = [_items(other), *([other.split()] if isinstance(other, str) else [])]
+            readings = [_items(other), _items(other.split() if isinstance(other, str) else other)]
             return any(len(items) == len(typed) and all(map(_same, typed, items)) for items in readings)
     for typed, other in ((left, right), (right, left)):
         if isinstance(typed, bool):

@@ -75,10 +75,8 @@ def paired_difference(a: Scores, b: Scores, seed: int = 0) -> Difference:
         low, high = _exact_low(fixed, broken, n), -_exact_low(broken, fixed, n)
         tail = _sign_test_tail(max(fixed, broken), min(fixed, broken))
     else:
-        # The imagined row is as large as the largest gap seen, and nearer to 1 the fewer gaps there are.
-        largest = float(np.abs(gaps).max())
-        reach = largest + (1 - largest) / (int(np.count_nonzero(gaps)) + 1)
-        lows, highs = _resampled_means(gaps, floor=-reach, ceiling=reach, seed=seed)
+        # The imagined row is the worst possible, not the worst seen: small gains can hide a rare, total loss.
+        lows, highs = _resampled_means(gaps, floor=-1.0, ceiling=1.0, seed=seed)
         low, high = float(lows[_BOUND_RANK]), float(highs[-1 - _BOUND_RANK])
         tail = (1 + min(int((lows <= 0).sum()), int((highs >= 0).sum()))) / (_RESAMPLES + 1)
     return Difference(
@@ -106,9 +104,10 @@ def rows_to_settle(d: Difference) -> int | None:
     if d.mean == 0:
         return None
     variance = d.standard_error**2 * max(d.n - 1, 1)
-    # Connor's formula for paired rates, plus a continuity term because the test is exact.
+    # Connor's formula for paired rates, plus a term for the imagined row.
     spread = _Z_95 * math.sqrt(variance + d.mean**2) + _Z_POWER_80 * math.sqrt(variance)
     rows = math.ceil((spread / d.mean) ** 2 + 1 / abs(d.mean))
+    rows = max(rows, math.ceil(-math.log(_TAIL) / abs(d.mean)))  # what it takes even with no variance
     # No exact test rejects on fewer than six rows, and rows that left the question open were too few.
     return max(rows, 6, d.n + 1 if d.low <= 0 <= d.high else 0)
 
@@ -129,7 +128,7 @@ def welch_p(a: Scores, b: Scores) -> float:
 
 
 def _checked(scores: Scores) -> Floats:
-    values = np.round(np.asarray(scores, dtype=np.float64), _DECIMALS)
+    values: Floats = np.asarray(scores, dtype=np.float64).round(_DECIMALS)
     outside = np.flatnonzero(~((values >= 0) & (values <= 1)))
     if outside.size:
         row = int(outside[0])
@@ -140,7 +139,7 @@ def _checked(scores: Scores) -> Floats:
 def _resampled_means(values: Floats, floor: float, ceiling: float, seed: int) -> tuple[Floats, Floats]:
     """Sorted bootstrap means, once with an extra row at `floor` and once with one at `ceiling`."""
     # Rows in one narrow bin share a weight, so time and memory do not grow with the rows.
-    bins = np.rint((values - floor) / (ceiling - floor) * _BINS).astype(np.intp)
+    bins = np.rint((values - values.min()) / (np.ptp(values) or 1) * _BINS).astype(np.intp)
     counts, sums = np.bincount(bins), np.bincount(bins, weights=values)
     counts, sums = counts[counts > 0], sums[counts > 0]
     random = np.random.default_rng(abs(seed))

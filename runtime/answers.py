@@ -155,7 +155,9 @@ def _answer_settled(text: str, found: list[tuple[re.Match[str], str]]) -> str | 
             stated.append(None if hedged else option)
         elif hedged or re.search(r"(?i)\bor \W?$", before):
             mentioned.add("")
-        elif re.search(r"(?:^|\n)[*\s]*$", before) and re.match(r"[*. ]*(?:\r?\n|$)|\**\. ", after):
+        elif re.search(r"(?:^|\n)[*\s]*$", before) and (
+            match[0].endswith(")") or re.match(r"[*. ]*(?:\r?\n|$)|\**\. ", after)
+        ):
             alone.add(option)
     if stated:
         return stated[-1]

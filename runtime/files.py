@@ -51,7 +51,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_text(path: Path) -> str:
-    """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, with no byte-order mark and `\\n` line ends."""
+    """The text of a UTF-8, UTF-16, UTF-32 or Windows-1252 file, without its mark, with Unix line ends."""
     return decode_bytes(read_bytes(path), str(path))
 
 
@@ -72,7 +72,7 @@ def decode_bytes(data: bytes, source: str) -> str:
             _with_unix_line_ends(data[: error.start].decode(encoding or "utf-8", "replace")).count("\n") + 1
         )
         raise InputError(
-            f"{source}:{line}: the text is damaged, or in a mixed or unknown encoding. Save the file as UTF-8."
+            f"{source}:{line}: the text is damaged, or in a mixed or unknown encoding. Save it as UTF-8."
         ) from None
     text = _with_unix_line_ends(text.lstrip("\ufeff"))
     if "\0" in text:

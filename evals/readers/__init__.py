@@ -1,4 +1,4 @@
-"""Read rows from files as people save them. The result is the clean file's, or an error names line and cause."""
+"""Read rows from files as people save them. The result is the clean file's, or an InputError."""
 
 import re
 from collections.abc import Collection
@@ -25,8 +25,8 @@ _UNREADABLE = {
 def read_table(path: Path, *, expected: Collection[str] = ()) -> Table:
     """The rows of a CSV, TSV, JSON, JSON Lines, xlsx or Parquet file; there is at least one.
 
-    `expected` are the column names hoped for. They help to find the header, sheet or list that holds the rows,
-    and need not be present.
+    `expected` are the column names hoped for. They help to find the header, sheet or list that holds the
+    rows, and need not be present.
     """
     source, suffix = str(path), path.suffix.lower()
     wanted = frozenset(map(column_key, expected))
@@ -39,7 +39,7 @@ def read_table(path: Path, *, expected: Collection[str] = ()) -> Table:
     elif suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         table = read_parquet(data, source)
     else:
-        text = decode_bytes(data, source)
+        text = _without_fence(decode_bytes(data, source))
         del data
         if re.match(r"(?i)\s*<(?:!doctype|html|\?xml)", text):
             raise InputError(
@@ -53,3 +53,11 @@ def read_table(path: Path, *, expected: Collection[str] = ()) -> Table:
         found = f" under its header ({', '.join(table.columns)[:200]})" if table.columns else ""
         raise InputError(f"{source} has no rows{found}. Add at least one, or name another file.")
     return table
+
+
+def _without_fence(text: str) -> str:
+    """Drop the Markdown fence around rows pasted from a chat, keeping each line's number."""
+    opening = re.match(r"\s*```\w*(?=\n)", text)
+    if opening and (closed := text.rstrip()).endswith("\n```"):
+        return "\n" * opening[0].count("\n") + closed[opening.end() : -3]
+    return text

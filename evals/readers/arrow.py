@@ -74,8 +74,8 @@ def read_hub(hub_id: str, config: str | None = None) -> dict[str, Table]:
     except Exception as error:  # datasets, the hub client and the HTTP library each raise their own
         cause = " ".join(str(error).split())[:400].rstrip(".")
         raise InputError(
-            f'The data set "{hub_id}" could not be loaded: {cause}. Check the id, the config and the connection '
-            "(a private or gated one needs HF_TOKEN), or download its files and use data.path."
+            f'The data set "{hub_id}" could not be loaded: {cause}. Check the id, the config and the '
+            "connection (a private or gated one needs HF_TOKEN), or download its files and use data.path."
         ) from error
     finally:
         datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counts_downloads

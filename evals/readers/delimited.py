@@ -67,29 +67,23 @@ def _try_separator(text: str, separator: str, wanted: frozenset[str]) -> _Readin
     return _Reading(separator, head, find_header(head, wanted)) if head else None
 
 
-def _rank(reading: _Reading, wanted: frozenset[str]) -> tuple[int, bool, bool, bool, float, int]:
+def _rank(reading: _Reading, wanted: frozenset[str]) -> tuple[float, ...]:
+    """Prefer the separator that reveals wanted names, then one that cuts header and rows alike."""
     header = reading.header
-    is_wide = len(header.cells) > 1
+    fits = len(header.cells) > 1 and reading.fit > 0.9
     # A header found under titles counts only if the rows bear it out.
-    is_sound = is_wide and (reading.index == 0 or reading.fit > 0.9)
-    return (
-        header.hits(wanted),
-        is_sound,
-        is_wide and reading.fit > 0.9,
-        not header.is_prose and is_sound,
-        reading.fit,
-        -reading.index,
-    )
+    is_table = fits or (len(header.cells) > 1 and reading.index == 0)
+    return header.hits(wanted), is_table, fits, is_table and not header.is_prose, reading.fit, -reading.index
 
 
 def _has_clear_title(reading: _Reading, source: str) -> bool:
     """Tell a title above a table from the name of a single column whose text holds the separator."""
     first, header = reading.head[0], reading.header
-    if len(first.cells) > 1:
+    if len(first.cells) > 1 or len(header.cells) == 1:
         return True
     if reading.fit < 0.9 or (header.is_prose and not header.after_blank):
         return False
-    if reading.index == 1 and not header.after_blank and re.fullmatch(r"\w+", first.cells[0].strip()):
+    if not header.after_blank and re.fullmatch(r"\w+", first.cells[0].strip()):
         raise InputError(
             f'{source}:{first.line}: "{first.cells[0]}" could be a title, or the name of the only column. '
             "Delete it if it is a title; otherwise put quotes around each line below it."
@@ -134,21 +128,16 @@ def _rows(
             raise cell_too_long(f"{source}:{line}") from None
         problem = "is never closed" if "end of data" in str(error) else "goes on after its closing quote"
         raise InputError(
-            f'{source}:{line}: a quoted cell {problem}. Quote the whole cell, and write each " inside it as "".'
+            f'{source}:{line}: a quoted cell {problem}. Quote the whole cell, and write each " in it as "".'
         ) from None
 
 
 def _is_plain_tsv(text: str, start: int, source: str) -> bool:
-    """Whether quotes are ordinary text, as in TSV written by a script: each line is a row, and quoting breaks that."""
-    if '"' not in text:
-        return False
-    counts = [line.count("\t") for line in _lines(text, start) if line.strip()]
-    if len(set(counts)) != 1:
+    """Whether quotes are ordinary text, as a script writes TSV: each line is a row until they are obeyed."""
+    if '"' not in text or len({line.count("\t") for line in _lines(text, start) if line.strip()}) != 1:
         return False
     try:
-        return sum(1 for _ in records(_rows(text, source, "\t", start))) != len(counts) and any(
-            "\n" in cell for _, cells in _rows(text, source, "\t", start) for cell in cells
-        )
+        return any("\n" in cell for _, cells in _rows(text, source, "\t", start) for cell in cells)
     except InputError:
         return True
 

@@ -60,7 +60,7 @@ def find_header(head: Sequence[Record], wanted: frozenset[str]) -> int:
     # One matching cell may be data that happens to equal a column's name.
     named = [i for i, count in enumerate(hits) if count >= 2 or (count and _under_titles(head[:i], head[i]))]
     if named:
-        return max(named, key=lambda i: (hits[i], len(head[i].filled) > 1))
+        return max(named, key=lambda i: (hits[i], not head[i].is_prose))
     for index, record in enumerate(head[:-1]):
         following = head[index + 1]
         if len(record.filled) > 1 and record.is_names and _under_titles(head[:index], record):
@@ -68,7 +68,18 @@ def find_header(head: Sequence[Record], wanted: frozenset[str]) -> int:
             is_note = is_note or (index == 0 and _opens_a_preamble(head))
             if not is_note and not record.filled[0].rstrip().endswith(":"):
                 return index
-    return 0
+    # A single column: pass over comment lines, or a title that a blank row sets apart from a one-word name.
+    index = next((i for i, record in enumerate(head) if not record.filled[0].startswith("# ")), 0)
+    for below, record in enumerate(head[index : index + 5], start=index):
+        if below == index and _is_one_word(record):
+            break
+        if below > index and record.after_blank:
+            return below if _is_one_word(record) and _under_titles(head[:below], record) else index
+    return index
+
+
+def _is_one_word(record: Record) -> bool:
+    return len(record.filled) == 1 and bool(re.fullmatch(r"\w+", record.filled[0].strip()))
 
 
 def _opens_a_preamble(head: Sequence[Record]) -> bool:
@@ -111,8 +122,8 @@ def build_table(header: Record, body: Iterable[Record], source: str, wanted: fro
             )
         if any(map(str.strip, cells[len(columns) :])):
             raise InputError(
-                f"{place}: the row has more cells than the {len(columns)} that the header on line {header.line} "
-                "names. Name the extra column, or put quotes around text that holds the separator."
+                f"{place}: the row has more cells than the {len(columns)} that the header on line "
+                f"{header.line} names. Name the extra column, or quote text that holds the separator."
             )
         if (
             len(columns) > 1
@@ -127,12 +138,20 @@ def build_table(header: Record, body: Iterable[Record], source: str, wanted: fro
         check_size(place, len(rows) + 1, len(columns))
         rows.append(dict(zip(columns, cells, strict=False)))
         lines.append(line)
+    if len(rows) > 1 and _is_total([str(cell).strip() for cell in rows[-1].values()]):
+        raise InputError(f"{source}:{lines[-1]}: the last row is a total, not an example. Delete it.")
     for name in unnamed.values():
         if not any(str(row[name]).strip() for row in rows):
             columns.remove(name)
             for row in rows:
                 del row[name]
     return Table(columns, rows, lines, source)
+
+
+def _is_total(cells: list[str]) -> bool:
+    label, *rest = [cell for cell in cells if cell] or [""]
+    is_labelled = re.fullmatch(r"(?i)(?:grand )?totals?:?", label)
+    return bool(is_labelled and "" in cells and not any(re.search(r"[^\W\d]", cell) for cell in rest))
 
 
 def _refuse_twins(columns: list[str], place: str, wanted: frozenset[str]) -> None:

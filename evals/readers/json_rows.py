@@ -113,7 +113,7 @@ def _key_of_rows(document: dict[str, Any], source: str, wanted: frozenset[str]) 
     if best and lists[best[0]] >= hits(document):
         if len(best) > 1:
             raise InputError(
-                f"{source}: several keys hold rows ({', '.join(best[:8])}). Save each list as a file of its own."
+                f"{source}: several keys hold rows ({', '.join(best[:8])}). Save each list as its own file."
             )
         return best[0]
     sizes = {len(value) if isinstance(value, list | dict) else 0 for value in document.values()}

@@ -25,7 +25,7 @@ def read_workbook(data: bytes, source: str, wanted: frozenset[str]) -> Table:
         limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * len(data)))
         if unpacked > limit:
             raise InputError(
-                f"{source} unpacks to {unpacked:,} bytes, over the limit of {limit:,} for a workbook of its size. "
+                f"{source} unpacks to {unpacked:,} bytes, over the limit of {limit:,} for its size. "
                 "Save the sheet as CSV."
             )
         with warnings.catch_warnings():

@@ -1,0 +1,127 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from burnish.evals.statistics import holm, mean_interval, paired_difference, rows_to_settle, welch_p
+from burnish.runtime.errors import InputError
+
+
+def paired(fixed, broken, n):
+    tied = [0] * (n - fixed - broken)
+    return paired_difference([1] * fixed + [0] * broken + tied, [0] * fixed + [1] * broken + tied)
+
+
+def simulated(n, fixes, breaks, runs=300):
+    draws = np.random.default_rng(0).multinomial(n, [fixes, breaks, 1 - fixes - breaks], runs)
+    return [paired(fixed, broken, n) for fixed, broken, _ in draws]
+
+
+@pytest.mark.parametrize(("right", "n"), [(0, 5), (1, 1), (7, 20), (60, 60), (150, 200)])
+def test_rates_get_scipys_wilson_interval(right, n):
+    expected = stats.binomtest(right, n).proportion_ci(method="wilson")
+    assert mean_interval([1] * right + [0] * (n - right)) == pytest.approx(tuple(expected))
+
+
+def test_the_interval_excludes_zero_exactly_when_mcnemar_rejects():
+    for fixed in range(1, 16):
+        for broken in range(6):
+            d = paired(fixed, broken, 20)
+            assert d.p_value == pytest.approx(stats.binomtest(fixed, fixed + broken).pvalue)
+            assert (d.low > 0 or d.high < 0) == (d.p_value < 0.05)
+            assert -1 <= d.low <= d.mean <= d.high <= 1
+
+
+def test_the_exact_bound_is_the_bootstraps():
+    weights = np.random.default_rng(0).dirichlet([12, 4 + 1, 44], 200_000)
+    assert paired(12, 4, 60).low == pytest.approx(np.quantile(weights @ [1, -1, 0], 0.025), abs=0.002)
+    assert paired(4, 12, 60).high == -paired(12, 4, 60).low
+
+
+@pytest.mark.parametrize("n", [20, 60, 200])
+@pytest.mark.parametrize(("fixes", "breaks"), [(0.02, 0.02), (0.1, 0.1), (0.05, 0), (0.2, 0.05)])
+def test_coverage_and_false_gains_on_right_wrong_scores(n, fixes, breaks):
+    results = simulated(n, fixes, breaks, runs=100)
+    assert np.mean([d.low <= fixes - breaks <= d.high for d in results]) >= 0.945
+    assert fixes != breaks or np.mean([d.low > 0 for d in results]) <= 0.05
+
+
+def test_fifteen_points_on_200_rows_are_usually_found():
+    assert np.mean([d.low > 0 for d in simulated(200, 0.25, 0.10, runs=150)]) >= 0.8
+
+
+@pytest.mark.parametrize("moved", [0.1, 1])
+def test_coverage_on_a_few_fractional_scores(moved):
+    random = np.random.default_rng(0)
+    gains = random.choice([0.2, 0.2, 0.2, 0.8], (150, 20)) * (random.random((150, 20)) < moved)
+    results = [paired_difference(gain, np.zeros(20)) for gain in gains]
+    assert np.mean([d.low <= 0.35 * moved <= d.high for d in results]) >= 0.945
+
+
+def test_small_gains_that_hide_a_rare_loss_are_not_called_an_improvement():
+    losses = np.random.default_rng(0).random((100, 20)) < 0.05
+    results = [paired_difference(np.where(lost, 0, 1), np.full(20, 0.95)) for lost in losses]
+    assert np.mean([d.low > 0 for d in results]) <= 0.05
+
+
+def test_many_fractions_agree_with_scipy_in_little_memory():
+    a, b = np.random.default_rng(3).random((2, 100_000))
+    tracemalloc.start()
+    d = paired_difference(a, b)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    expected = stats.ttest_rel(a, b)
+    assert (d.low, d.high) == pytest.approx(
+        tuple(expected.confidence_interval()), abs=0.15 * d.standard_error
+    )
+    assert d.p_value == pytest.approx(expected.pvalue, abs=0.03)
+    assert d.standard_error == pytest.approx(stats.sem(a - b))
+    assert mean_interval(a) == pytest.approx(tuple(stats.ttest_1samp(a, 0).confidence_interval()), abs=2e-4)
+    assert peak < 20_000_000
+
+
+@pytest.mark.parametrize("n", [0, 1, 3, 5])
+@pytest.mark.parametrize(("a", "b"), [(1, 0), (1, 1), (0.6, 0.5), (0.5, 0.5), (0.1 + 0.2, 0.3)])
+def test_a_handful_of_rows_proves_nothing(n, a, b):
+    d = paired_difference([a] * n, [b] * n)
+    low, high = mean_interval([a] * n)
+    assert d.low < 0 < d.high and d.p_value > 0.05 and high - low > 0.3
+
+
+def test_the_seed_fixes_the_result():
+    a, b = [0.2, 0.9, 0.5, 0.7], [0.1, 0.3, 0.6, 0.2]
+    assert (
+        paired_difference(a, b, seed=1) == paired_difference(a, b, seed=1) != paired_difference(a, b, seed=2)
+    )
+
+
+@pytest.mark.parametrize(
+    ("a", "message"), [([1], "Cannot pair"), ([0, 1.5], "Row 2"), ([np.nan, 0], "Row 1")]
+)
+def test_bad_scores_are_refused(a, message):
+    with pytest.raises(InputError, match=message):
+        paired_difference(a, [0, 0])
+
+
+def test_holm():
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert (holm([0.7, 0.9]), holm([])) == ([1, 1], [])
+
+
+@pytest.mark.parametrize(("fixed", "broken"), [(4, 0), (10, 4), (6, 3)])
+def test_rows_to_settle_give_about_80_percent_power(fixed, broken):
+    n = rows_to_settle(paired(fixed, broken, 40))
+    draws = np.random.default_rng(0).multinomial(n, np.array([fixed, broken, 40 - fixed - broken]) / 40, 2000)
+    power = np.mean(stats.binom.sf(draws[:, 0] - 1, draws[:, 0] + draws[:, 1], 0.5) < 0.025)
+    assert 0.75 < power < 0.9
+
+
+def test_no_gap_cannot_be_settled():
+    assert rows_to_settle(paired(3, 3, 40)) is None
+
+
+def test_welch_agrees_with_scipy():
+    a, b = [12.1, 11.8, 12.6, 12.0], [10.2, 13.5, 9.9, 11.0, 10.4]
+    assert welch_p(a, b) == pytest.approx(stats.ttest_ind(a, b, equal_var=False).pvalue)
+    assert (welch_p([1, 1], [1, 1]), welch_p([1, 1], [2, 2]), welch_p([1], [2, 3])) == (1, 0, 1)
