@@ -1,0 +1,154 @@
+"""What every loop shares. A loop is a generator: it yields steps, receives answers, and does no I/O."""
+
+import numbers
+from collections.abc import Awaitable, Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .chat import Reply
+from .parsing import parse
+from .prompts import Prompt, Step, labelled
+
+Check = Callable[[dict[str, Any], dict[str, Any]], Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """The cost of one model call, and what was wrong with its reply, if anything."""
+
+    role: str
+    tokens: int
+    usd: float | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A step's reply, parsed. `values` may lack fields; `outputs` is None unless it has them all."""
+
+    text: str
+    values: dict[str, Any]
+    outputs: dict[str, Any] | None
+    calls: list[Call]
+    cut_off: bool = False
+    problem: str | None = None
+
+
+@dataclass
+class Round:
+    """One draft, and what was said of it. `passed` is the verdict of whoever judged it."""
+
+    draft: str
+    outputs: dict[str, Any] | None
+    score: float | None = None
+    passed: bool | None = None
+    feedback: str | None = None
+    instruction: str | None = None
+    partial: bool = False
+
+
+@dataclass
+class Trajectory:
+    """How a program reached its answer: `rounds[chosen]`, and why it `stopped`."""
+
+    rounds: list[Round]
+    chosen: int
+    stopped: str
+    calls: list[Call] = field(default_factory=list)
+
+    @property
+    def outputs(self) -> dict[str, Any] | None:
+        return self.rounds[self.chosen].outputs
+
+    @property
+    def tokens(self) -> int:
+        return sum(call.tokens for call in self.calls)
+
+    @property
+    def usd(self) -> float | None:
+        prices = [call.usd for call in self.calls if call.usd is not None]
+        return sum(prices) if len(prices) == len(self.calls) else None
+
+
+Loop = Generator[Step, Answer, Trajectory]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One row's inputs, with the prompts and the check that a loop may use. It holds no label."""
+
+    inputs: dict[str, Any]
+    prompts: Mapping[str, Prompt]
+    check: Check | None = None
+
+    def about(self, draft: str) -> dict[str, str]:
+        """What a critic or a verifier is shown."""
+        task = self.prompts["draft"]
+        return {"task": task.instruction, "input": labelled(task.inputs, self.inputs), "draft": draft}
+
+
+def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | None) -> tuple[float, str]:
+    """A check's score and message. A reply that could not be read fails without being shown to it."""
+    if outputs is None:
+        return 0.0, "The reply was not in the form that was asked for."
+    result = check(dict(inputs), dict(outputs))
+    score, message = result if isinstance(result, tuple | list) and len(result) == 2 else (result, "")
+    if hasattr(score, "item"):
+        score = score.item()
+    if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
+        raise ValueError(
+            f"a check must return a bool, a score from 0 to 1, or (score, message), not {result!r}"
+        )
+    return float(score), str(message or ("" if score == 1 else "The answer does not meet the requirements."))
+
+
+def best_round(rounds: list[Round]) -> int:
+    """The best-scored readable draft, the earliest on a tie. With no score to go by, the last one."""
+    readable = [index for index, item in enumerate(rounds) if item.outputs is not None] or [0]
+    scored = [index for index in readable if rounds[index].score is not None]
+    return max(scored, key=lambda index: rounds[index].score or 0.0) if scored else readable[-1]
+
+
+def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answer:
+    """Parse the reply to a step. One that cannot be read is an outcome, with its text kept."""
+    fields = prompts[step.role].outputs
+    text = step.prefix + reply.text
+    values = {} if reply.problem else parse(fields, text)
+    outputs = values if len(values) == len(fields) else None
+    problem = reply.problem
+    if step.partial and step.role == "draft":
+        problem = None if problem == "thinking" else problem
+    elif problem is None and (reply.cut_off or outputs is None):
+        problem = "cut_off" if reply.cut_off else "unparseable" if text.strip() else "empty"
+    call = Call(step.role, reply.tokens, reply.usd, problem)
+    return Answer(text, values, outputs, [call], reply.cut_off, problem)
+
+
+def _advance(loop: Loop, answer: Answer | None, calls: list[Call]) -> Step | Trajectory:
+    try:
+        if answer is None:
+            return next(loop)
+        calls += answer.calls
+        return loop.send(answer)
+    except StopIteration as stop:
+        trajectory: Trajectory = stop.value
+        trajectory.calls = calls
+        return trajectory
+
+
+def drive(loop: Loop, ask: Callable[[Step], Answer]) -> Trajectory:
+    """Run a loop to its end."""
+    calls: list[Call] = []
+    step = _advance(loop, None, calls)
+    while isinstance(step, Step):
+        step = _advance(loop, ask(step), calls)
+    return step
+
+
+async def adrive(loop: Loop, ask: Callable[[Step], Awaitable[Answer]]) -> Trajectory:
+    """`drive`, for callers in an event loop."""
+    calls: list[Call] = []
+    step = _advance(loop, None, calls)
+    while isinstance(step, Step):
+        step = _advance(loop, await ask(step), calls)
+    return step
