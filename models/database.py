@@ -1,0 +1,142 @@
+"""The ledger's tables, and its connection to SQLite or PostgreSQL."""
+
+import contextlib
+import secrets
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from burnish.runtime.errors import InputError, Paused
+
+FORMAT = 1
+_SETUP_LOCK = 0x6275726E  # PostgreSQL advisory lock; an owner's number is always larger
+
+metadata = sa.MetaData()
+versions = sa.Table("burnish_format", metadata, sa.Column("version", sa.Integer, primary_key=True))
+# A call with no reply is in flight: `owner` has reserved its worst case, `tokens` and `usd`.
+calls = sa.Table(
+    "burnish_calls",
+    metadata,
+    sa.Column("key", sa.String(64), primary_key=True),
+    sa.Column("account", sa.Text, nullable=False),
+    sa.Column("model", sa.Text, nullable=False),
+    sa.Column("request", sa.Text, nullable=False),
+    sa.Column("reply", sa.Text),
+    sa.Column("tokens", sa.BigInteger, nullable=False),
+    sa.Column("usd", sa.Double, nullable=False),
+    sa.Column("owner", sa.BigInteger),
+    sa.Index(
+        "burnish_calls_in_flight",
+        "owner",
+        sqlite_where=sa.text("owner IS NOT NULL"),
+        postgresql_where=sa.text("owner IS NOT NULL"),
+    ),
+)
+# Totals include the reservations in flight, so that one conditional update enforces a cap.
+accounts = sa.Table(
+    "burnish_accounts",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("calls", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("tokens", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("usd", sa.Double, nullable=False, server_default="0"),
+    sa.Column("estimated", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("unpriced", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("fingerprint", sa.Text),
+)
+
+
+def postgres_url(storage: str) -> sa.URL:
+    """`storage` with the driver that we install."""
+    try:
+        url = sa.make_url(storage)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise InputError("--storage takes postgresql://user@host/database. Leave it out to use SQLite.")
+    return url.set(drivername="postgresql+psycopg")
+
+
+class Database:
+    """One connection, shared by all threads of a process. `location` is a file, a PostgreSQL URL, or memory."""
+
+    def __init__(self, location: Path | str | None) -> None:
+        self.shared = isinstance(location, str)
+        self.owner = (1 << 40) + secrets.randbits(60)
+        self._lock = threading.RLock()
+        if isinstance(location, str):
+            url = postgres_url(location)
+            self.name, options = url.set(query={}).render_as_string(), {"connect_timeout": 10}
+        else:
+            url = sa.URL.create("sqlite", database=str(location) if location else None)
+            self.name, options = str(location or "the ledger"), {"check_same_thread": False, "timeout": 30}
+        try:
+            engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
+            self._connection = engine.connect()
+        except ImportError:
+            raise InputError(
+                'PostgreSQL needs a driver: pip install ".[postgres]" in burnish\'s folder.'
+            ) from None
+        except sa.exc.DBAPIError as error:
+            raise InputError(f"Cannot open {self.name}: {str(error.orig).splitlines()[0]}") from None
+        self._set_up()
+
+    def _set_up(self) -> None:
+        with self.exclusive(), self.transaction() as connection:
+            if self.shared:
+                # The lock lasts as long as the connection, and keepalives end that soon after a machine is lost.
+                connection.execute(sa.text("SELECT pg_advisory_lock(:owner)"), {"owner": self.owner})
+                connection.exec_driver_sql(
+                    "SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4"
+                )
+            else:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql("PRAGMA synchronous = NORMAL")
+            for table in metadata.sorted_tables:
+                table.create(connection, checkfirst=True)
+            version = connection.scalar(sa.select(versions))
+            if version is None:
+                connection.execute(versions.insert().values(version=FORMAT))
+            elif version > FORMAT:
+                raise InputError(
+                    f"{self.name} has format {version}; this burnish reads {FORMAT}. Upgrade burnish."
+                )
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[sa.Connection]:
+        try:
+            with self._lock, self._connection.begin():
+                yield self._connection
+        except sa.exc.OperationalError as error:
+            cause = str(error.orig).splitlines()[0]
+            raise Paused(
+                f"Cannot use {self.name}: {cause}. Mend that, and run the same command again."
+            ) from None
+        except sa.exc.DatabaseError as error:
+            raise InputError(f"{self.name} is damaged, or is not a ledger: {error.orig}") from None
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep every other worker out of its own `exclusive` block, as creating tables needs."""
+        if not self.shared:
+            yield
+            return
+        with self.transaction() as connection:
+            connection.execute(sa.text("SELECT pg_advisory_lock(:lock)"), {"lock": _SETUP_LOCK})
+        try:
+            yield
+        finally:
+            with self.transaction() as connection:
+                connection.execute(sa.text("SELECT pg_advisory_unlock(:lock)"), {"lock": _SETUP_LOCK})
+
+    def is_gone(self, connection: sa.Connection, owner: int) -> bool:
+        """Whether the process that reserved a call has died. A SQLite ledger has one writer at a time."""
+        if owner == self.owner or not self.shared:
+            return owner != self.owner
+        return bool(connection.scalar(sa.text("SELECT pg_try_advisory_xact_lock(:owner)"), {"owner": owner}))
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()

@@ -1,0 +1,199 @@
+"""The ledger: one table that is the cache, the resume point, the budget and the audit trail."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from burnish.models.database import Database, accounts, calls
+from burnish.models.spend import UNLIMITED, Spend
+from burnish.runtime.chat import Reply, Request
+from burnish.runtime.errors import BudgetExhausted
+
+_FIND = sa.text("SELECT reply FROM burnish_calls WHERE key = :key")
+_CLAIM = sa.text(
+    "INSERT INTO burnish_calls (key, account, model, request, tokens, usd, owner)"
+    " VALUES (:key, :account, :model, :request, :tokens, :usd, :owner) ON CONFLICT DO NOTHING"
+)
+_RESERVE = sa.text(
+    "UPDATE burnish_accounts SET calls = calls + 1, tokens = tokens + :tokens, usd = usd + :usd WHERE name = :account"
+    " AND calls + 1 <= :most_calls AND tokens + :tokens <= :most_tokens AND usd + :usd <= :most_usd"
+)
+_RECORD = sa.text(
+    "UPDATE burnish_calls SET reply = :reply, tokens = :tokens, usd = :usd, owner = NULL WHERE key = :key"
+)
+_FORGET = sa.text("DELETE FROM burnish_calls WHERE key = :key")
+_ADJUST = sa.text(
+    "UPDATE burnish_accounts SET calls = calls + :calls, tokens = tokens + :tokens, usd = usd + :usd,"
+    " estimated = estimated + :estimated, unpriced = unpriced + :unpriced WHERE name = :account"
+)
+
+
+def describe_call(model: str, request: Request) -> tuple[str, str]:
+    """A call's key, and its request as stored."""
+    text = json.dumps(vars(request))
+    return hashlib.sha256(f"{model}\n{text}".encode()).hexdigest(), text
+
+
+def cost_of(reply: Reply) -> Spend:
+    """What a reply was billed. A request that was turned away unread costs nothing."""
+    return Spend(int(reply.tokens > 0), reply.tokens, reply.usd or 0.0)
+
+
+class Ledger:
+    """Replies by model and request, and the spend of one account against its cap.
+
+    `location` is a SQLite file, a PostgreSQL URL, or None for memory. `held` is kept back from the cap.
+    `used` is what this process's distinct calls would cost on an empty ledger: unlike the spend, it is
+    the same on a resumed run, so decisions may depend on it.
+    """
+
+    def __init__(
+        self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run"
+    ) -> None:
+        self.database = Database(location)
+        self.cap, self.held, self.used, self.paid = cap, Spend(), Spend(), Spend()
+        self.stopping = threading.Event()
+        self._account = account
+        self._lock = threading.Lock()
+        self._known: dict[str, Reply] = {}
+        self._in_flight: dict[str, Future[Reply]] = {}
+        with self.database.transaction() as connection:
+            connection.execute(
+                sa.text("INSERT INTO burnish_accounts (name) VALUES (:name) ON CONFLICT DO NOTHING"),
+                {"name": account},
+            )
+        self.take_over()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._in_flight)
+
+    def once(self, key: str, obtain: Callable[[], Reply]) -> Reply:
+        """The reply for `key`. Of the threads that want it at the same time, one runs `obtain`."""
+        with self._lock:
+            if key in self._known:
+                return self._known[key]
+            waiting = self._in_flight.get(key)
+            if waiting is None:
+                self._in_flight[key] = mine = Future()
+        if waiting is not None:
+            return waiting.result()
+        try:
+            reply = obtain()
+        except BaseException as error:
+            with self._lock:
+                del self._in_flight[key]
+            mine.set_exception(error)
+            raise
+        with self._lock:
+            self._known[key] = reply
+            self.used += cost_of(reply)
+            del self._in_flight[key]
+        mine.set_result(reply)
+        return reply
+
+    def find(self, key: str) -> Reply | bool:
+        """The stored reply; else True if another worker is making the call, and False if nobody is."""
+        with self.database.transaction() as connection:
+            row = connection.execute(_FIND, {"key": key}).first()
+        return Reply(**json.loads(row[0])) if row and row[0] else row is not None
+
+    def reserve(self, key: str, model: str, request: str, worst: Spend) -> bool:
+        """Claim a call, and charge its worst case. False means not yet: it is taken, or room may come free."""
+        limit = (self.cap - self.held).least(Spend(1e18, 1e18, 1e18))
+        values = {"key": key, "account": self._account, "tokens": int(worst.tokens), "usd": worst.usd}
+        with self.database.transaction() as connection:
+            claim = values | {"model": model, "request": request, "owner": self.database.owner}
+            if not connection.execute(_CLAIM, claim).rowcount:
+                return False
+            most = {"most_calls": int(limit.calls), "most_tokens": int(limit.tokens), "most_usd": limit.usd}
+            if connection.execute(_RESERVE, values | most).rowcount:
+                return True
+            connection.execute(_FORGET, values)
+            in_flight = (calls.c.owner.is_not(None)) & (calls.c.account == self._account)
+            if connection.scalar(sa.select(calls.c.key).where(in_flight).limit(1)):
+                return False
+            total = self._totals(connection)
+        passed = (Spend(total.calls, total.tokens, total.usd) + worst).over(limit)
+        if not passed:  # another worker settled a call between the two statements
+            return False
+        raise BudgetExhausted(
+            f"The next call could pass budget.{passed[0]} ({getattr(self.cap, passed[0]):,g}). "
+            "Raise it in the task file and run the same command again; finished calls are kept."
+        )
+
+    def settle(self, key: str, worst: Spend, reply: Reply) -> None:
+        """Store a reply, and replace its reservation with what it cost."""
+        cost = cost_of(reply)
+        with self.database.transaction() as connection:
+            record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
+            connection.execute(_RECORD, record)
+            self._adjust(connection, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
+            self.paid += cost
+
+    def release(self, key: str, worst: Spend, *, billed: bool) -> None:
+        """Give up a claim. If the server may have charged for it, its worst case stays spent."""
+        with self.database.transaction() as connection:
+            connection.execute(_FORGET, {"key": key})
+            self._adjust(connection, Spend() if billed else worst * -1, estimated=billed)
+
+    def take_over(self) -> None:
+        """Free the claims of dead processes. Their worst case stays spent, since the bill is unknown."""
+        with self.database.transaction() as connection:
+            claimed = (calls.c.owner.is_not(None)) & (calls.c.account == self._account)
+            owners = connection.scalars(
+                sa.select(calls.c.owner).where(calls.c.owner.is_not(None)).distinct()
+            ).all()
+            for owner in owners:
+                if self.database.is_gone(connection, owner):
+                    lost = connection.execute(
+                        calls.delete().where(claimed & (calls.c.owner == owner))
+                    ).rowcount
+                    connection.execute(calls.delete().where(calls.c.owner == owner))
+                    self._adjust(connection, Spend(), estimated=lost > 0)
+
+    def _adjust(
+        self, connection: sa.Connection, by: Spend, *, estimated: bool, unpriced: bool = False
+    ) -> None:
+        change = {"calls": int(by.calls), "tokens": int(by.tokens), "usd": by.usd, "account": self._account}
+        connection.execute(_ADJUST, change | {"estimated": int(estimated), "unpriced": int(unpriced)})
+
+    def _totals(self, connection: sa.Connection) -> sa.Row[Any]:
+        return connection.execute(sa.select(accounts).where(accounts.c.name == self._account)).one()
+
+    def spent(self) -> dict[str, Any]:
+        """The account's whole spend, across restarts and workers. `usd` is None if any price was unknown."""
+        with self.database.transaction() as connection:
+            total = self._totals(connection)
+        usd = None if total.unpriced else round(total.usd, 10) + 0.0
+        return {"calls": total.calls, "tokens": total.tokens, "usd": usd, "estimated": total.estimated > 0}
+
+    def announce(self, fingerprint: str, *, replace: bool) -> bool:
+        """Record which task the account is compiling; False if it is another one and may not be replaced."""
+        with self.database.transaction() as connection:
+            if not replace and self._totals(connection).fingerprint not in (None, fingerprint):
+                return False
+            connection.execute(
+                accounts.update().where(accounts.c.name == self._account).values(fingerprint=fingerprint)
+            )
+        return True
+
+    def copy_to(self, path: Path) -> None:
+        """Copy the calls that this process used into a SQLite ledger, so that a run folder stands alone."""
+        copy, keys = Database(path), list(self._known)
+        with self.database.transaction() as source, copy.transaction() as target:
+            for start in range(0, len(keys), 500):
+                rows = source.execute(sa.select(calls).where(calls.c.key.in_(keys[start : start + 500])))
+                target.execute(
+                    calls.insert().prefix_with("OR REPLACE"), [dict(row) for row in rows.mappings()]
+                )
+        copy.close()
+
+    def close(self) -> None:
+        self.database.close()
