@@ -1,0 +1,117 @@
+"""Between DSPy signatures and the plain fields that the runtime reads."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import dspy
+import pydantic
+
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import HISTORY, Field
+
+RESERVED_INPUTS = frozenset({"config", "demos", "lm", "new_signature", "self", "signature", HISTORY})
+# Each of these would hide, or be hidden by, an attribute of a prediction.
+RESERVED_OUTPUTS = frozenset(
+    {"completions", "copy", "get", "inputs", "items", "keys", "labels", "trajectory", "values"}
+)
+
+_SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
+
+
+def _untitled(schema: Any, *, names: bool = False) -> Any:
+    """A schema without pydantic's titles, which cost tokens and say nothing."""
+    if isinstance(schema, list):
+        return [_untitled(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: value
+        if key == "default" and not names
+        else _untitled(value, names=not names and key in ("properties", "$defs"))
+        for key, value in schema.items()
+        if names or key != "title"
+    }
+
+
+@functools.lru_cache(maxsize=512)
+def _adapters(signature: Any) -> dict[str, pydantic.TypeAdapter[Any]]:
+    return {name: pydantic.TypeAdapter(info.rebuild_annotation()) for name, info in signature.fields.items()}
+
+
+@functools.lru_cache(maxsize=512)
+def fields_of(signature: Any) -> tuple[list[Field], list[Field]]:
+    """A signature's inputs and outputs."""
+
+    def plain(name: str, info: Any) -> Field:
+        extra = info.json_schema_extra
+        schema = extra.get("saved_schema") or _untitled(_adapters(signature)[name].json_schema())
+        description = extra.get("desc", "")
+        return Field(name, schema, "" if description == f"${{{name}}}" else description)
+
+    inputs, outputs = signature.input_fields, signature.output_fields
+    return [plain(*item) for item in inputs.items()], [plain(*item) for item in outputs.items()]
+
+
+def _annotation(schema: Mapping[str, Any]) -> Any:
+    if "enum" in schema:
+        return Literal[tuple(schema["enum"])]
+    return _SCALARS.get(schema.get("type", ""), Any)
+
+
+def signature_of(inputs: Sequence[Field], outputs: Sequence[Field], instruction: str) -> Any:
+    """A signature for saved fields. Objects come back as dicts, since no class is saved."""
+    fields = {}
+    for make, group in ((dspy.InputField, inputs), (dspy.OutputField, outputs)):
+        for item in group:
+            info = make(desc=item.description) if item.description else make()
+            info.json_schema_extra["saved_schema"] = item.schema
+            fields[item.name] = (_annotation(item.schema), info)
+    return with_instruction(dspy.Signature(fields, "-"), instruction)
+
+
+def with_instruction(signature: Any, instruction: str) -> Any:
+    """`signature` with a new instruction. DSPy trims and dedents it, here as everywhere."""
+    return signature if instruction == signature.instructions else signature.with_instructions(instruction)
+
+
+def to_plain(value: Any) -> Any:
+    """A value as JSON data."""
+    return (
+        value
+        if type(value) is str
+        else pydantic.TypeAdapter(Any).dump_python(value, mode="json", fallback=str)
+    )
+
+
+def to_typed(signature: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON data as the signature's own types. Raises ValueError where a type's validators refuse."""
+    adapters = _adapters(signature)
+    return {name: adapters[name].validate_python(value) for name, value in values.items()}
+
+
+def task_signature(signature: Any, instruction: str | None = None, place: str = "The signature") -> Any:
+    """A checked `dspy.Signature` class, from one or from DSPy's string form."""
+    if isinstance(signature, str):
+        try:
+            signature = dspy.Signature(signature)
+        except Exception as error:  # DSPy passes on whatever Python's parser raises
+            example = '"question -> answer" or "text, topic -> count: int"'
+            raise InputError(f"{place} cannot be read ({error}). Write it like {example}.") from None
+    if not (isinstance(signature, type) and issubclass(signature, dspy.Signature)):
+        raise InputError(f"{place} must be a string like question -> answer, or a dspy.Signature class.")
+    if not signature.input_fields or not signature.output_fields:
+        raise InputError(f"{place} needs an input and an output, as in question -> answer.")
+    for name in sorted(
+        RESERVED_INPUTS & set(signature.input_fields) | RESERVED_OUTPUTS & set(signature.output_fields)
+    ):
+        raise InputError(
+            f'{place} has a field named "{name}", which DSPy keeps for itself. Rename it, say {name}_text.'
+        )
+    try:
+        fields_of(signature)
+    except pydantic.PydanticUserError:
+        raise InputError(
+            f"{place} has a type with no JSON form. Use str, numbers, Literal, lists or pydantic models."
+        ) from None
+    return with_instruction(signature, instruction) if instruction else signature

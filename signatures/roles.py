@@ -1,0 +1,90 @@
+"""The signatures of the roles around a task. They are short, because every word is paid for on every call."""
+
+import functools
+import re
+from typing import Any
+
+import dspy
+
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import HISTORY
+
+
+def _role(instruction: str, inputs: str, **outputs: tuple[Any, Any]) -> Any:
+    return dspy.Signature({name: (str, dspy.InputField()) for name in inputs.split()} | outputs, instruction)
+
+
+def _text(description: str | None = None) -> tuple[Any, Any]:
+    return str, dspy.OutputField(desc=description) if description else dspy.OutputField()
+
+
+@functools.lru_cache(maxsize=64)
+def critique(aspects: tuple[tuple[str, str], ...], scale: int) -> Any:
+    """SELF-REFINE's critic: feedback, then one score or a score for each aspect."""
+    scores = {}
+    for name, description in aspects or (("score", ""),):
+        key = re.sub(r"\W+", "_", name.strip().lower()).strip("_")
+        if not key.isidentifier() or key in ("task", "input", "draft", "feedback", *scores):
+            raise InputError(f'An aspect cannot be called "{name}". Give it another name.')
+        scores[key] = (int, dspy.OutputField(desc=description, ge=0, le=scale))
+    return _role(
+        "Review the draft against the task. Say what is wrong and how to mend it, without writing the answer.",
+        "task input draft",
+        feedback=_text("one or two sentences"),
+        **scores,
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def rewrite(task: Any) -> Any:
+    """SELF-REFINE's rewriter. Its instruction follows each piece of feedback in the draft's conversation."""
+    with_history = task.append(HISTORY, dspy.InputField(), type_=list[list[str]])
+    return with_history.with_instructions("Write the answer again, improved.")
+
+
+@functools.lru_cache(maxsize=64)
+def with_reasoning(task: Any) -> Any:
+    if "reasoning" in task.fields:
+        return task
+    return task.prepend("reasoning", dspy.OutputField(desc="think step by step"), type_=str)
+
+
+OPENING_CRITIQUE = _role(
+    "The draft may be cut off; that is no fault. In one or two sentences, say what is wrong with its approach "
+    "to the task. Do not solve the task. If nothing is wrong, reply: none",
+    "task input draft",
+    feedback=_text(),
+)
+OPTIMIZE = _role(
+    "Rewrite the instruction so that following it avoids the fault in the feedback. Keep its requirements, "
+    "and keep it short. Reply with only the new instruction.",
+    "instruction feedback",
+    new_instruction=_text(),
+)
+VERIFY = _role(
+    "Is the draft a correct answer to the task?", "task input draft", correct=(bool, dspy.OutputField())
+)
+TAKE_NOTES = _role(
+    "You are reading a long text in pieces, and will forget the old ones. Ask yourself what the new text changes "
+    "or implies for the goal. Write each note on one line: a short question, then its answer. If there is nothing "
+    "to note, reply: none",
+    "goal read_so_far new_text",
+    notes=_text(),
+)
+JUDGE = _role(
+    "Rate how well the answer meets the criteria.",
+    "criteria input answer",
+    score=(int, dspy.OutputField(ge=0, le=10)),
+)
+FIND_RULES = _role(
+    "The feedback is on answers to the task. For each fault that recurs, write one short general rule on its own "
+    "line, at most three. Mention no particular input.",
+    "task feedback",
+    rules=_text(),
+)
+GENERALISE = _role(
+    "The lessons come from single inputs. Write one short instruction that keeps every requirement of the present "
+    "one and adds what the lessons share. Mention no particular input. Reply with only the new instruction.",
+    "instruction lessons",
+    new_instruction=_text(),
+)
