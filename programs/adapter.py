@@ -1,0 +1,130 @@
+"""The one adapter: the instruction as the system message, demos as chat turns, inputs as labelled text."""
+
+import typing
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dspy
+from dspy.utils.exceptions import AdapterParseError
+
+from burnish.models.model import DEFAULT_MAX_TOKENS, aask, ask, max_tokens_of
+from burnish.runtime.chat import Request
+from burnish.runtime.loop import Answer, read_answer
+from burnish.runtime.parsing import parse
+from burnish.runtime.prompts import Prompt, Step, build_request
+from burnish.signatures.fields import fields_of, to_plain, to_typed
+
+
+def prompt_of(
+    signature: Any, demos: Iterable[Any], config: Mapping[str, Any], lm: Any, model: str = "task"
+) -> Prompt:
+    """A predictor as plain data. Demos that lack its fields, as DSPy hands to every predictor, are left out."""
+    inputs, outputs = fields_of(signature)
+    names = [item.name for item in (*inputs, *outputs)]
+    plain = [{name: to_plain(demo[name]) for name in names if demo.get(name) is not None} for demo in demos]
+    usable = [demo for demo in plain if all(name in demo for name in names if name != "reasoning")]
+    defaults = getattr(lm, "kwargs", {})
+    cap = (
+        config.get("max_tokens")
+        or (lm and max_tokens_of(lm))
+        or (DEFAULT_MAX_TOKENS if model == "task" else 256)
+    )
+    temperature = config.get("temperature", defaults.get("temperature")) or 0.0
+    return Prompt(signature.instructions, inputs, outputs, usable, cap, float(temperature), model)
+
+
+def typed_outputs(signature: Any, outputs: dict[str, Any] | None) -> dict[str, Any] | None:
+    try:
+        return None if outputs is None else to_typed(signature, outputs)
+    except ValueError:
+        return None
+
+
+@dataclass
+class Exchange:
+    """A loop's step on its way through a `dspy.Predict`, and the answer on its way back."""
+
+    prompts: Mapping[str, Prompt]
+    step: Step
+    answer: Answer | None = None
+
+
+def _is_native(annotation: Any) -> bool:
+    """Whether a field needs DSPy's own handling: tools, a history, an image."""
+    special = isinstance(annotation, type) and issubclass(annotation, dspy.Type | dspy.History)
+    return special or any(_is_native(argument) for argument in typing.get_args(annotation))
+
+
+class PlainAdapter(dspy.Adapter):
+    """Short prompts, tolerant parsing, and one request a call.
+
+    In a loop, a reply that cannot be read is an outcome. For any other predictor it raises
+    AdapterParseError, as DSPy's adapters do. Signatures with tools or media go to DSPy's chat format.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._native = dspy.ChatAdapter(use_json_adapter_fallback=False, use_native_function_calling=True)
+
+    def __call__(
+        self, lm: Any, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
+    ) -> Any:
+        exchange = self._exchange(lm, lm_kwargs, signature, demos, inputs)
+        if exchange is None:
+            return self._native(lm, lm_kwargs, signature, demos, inputs)
+        reply = ask(lm, self._request(exchange))
+        exchange.answer = read_answer(exchange.prompts, exchange.step, reply)
+        return self._completions(exchange.answer, signature, tolerant="exchange" in lm_kwargs)
+
+    async def acall(
+        self, lm: Any, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
+    ) -> Any:
+        exchange = self._exchange(lm, lm_kwargs, signature, demos, inputs)
+        if exchange is None:
+            return await self._native.acall(lm, lm_kwargs, signature, demos, inputs)
+        reply = await aask(lm, self._request(exchange))
+        exchange.answer = read_answer(exchange.prompts, exchange.step, reply)
+        return self._completions(exchange.answer, signature, tolerant="exchange" in lm_kwargs)
+
+    def format(self, signature: Any, demos: list[Any], inputs: dict[str, Any]) -> Any:
+        exchange = self._exchange(None, {}, signature, demos, inputs)
+        if exchange is None:
+            return self._native.format(signature, demos, inputs)
+        system, *turns = self._request(exchange).messages
+        messages = [getattr(dspy.lm15.Message, turn["role"])(turn["content"]) for turn in turns]
+        return dspy.adapters.Prompt(tuple(messages), system["content"])
+
+    def parse(self, signature: Any, completion: str) -> dict[str, Any]:
+        return to_typed(signature, parse(fields_of(signature)[1], completion))
+
+    def _exchange(
+        self, lm: Any, config: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
+    ) -> Exchange | None:
+        if isinstance(exchange := config.get("exchange"), Exchange):
+            return exchange
+        if any(_is_native(info.annotation) for info in signature.fields.values()):
+            return None
+        values = {name: to_plain(value) for name, value in inputs.items()}
+        return Exchange({"draft": prompt_of(signature, demos, config, lm)}, Step("draft", values))
+
+    def _request(self, exchange: Exchange) -> Request:
+        request = build_request(exchange.prompts, exchange.step)
+        offset = dspy.settings.get("burnish_sample", 0)  # set for repeats, which must not share replies
+        return Request(**vars(request) | {"sample": request.sample + offset}) if offset else request
+
+    def _completions(self, answer: Answer, signature: Any, *, tolerant: bool) -> list[dict[str, Any]]:
+        outputs = typed_outputs(signature, answer.outputs)
+        if outputs is None and not tolerant:
+            raise AdapterParseError("PlainAdapter", signature, answer.text, parsed_result=answer.values)
+        return [outputs or dict.fromkeys(signature.output_fields)]
+
+
+ADAPTER = PlainAdapter()
+
+
+def call_once(signature: Any, lm: Any, *, sample: int = 0, **inputs: Any) -> Answer:
+    """One call outside any program, as a judge or a teleprompter makes. Samples after the first are drawn warm."""
+    prompts = {"draft": prompt_of(signature, (), {}, lm, model="optimizer")}
+    step = Step("draft", inputs, temperature=0.7 if sample else None, sample=sample)
+    return read_answer(prompts, step, ask(lm, build_request(prompts, step)))

@@ -1,0 +1,208 @@
+"""The DSPy module that drives a runtime loop through named predictors."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import dspy
+import pydantic
+from dspy.predict.parameter import Parameter
+
+from burnish.programs.adapter import prompt_of
+from burnish.programs.query import Query
+from burnish.programs.wrapped import signature_of_module
+from burnish.runtime.errors import InputError
+from burnish.runtime.loop import Check, Job, Loop, adrive, drive
+from burnish.runtime.prompts import HISTORY, Prompt, labelled
+from burnish.signatures.fields import fields_of, task_signature
+from burnish.signatures.settings import NoSettings
+
+# The role in a task's `models` that answers each prompt.
+MODEL_ROLES = {
+    "draft": "task",
+    "refine": "task",
+    "notes": "task",
+    "feedback": "feedback",
+    "optimizer": "optimizer",
+    "verifier": "verifier",
+}
+
+
+def clone(module: Any) -> Any:
+    """A deep copy that shares models and tools: copying those would copy connections and counters."""
+    memo: dict[int, Any] = {}
+    for _, part in module.named_sub_modules():
+        for value in vars(part).values():
+            for item in value.values() if isinstance(value, dict) else [value]:
+                if isinstance(item, dspy.BaseLM | dspy.Tool):
+                    memo[id(item)] = item
+    return copy.deepcopy(module, memo)
+
+
+class Settings(Parameter):
+    """A program's settings. As a DSPy parameter they are saved and loaded, also inside another module."""
+
+    def __init__(self, schema: type[pydantic.BaseModel], values: Mapping[str, Any]) -> None:
+        self._schema = schema
+        self.load_state(values)
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        return dict(self.values)
+
+    def load_state(self, state: Mapping[str, Any]) -> None:
+        try:
+            self.values: dict[str, Any] = self._schema(**state).model_dump()
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            known = ", ".join(self._schema.model_fields) or "none"
+            cure = f"The settings are: {known}" if first["type"] == "extra_forbidden" else first["msg"]
+            raise InputError(f"The setting {first['loc'][0]} cannot be {first['input']!r}. {cure}.") from None
+
+    def reset(self) -> None:
+        """Optimizers reset what they learn; settings are not learned."""
+
+
+class Program(dspy.Module):
+    """A loop from `burnish.runtime` over a signature, or around an existing module.
+
+    `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module.
+    `lms` maps task, feedback, optimizer and verifier to models; a missing role uses the task's, then DSPy's.
+    Every prediction carries its `trajectory`. Where no reply could be read, its outputs are None.
+    """
+
+    method: ClassVar[str]
+    loop: ClassVar[Callable[..., Loop]]
+    schema: ClassVar[type[pydantic.BaseModel]] = NoSettings
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        signature: Any = None,
+        check: Check | None = None,
+        lms: Mapping[str, Any] | None = None,
+        demos: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        self.check, self.lms = check, dict(lms or {})
+        self.settings = Settings(self.schema, settings)
+        self.module = self._module_signature = None
+        if isinstance(source, Program):
+            self.lms = source.lms | self.lms
+            signature, source = source.signature, source.module or source.draft_step
+        if isinstance(source, dspy.Predict):
+            self.draft_step = clone(source)
+            self.draft_step.signature = self._draft_signature(task_signature(source.signature))
+        elif isinstance(source, dspy.Module):
+            self.module = clone(source)
+            self.module._compiled = False  # DSPy leaves a compiled child out of its parent's saved state
+            self._module_signature = task_signature(signature or signature_of_module(source))
+        else:
+            self.draft_step = dspy.Predict(self._draft_signature(task_signature(source)))
+        self._cast()
+        for role, examples in (demos or {}).items():
+            if role in self.steps():
+                self.steps()[role].demos = [self._demo(role, example) for example in examples]
+
+    def _draft_signature(self, signature: Any) -> Any:
+        return signature
+
+    def _roles(self) -> dict[str, Any]:
+        """The signatures of the roles, besides the draft, that these settings use."""
+        return {}
+
+    def needs_check(self) -> bool:
+        return False
+
+    def most_calls(self) -> dict[str, int]:
+        """The most calls that each role can make for one query."""
+        return {"draft": 1}
+
+    def _cast(self) -> None:
+        """Hold one named predictor for each role in use, and none for a role that an optimizer would tune in vain."""
+        roles = self._roles()
+        for role in list(MODEL_ROLES)[1:]:
+            if role not in roles or (role == "refine" and self.module is not None):
+                vars(self).pop(f"{role}_step", None)
+            elif f"{role}_step" not in vars(self):
+                setattr(self, f"{role}_step", dspy.Predict(roles[role]))
+        if self.needs_check() and self.check is None:
+            raise InputError(f"This {self.method} program needs a check. Pass check=your_function.")
+
+    def steps(self) -> dict[str, Any]:
+        """The predictors, by role."""
+        own = vars(self)
+        return {role: own[f"{role}_step"] for role in MODEL_ROLES if f"{role}_step" in own}
+
+    def _demo(self, role: str, example: Mapping[str, Any]) -> Any:
+        """A role's demo, from a person's form of it: the task's inputs, a draft, and what the role should say."""
+        values, signature = dict(example), self.steps()[role].signature
+        if "task" in signature.input_fields and role != "draft":
+            given = labelled(fields_of(self.signature)[0], values)
+            values = {"task": self.signature.instructions, "input": given or None} | values
+        if role == "refine" and "draft" in values:
+            values[HISTORY] = [[values["draft"], values.get("feedback", "")]]
+        if missing := [name for name in signature.fields if values.get(name) is None and name != "reasoning"]:
+            wanted = ", ".join(missing).replace(HISTORY, "draft, feedback")
+            raise InputError(f"A demo for the {role} role lacks: {wanted}.")
+        return dspy.Example({name: values[name] for name in signature.fields if name in values})
+
+    @property
+    def signature(self) -> Any:
+        return self._module_signature or self.draft_step.signature
+
+    def __getattr__(self, name: str) -> Any:
+        if "settings" in vars(self) and name in self.settings.values:
+            return self.settings.values[name]
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "settings" in vars(self) and name in self.settings.values:
+            self.settings.load_state(self.settings.values | {name: value})
+            self._cast()
+        else:
+            super().__setattr__(name, value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
+        shared = [self.check, *self.lms.values(), *(item.lm for item in self.predictors())]
+        memo.update({id(item): item for item in shared if item is not None})
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        vars(twin).update(
+            copy.deepcopy(self.__getstate__(), memo), history=[], callbacks=list(self.callbacks)
+        )
+        return twin
+
+    def load_state(self, state: dict[str, Any], **options: Any) -> None:
+        """Load settings first, since they decide which predictors exist. On any error nothing changes."""
+        for program in (clone(self), self):
+            program.settings.load_state(state["settings"])
+            program._cast()
+            dspy.Module.load_state(program, state, **options)
+
+    def lm_for(self, role: str) -> Any:
+        step = self.steps().get(role)
+        lead = self.steps().get("draft")
+        chosen = (step and step.lm) or self.lms.get(MODEL_ROLES[role]) or (lead and lead.lm)
+        return chosen or self.lms.get("task") or dspy.settings.lm
+
+    def prompts(self) -> dict[str, Prompt]:
+        """Every role's prompt as plain data: all that a loop, or an export, needs."""
+        prompts = {
+            role: prompt_of(step.signature, step.demos, step.config, self.lm_for(role), MODEL_ROLES[role])
+            for role, step in self.steps().items()
+        }
+        if self.module is not None:
+            prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"))
+        return prompts
+
+    def _start(self, job: Job) -> Loop:
+        return type(self).loop(job, **self.settings.values)
+
+    def forward(self, **inputs: Any) -> Any:
+        query = Query(self, inputs)
+        return query.finish(drive(self._start(query.job), query.ask))
+
+    async def aforward(self, **inputs: Any) -> Any:
+        query = Query(self, inputs)
+        return query.finish(await adrive(self._start(query.job), query.aask))

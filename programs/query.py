@@ -1,0 +1,101 @@
+"""One call of a program: it answers the loop's steps, and builds the prediction and the trace."""
+
+from typing import Any
+
+import dspy
+from dspy.dsp.utils.settings import main_thread_config
+
+from burnish.programs.adapter import ADAPTER, Exchange, typed_outputs
+from burnish.programs.wrapped import ModuleRun
+from burnish.runtime.errors import InputError
+from burnish.runtime.loop import Answer, Job, Trajectory
+from burnish.runtime.prompts import Step
+from burnish.runtime.threads import in_thread
+from burnish.signatures.fields import to_plain
+
+
+class Query:
+    """All that changes during the call lives here, so a program is safe to share."""
+
+    def __init__(self, program: Any, inputs: dict[str, Any]) -> None:
+        fields = program.signature.input_fields
+        defaults = {
+            name: info.get_default(call_default_factory=True)
+            for name, info in fields.items()
+            if not info.is_required()
+        }
+        self._inputs = defaults | {name: inputs[name] for name in fields if name in inputs}
+        if missing := [name for name in fields if name not in self._inputs]:
+            raise InputError(f"Missing input: {', '.join(missing)}. This program takes: {', '.join(fields)}.")
+        self._program = program
+        self._done: list[tuple[Step, Answer, list[Any], Any]] = []
+        self.job = Job(
+            {name: to_plain(self._inputs[name]) for name in fields}, program.prompts(), program.check
+        )
+
+    def _module_run(self, step: Step) -> ModuleRun | None:
+        if self._program.module is None or step.role not in ("draft", "refine"):
+            return None
+        return ModuleRun(self.job.prompts["draft"], step)
+
+    def _predictor(self, step: Step) -> tuple[Any, Exchange, dict[str, Any]]:
+        exchange = Exchange(self.job.prompts, step)
+        options = {"config": {"exchange": exchange}, "lm": self._program.lm_for(step.role)}
+        return self._program.steps()[step.role], exchange, step.inputs | options
+
+    def _note(self, step: Step, answer: Answer | None, trace: list[Any], prediction: Any = None) -> Answer:
+        assert answer is not None
+        self._done.append((step, answer, trace, prediction))
+        return answer
+
+    def ask(self, step: Step) -> Answer:
+        trace: list[Any] = []
+        if run := self._module_run(step):
+            with run.watching(self._program.lm_for("draft"), trace):
+                run.prediction = self._program.module(**self._inputs)
+            return self._note(step, run.answer(), trace, run.prediction)
+        predictor, exchange, arguments = self._predictor(step)
+        with dspy.context(adapter=ADAPTER, trace=trace, warn_on_type_mismatch=False):
+            predictor(**arguments)
+        return self._note(step, exchange.answer, trace)
+
+    async def aask(self, step: Step) -> Answer:
+        trace: list[Any] = []
+        if run := self._module_run(step):
+            with run.watching(self._program.lm_for("draft"), trace):
+                run.prediction = await _acall(self._program.module, self._inputs)
+            return self._note(step, run.answer(), trace, run.prediction)
+        predictor, exchange, arguments = self._predictor(step)
+        with dspy.context(adapter=ADAPTER, trace=trace, warn_on_type_mismatch=False):
+            await predictor.acall(**arguments)
+        return self._note(step, exchange.answer, trace)
+
+    def finish(self, trajectory: Trajectory) -> Any:
+        signature, text = self._program.signature, trajectory.rounds[trajectory.chosen].draft
+        drafts = [entry for entry in self._done if entry[0].role in ("draft", "refine")]
+        chosen = next(
+            entry for entry in drafts if entry[1].text == text and entry[1].outputs == trajectory.outputs
+        )
+        outputs = typed_outputs(signature, trajectory.outputs) or dict.fromkeys(signature.output_fields)
+        outer = dspy.settings.trace
+        # DSPy's global trace only grows; an optimizer that wants one sets its own.
+        if outer is not None and outer is not main_thread_config["trace"]:
+            outer.extend(self._lessons(chosen, outputs))
+        own = {} if chosen[3] is None else dict(chosen[3].items())
+        return dspy.Prediction(**outputs | own | {"trajectory": trajectory})
+
+    def _lessons(self, chosen: tuple[Step, Answer, list[Any], Any], outputs: dict[str, Any]) -> list[Any]:
+        """What an optimizer may learn from: no cut-off probe, and of all the drafts only the one returned."""
+        entries = list(chosen[2])
+        if chosen[0].role == "refine" and self._program.module is None:
+            entries.insert(0, (self._program.draft_step, self.job.inputs, dspy.Prediction(**outputs)))
+        for step, answer, trace, _ in self._done:
+            if step.role not in ("draft", "refine") and not step.partial and not answer.problem:
+                entries += trace
+        return entries
+
+
+async def _acall(module: Any, inputs: dict[str, Any]) -> Any:
+    if hasattr(module, "aforward"):
+        return await module.acall(**inputs)
+    return await in_thread(lambda: module(**inputs))

@@ -1,0 +1,163 @@
+"""`program.json`: a program as data. It names no endpoint, and loading it runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import dspy
+import pydantic
+
+from burnish.programs.methods import PROGRAMS
+from burnish.programs.program import Program, clone
+from burnish.runtime.errors import InputError
+from burnish.runtime.files import write_atomically
+from burnish.runtime.loop import Check
+from burnish.runtime.prompts import Field, Prompt
+from burnish.signatures.fields import fields_of, signature_of, task_signature, to_plain, with_instruction
+from burnish.signatures.roles import with_reasoning
+from burnish.signatures.task import ProgramName, PromptRole, Strict
+
+FORMAT = 1
+
+
+class SavedProgram(Strict):
+    """`module_state` is DSPy's own state of a wrapped module, whose code is not saved."""
+
+    format: Literal[1] = 1
+    name: str
+    program: ProgramName
+    settings: dict[str, Any]
+    needs_check: bool
+    prompts: dict[PromptRole, Prompt]
+    module_state: dict[str, Any] | None = None
+    evidence: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies defaults)
+
+
+def write_json(path: Path, document: Mapping[str, Any]) -> None:
+    write_atomically(
+        path, json.dumps({"format": FORMAT} | dict(document), indent=1, ensure_ascii=False) + "\n"
+    )
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A stored document, refused by name if it is missing, damaged or from a newer release."""
+    try:
+        document = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. `burnish compile` writes it when a run finishes.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or compile again.") from None
+    version = document.get("format") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path} is damaged, or is not burnish's: it has no format version.")
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this burnish reads up to {FORMAT}. Upgrade burnish."
+        )
+    return dict(document)
+
+
+def save_program(program: Program, name: str, evidence: Mapping[str, Any] | None = None) -> SavedProgram:
+    state = None
+    if program.module is not None:
+        bare = clone(program.module)
+        bare.set_lm(None)
+        state = to_plain(bare.dump_state())
+    return SavedProgram.model_validate(
+        {
+            "name": name,
+            "program": program.method,
+            "settings": program.settings.dump_state(),
+            "needs_check": program.needs_check(),
+            "prompts": program.prompts(),
+            "module_state": state,
+            "evidence": evidence or {},
+        }
+    )
+
+
+def validate_program(document: Any, source: str) -> SavedProgram:
+    try:
+        saved = SavedProgram.model_validate(document)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise InputError(
+            f"{source} is damaged ({place}: {first['msg']}). Restore it, or compile again."
+        ) from None
+    if "draft" not in saved.prompts or not all(
+        item.outputs and item.max_tokens > 0 for item in saved.prompts.values()
+    ):
+        raise InputError(f"{source} is damaged (a prompt is missing or empty). Restore it, or compile again.")
+    return saved
+
+
+def _describe(inputs: list[Field], outputs: list[Field]) -> str:
+    def names(fields: list[Field]) -> str:
+        return ", ".join(
+            f"{item.name}: {item.schema.get('enum') or item.schema.get('type', 'any')}" for item in fields
+        )
+
+    return f"{names(inputs)} -> {names(outputs)}"
+
+
+def _own_signature(saved: SavedProgram, signature: Any, source: str) -> Any:
+    """The caller's signature, which brings its classes, if it has the saved program's fields."""
+    signature, draft = task_signature(signature), saved.prompts["draft"]
+    if saved.program == "chain_of_thought" and saved.module_state is None:
+        signature = with_reasoning(signature)
+    inputs, outputs = fields_of(signature)
+    ours, theirs = (
+        [(item.name, item.schema) for item in group]
+        for group in (draft.inputs + draft.outputs, inputs + outputs)
+    )
+    if ours != theirs or len(inputs) != len(draft.inputs):
+        raise InputError(
+            f"{source} was compiled for the signature ({_describe(draft.inputs, draft.outputs)}), "
+            f"not for ({_describe(inputs, outputs)}). Compile a program for this one."
+        )
+    for item, given in zip(draft.inputs + draft.outputs, inputs + outputs, strict=True):
+        if item.description != given.description:
+            signature = signature.with_updated_fields(item.name, desc=item.description)
+    return with_instruction(signature, draft.instruction)
+
+
+def restore_program(
+    saved: SavedProgram,
+    source: str,
+    *,
+    lms: Mapping[str, Any] | None = None,
+    check: Check | None = None,
+    signature: Any = None,
+    module: Any = None,
+) -> Program:
+    """The module that `saved` describes. Code that it needs, the caller passes in."""
+    draft = saved.prompts["draft"]
+    if saved.needs_check and check is None:
+        raise InputError(
+            f"{source} uses a check, and loading runs no code of its own. Pass it: load(path, check=f)."
+        )
+    if saved.module_state is not None and module is None:
+        raise InputError(f"{source} wraps your own module. Pass one: load(path, module=YourModule()).")
+    own = signature and _own_signature(saved, signature, source)
+    try:
+        own = own or signature_of(draft.inputs, draft.outputs, draft.instruction)
+        wrapped = saved.module_state is not None
+        used_check = check if saved.needs_check else None
+        program = PROGRAMS[saved.program](
+            module if wrapped else own, signature=own, check=used_check, lms=lms, **saved.settings
+        )
+        if program.module is not None:
+            program.module.load_state(saved.module_state)
+        for role, step in program.steps().items():
+            prompt = saved.prompts[role]  # type: ignore[index]
+            if role == "refine":
+                step.signature = with_instruction(step.signature, prompt.instruction)
+            elif role != "draft":
+                step.signature = signature_of(prompt.inputs, prompt.outputs, prompt.instruction)
+            step.demos = [dspy.Example(demo) for demo in prompt.demos]
+            step.config = {"max_tokens": prompt.max_tokens, "temperature": prompt.temperature}
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{source} is damaged, or does not fit what was passed in ({error}).") from None
+    return program

@@ -1,0 +1,139 @@
+"""Running a user's own module as one step of a loop. Its tools run again in every round."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import dspy
+from dspy.utils.callback import BaseCallback
+from dspy.utils.exceptions import AdapterParseError
+
+from burnish.programs.adapter import ADAPTER
+from burnish.runtime.chat import Reply
+from burnish.runtime.errors import BurnishError, InputError
+from burnish.runtime.loop import Answer, Call
+from burnish.runtime.prompts import HISTORY, Prompt, Step, output_text
+from burnish.signatures.fields import to_plain, with_instruction
+
+_MOST_TOOL_TEXT = 2000
+
+
+def signature_of_module(module: Any) -> Any:
+    """A module's own signature, else that of its only predictor."""
+    if (signature := getattr(module, "signature", None)) is not None:
+        return signature
+    predictors = module.predictors()
+    if not predictors:
+        raise InputError(f"{type(module).__name__} has no dspy.Predict in it, so there is nothing to refine.")
+    first, last = predictors[0].signature, predictors[-1].signature
+    outputs = {name: info for name, info in last.output_fields.items() if name != "reasoning"}
+    fields = {name: (info.annotation, info) for name, info in (first.input_fields | outputs).items()}
+    return dspy.Signature(fields, " ".join(dict.fromkeys(item.signature.instructions for item in predictors)))
+
+
+def our_error(error: BaseException | None) -> BurnishError | None:
+    """The BurnishError inside one of DSPy's wrappers."""
+    while error is not None and not isinstance(error, BurnishError):
+        error = error.__cause__
+    return error
+
+
+class _Hinted:
+    """An adapter that adds a loop's guidance to the instruction of every predictor."""
+
+    def __init__(self, inner: Any, hint: str) -> None:
+        self._inner, self._hint = inner, hint
+
+    def _with_hint(self, signature: Any) -> Any:
+        return with_instruction(signature, f"{signature.instructions}\n\n{self._hint}")
+
+    def __call__(self, lm: Any, lm_kwargs: Any, signature: Any, demos: Any, inputs: Any) -> Any:
+        return self._inner(lm, lm_kwargs, self._with_hint(signature), demos, inputs)
+
+    async def acall(self, lm: Any, lm_kwargs: Any, signature: Any, demos: Any, inputs: Any) -> Any:
+        return await self._inner.acall(lm, lm_kwargs, self._with_hint(signature), demos, inputs)
+
+
+class ModuleRun(BaseCallback):
+    """One run of the module: it watches the model calls and the tool calls, and turns them into an answer."""
+
+    def __init__(self, task: Prompt, step: Step) -> None:
+        self._task, self._step = task, step
+        self._calls: list[Call] = []
+        self._tools: dict[str, str] = {}
+        self._failure = ""
+        self.prediction: Any = None
+        self.inputs = {name: value for name, value in step.inputs.items() if name != HISTORY}
+
+    def on_lm_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
+        if isinstance(outputs, Reply):
+            self._calls.append(Call(self._step.role, outputs.tokens, outputs.usd))
+        elif usage := getattr(outputs, "usage", None):
+            usd = (outputs.provider_data or {}).get("usd")
+            self._calls.append(
+                Call(self._step.role, (usage.input_tokens or 0) + (usage.output_tokens or 0), usd)
+            )
+
+    def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
+        if instance.name != "submit":
+            arguments = json.dumps(to_plain(inputs.get("kwargs", inputs)), ensure_ascii=False)
+            self._tools[call_id] = f"Tool {instance.name}({arguments}) gave: "
+
+    def on_tool_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
+        if call_id in self._tools:
+            self._tools[call_id] += str(exception or outputs)[:_MOST_TOOL_TEXT]
+
+    def _hint(self) -> str:
+        lines = (
+            [] if self._step.instruction in (None, self._task.instruction) else [self._step.instruction or ""]
+        )
+        for draft, feedback in self._step.inputs.get(HISTORY, ()):
+            lines += [
+                f"An earlier attempt: {draft}",
+                f"Feedback on it: {feedback}" if feedback else "Improve on it.",
+            ]
+        return "\n".join(lines)
+
+    @contextlib.contextmanager
+    def watching(self, lm: Any, trace: list[Any]) -> Iterator[None]:
+        """The context to call the module in. A reply that it cannot read becomes an outcome."""
+        adapter, hint = dspy.settings.adapter or ADAPTER, self._hint()
+        if lm is not None and self._step.sample:
+            lm = lm.copy(temperature=self._step.temperature, rollout_id=self._step.sample)
+        try:
+            with dspy.context(
+                lm=lm,
+                trace=trace,
+                adapter=_Hinted(adapter, hint) if hint else adapter,
+                callbacks=[*dspy.settings.callbacks, self],
+                burnish_sample=dspy.settings.get("burnish_sample", 0) + self._step.sample,
+                disable_history=True,
+            ):
+                yield
+        except (AdapterParseError, dspy.ContextWindowExceededError) as error:
+            self._failure = getattr(error, "lm_response", "")
+        except Exception as error:
+            if ours := our_error(error):
+                raise ours from None
+            if not (isinstance(error, ValueError) and str(error).startswith("ReAct failed")):
+                raise
+
+    def answer(self) -> Answer:
+        fields, prediction = self._task.outputs, self.prediction
+        if prediction is not None and not isinstance(prediction, dspy.Example):
+            raise InputError(
+                f"A wrapped module must return a dspy.Prediction, not {type(prediction).__name__}."
+            )
+        if prediction is None or any(item.name not in prediction for item in fields):
+            calls = [
+                *self._calls[:-1],
+                *(Call(c.role, c.tokens, c.usd, "unparseable") for c in self._calls[-1:]),
+            ]
+            return Answer(
+                "\n".join([*self._tools.values(), self._failure]), {}, None, calls, problem="unparseable"
+            )
+        outputs = {item.name: to_plain(prediction[item.name]) for item in fields}
+        return Answer(
+            "\n".join([*self._tools.values(), output_text(fields, outputs)]), outputs, outputs, self._calls
+        )
