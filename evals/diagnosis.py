@@ -1,0 +1,127 @@
+"""Why a loop helped or did not, and signs that a score is hollow."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from burnish.evals.evaluator import Evaluator, Outcome
+from burnish.evals.parallel import map_threads
+from burnish.evals.rows import inputs_of
+from burnish.programs.program import Program
+from burnish.runtime.prompts import as_text
+
+
+def _judge_of(program: Program) -> str:
+    """Who decides whether a draft passes."""
+    if program.method == "self_refine":
+        return "check" if program.critic == "check" else "critic"
+    return "check" if program.check else "verifier"
+
+
+def diagnose(
+    program: Program,
+    rows: Sequence[Any],
+    outcomes: Sequence[Outcome],
+    plain: Sequence[Outcome],
+    evaluator: Evaluator,
+) -> dict[str, Any]:
+    """Score every whole draft by the metric: what each round fixed and broke, and how well the judge judged."""
+
+    def scored(pair: tuple[Any, Outcome]) -> list[tuple[float, bool | None]]:
+        row, outcome = pair
+        drafts = (
+            [item for item in outcome.trajectory.rounds if not item.partial] if outcome.trajectory else []
+        )
+        return [
+            (
+                outcome.score
+                if item.outputs == outcome.outputs and evaluator.repeats == 1
+                else evaluator.score_outputs(program.signature, row, item.outputs),
+                item.passed,
+            )
+            for item in drafts
+        ]
+
+    paths = map_threads(scored, list(zip(rows, outcomes, strict=True)), evaluator.threads)
+    if getattr(program, "gate", None) == "none":  # its first whole answer is the plain program's, never made
+        paths = [[(first.score, None), *path] for first, path in zip(plain, paths, strict=True)]
+    rounds = []
+    for index in range(max(map(len, paths)) - 1):
+        moves = [list(pairwise(score for score, _ in path))[index] for path in paths if len(path) > index + 1]
+        fixed, broken = sum(new > old for old, new in moves), sum(new < old for old, new in moves)
+        rounds.append({"round": index + 1, "rows": len(moves), "fixed": fixed, "broken": broken})
+
+    judged = [(score, passed) for path in paths for score, passed in path if passed is not None]
+    bar = 1 if any(score == 1 for score, _ in judged) else 0.5
+    on_wrong = [passed for score, passed in judged if score < bar]
+    on_right = [passed for score, passed in judged if score >= bar]
+    judge = {
+        "who": _judge_of(program),
+        "wrong": len(on_wrong),
+        "caught": on_wrong.count(False),
+        "right": len(on_right),
+        "false_alarms": on_right.count(False),
+        "hit_rate": on_wrong.count(False) / len(on_wrong) if on_wrong else None,
+        "false_alarm_rate": on_right.count(False) / len(on_right) if on_right else None,
+    }
+    return {
+        "n": len(rows),
+        "fixed": sum(ours.score > theirs.score for ours, theirs in zip(outcomes, plain, strict=True)),
+        "broken": sum(ours.score < theirs.score for ours, theirs in zip(outcomes, plain, strict=True)),
+        "rounds": rounds,
+        "judge": judge if judged else None,
+        "problems": problems(outcomes),
+    }
+
+
+def problems(outcomes: Sequence[Outcome]) -> dict[str, dict[str, int]]:
+    """By role: how many calls there were, and how many were unparseable, cut off, empty, refused and so on."""
+    found: dict[str, Counter[str]] = {}
+    for outcome in outcomes:
+        for call in outcome.trajectory.calls if outcome.trajectory else ():
+            found.setdefault(call.role, Counter()).update(
+                ["calls", call.problem] if call.problem else ["calls"]
+            )
+    return {role: dict(counts) for role, counts in found.items()}
+
+
+def _words(values: Any) -> list[str]:
+    return re.findall(r"\w+", " ".join(as_text(value) for value in values).casefold())
+
+
+def hollow_signs(signature: Any, rows: Sequence[Any], outcomes: Sequence[Outcome]) -> list[str]:
+    """Warnings, with examples, if the answers mostly echo the input or are mostly one constant."""
+    names = [name for name in signature.output_fields if name != "reasoning"] or ["reasoning"]
+    answers = [
+        (row, [item.outputs[name] for name in names])
+        for row, item in zip(rows, outcomes, strict=True)
+        if item.outputs
+    ]
+    if len(answers) < 5:
+        return []
+    warnings = []
+    echoes = []
+    for row, values in answers:
+        given, said = set(_words(inputs_of(row).values())), _words(values)
+        if (
+            said
+            and sum(word in given for word in said) >= 0.8 * len(said)
+            and len(given & set(said)) >= 0.8 * len(given)
+        ):
+            echoes.append(" ".join(map(as_text, values))[:80])
+    if len(echoes) > len(answers) / 2:
+        examples = "; ".join(f'"{text}"' for text in echoes[:3])
+        warnings.append(
+            f"{len(echoes)} of {len(answers)} answers mostly echo their input, such as {examples}. See whether the metric should allow that."
+        )
+    constant, count = Counter(
+        json.dumps(values, ensure_ascii=False)[1:-1] for _, values in answers
+    ).most_common(1)[0]
+    if count >= 0.9 * len(answers):
+        warnings.append(
+            f"{count} of {len(answers)} answers are one constant answer: {constant[:80]}. The score may only reflect how common it is."
+        )
+    return warnings

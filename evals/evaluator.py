@@ -1,0 +1,147 @@
+"""Scoring programs on rows. An outage or a bug is an error here, never a score of 0."""
+
+import inspect
+import numbers
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import dspy
+from dspy.utils.exceptions import AdapterParseError
+
+from burnish.evals.parallel import map_threads
+from burnish.evals.rows import where
+from burnish.evals.scorers import Metric
+from burnish.programs.adapter import typed_outputs
+from burnish.programs.program import Program
+from burnish.programs.wrapped import our_error
+from burnish.runtime.errors import InputError
+from burnish.runtime.loop import Trajectory
+from burnish.signatures.fields import to_plain
+
+_REPEAT_STRIDE = 1000  # sample indexes of different repeats never meet
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """One program on one row. Score and cost are means over repeats; the rest is from the first."""
+
+    score: float
+    outputs: dict[str, Any] | None
+    trajectory: Trajectory | None
+    calls: float = 0
+    tokens: float = 0
+    usd: float | None = None
+    feedback: str = ""
+    trace: list[Any] | None = None
+
+
+def mean_usd(outcomes: Sequence[Outcome]) -> float | None:
+    known = [item.usd for item in outcomes if item.usd is not None]
+    return fmean(known) if known and len(known) == len(outcomes) else None
+
+
+def blame(error: Exception, row: Any, culprit: str) -> Exception:
+    """An error from the user's code, with the row and the line that raised it."""
+    if ours := our_error(error):
+        return ours
+    if isinstance(error, dspy.LMError):
+        return error
+    frames = traceback.extract_tb(error.__traceback__)
+    if any(frame.name == "apply_check" for frame in frames):
+        culprit = "check"
+    at = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}"
+    return InputError(
+        f"{where(row)}: the {culprit} raised {type(error).__name__}: {error} (at {at}). "
+        "Mend it and run the same command again; finished calls are kept."
+    )
+
+
+class Evaluator:
+    """Runs (program, row) pairs in parallel. `on_row` is told how many of a batch are done, and its size."""
+
+    def __init__(
+        self,
+        metric: Metric,
+        *,
+        threads: int = 8,
+        repeats: int = 1,
+        shuffle: bool = False,
+        on_row: Callable[[int, int], None] | None = None,
+    ) -> None:
+        self.metric, self.threads, self.repeats = metric, threads, repeats
+        self._shuffle, self._on_row = shuffle, on_row
+        required = [
+            p for p in inspect.signature(metric).parameters.values() if p.default is p.empty and p.kind <= 1
+        ]
+        self._padding = (None,) * (len(required) - 2)  # a metric for GEPA takes five arguments
+
+    def score(self, row: Any, prediction: Any) -> tuple[float, str]:
+        """The metric's score and, where it gives any, its feedback."""
+        try:
+            result = self.metric(row, prediction, *self._padding)
+        except Exception as error:
+            raise blame(error, row, "metric") from error
+        rich = isinstance(result, dspy.Example | dict) and "score" in result
+        score = result["score"] if rich else result
+        score = score.item() if hasattr(score, "item") else score
+        if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
+            raise InputError(
+                f"{where(row)}: the metric returned {result!r}. It must return a bool, or a score from 0 to 1."
+            )
+        return float(score), str(result.get("feedback") or "") if rich else ""
+
+    def score_outputs(self, signature: Any, row: Any, outputs: dict[str, Any] | None) -> float:
+        typed = typed_outputs(signature, outputs)
+        return 0.0 if typed is None else self.score(row, dspy.Prediction(**typed))[0]
+
+    def run(self, pairs: Sequence[tuple[Any, Any]], *, traced: bool = False) -> list[Outcome]:
+        done = iter(range(1, len(pairs) + 1))
+
+        def work(pair: tuple[Any, Any]) -> Outcome:
+            first, *more = runs = [self._once(*pair, repeat, traced) for repeat in range(self.repeats)]
+            if self._on_row:
+                self._on_row(next(done), len(pairs))
+            if not more:
+                return first
+            means = {
+                name: fmean(getattr(item, name) for item in runs) for name in ("score", "calls", "tokens")
+            }
+            return replace(first, usd=mean_usd(runs), **means)  # type: ignore[arg-type]
+
+        return map_threads(work, pairs, self.threads, shuffle=self._shuffle)
+
+    def table(self, programs: Sequence[Any], rows: Sequence[Any]) -> list[list[Outcome]]:
+        """Each program's outcomes on all the rows."""
+        outcomes = self.run([(program, row) for program in programs for row in rows])
+        return [outcomes[index * len(rows) : (index + 1) * len(rows)] for index in range(len(programs))]
+
+    def _once(self, program: Any, row: Any, repeat: int, traced: bool) -> Outcome:
+        ours = isinstance(program, Program)
+        context: dict[str, Any] = {"trace": [] if traced else None, "burnish_sample": repeat * _REPEAT_STRIDE}
+        if ours and getattr(program, "gate", None) == "oracle":
+            context["burnish_oracle"] = lambda _, outputs: (
+                self.score_outputs(program.signature, row, outputs) == 1
+            )
+        try:
+            with dspy.context(**context):
+                prediction = program(**row.inputs())
+        except AdapterParseError:
+            return Outcome(0.0, None, None)
+        except Exception as error:
+            raise blame(error, row, "program") from error
+        if not ours:
+            score, feedback = self.score(row, prediction)
+            return Outcome(
+                score, to_plain(dict(prediction.items())), None, feedback=feedback, trace=context["trace"]
+            )
+        path: Trajectory = prediction.trajectory
+        readable = typed_outputs(program.signature, path.outputs) is not None
+        score, feedback = self.score(row, prediction) if readable else (0.0, "The reply could not be read.")
+        outputs = path.outputs if readable else None
+        return Outcome(
+            score, outputs, path, len(path.calls), path.tokens, path.usd, feedback, context["trace"]
+        )

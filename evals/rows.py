@@ -1,0 +1,133 @@
+"""From a table's cells to typed rows."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from burnish.evals.readers import Table, column_key, from_dataset, read_table
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import Field, as_text
+from burnish.runtime.values import read_value
+from burnish.signatures.fields import fields_of, to_plain, to_typed
+
+
+def open_table(source: Any, base: Path, expected: list[str]) -> Table:
+    """A file, a `datasets.Dataset`, or a list of dicts or `dspy.Example`s."""
+    if isinstance(source, str | Path):
+        path = base / source
+        return read_table(
+            path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path, expected=expected
+        )
+    if hasattr(source, "column_names"):
+        return from_dataset(source)
+    if not (
+        isinstance(source, list | tuple)
+        and source
+        and all(isinstance(r, Mapping | dspy.Example) for r in source)
+    ):
+        raise InputError("Rows must be a file's path, a datasets.Dataset, or a list of at least one dict.")
+    rows = [dict(row.items()) for row in source]
+    return Table(
+        list(dict.fromkeys(name for row in rows for name in row)), rows, list(range(1, len(rows) + 1)), "rows"
+    )
+
+
+def where(row: Any) -> str:
+    """A row's place, for messages."""
+    return str(vars(row).get("_where") or f"the row {json.dumps(inputs_of(row), ensure_ascii=False)[:120]}")
+
+
+def inputs_of(row: Any) -> dict[str, Any]:
+    return {name: to_plain(value) for name, value in row.inputs().items()}
+
+
+def _find_column(table: Table, field: str, mapping: Mapping[str, str]) -> str | None:
+    # The field's own name is the fallback, so that rows made for `burnish run` need no mapping.
+    for wanted in dict.fromkeys((mapping.get(field, field), field)):
+        if wanted in table.columns:
+            return wanted
+        close = [column for column in table.columns if column_key(column) == column_key(wanted)]
+        if len(close) > 1:
+            raise InputError(
+                f'{table.source} has several columns like "{wanted}" ({", ".join(close)}). Map one under data.columns.'
+            )
+        if close:
+            return close[0]
+    return None
+
+
+def _typed(signature: Any, field: Field, cell: Any) -> Any:
+    """A cell as its field's type. Unlike a model's reply, a cell must be the value and nothing more."""
+    if field.schema == {"type": "string"}:
+        return as_text(to_plain(cell)) if isinstance(cell, list | dict | bool) else str(cell)
+    if isinstance(cell, str) and "enum" in field.schema:
+        options = {as_text(option).casefold(): option for option in field.schema["enum"]}
+        cell = cell if cell in field.schema["enum"] else options.get(cell.strip().casefold(), cell)
+    try:
+        return to_typed(signature, {field.name: cell})[field.name]
+    except ValueError:
+        if (
+            not isinstance(cell, str)
+            or "enum" in field.schema
+            or field.schema.get("type") in ("integer", "number", "boolean")
+        ):
+            raise
+        return to_typed(signature, {field.name: read_value(cell, field.schema)})[field.name]
+
+
+def make_rows(
+    table: Table, signature: Any, mapping: Mapping[str, str], *, labels: bool, exact: bool = False
+) -> list[Any]:
+    """Rows as `dspy.Example`s. Other columns stay on them for the metric; only inputs reach a program.
+
+    With `labels`, at least one output needs a column, and no cell of it may be empty. With `exact`, a label
+    that is not of its output's type is an error, since nothing could ever match it.
+    """
+    inputs, outputs = fields_of(signature)
+    columns = {item.name: _find_column(table, item.name, mapping) for item in (*inputs, *outputs)}
+    optional = {name for name, info in signature.input_fields.items() if not info.is_required()}
+    needed = [item.name for item in inputs if item.name not in optional]
+    if labels:
+        mapped = [item.name for item in outputs if item.name in mapping]
+        needed += mapped or ([] if any(columns[item.name] for item in outputs) else [outputs[-1].name])
+    for name in needed:
+        if columns[name] is None:
+            found = ", ".join(table.columns[:30])
+            raise InputError(
+                f'{table.source} has no column "{mapping.get(name, name)}" (found: {found}). Map it under data.columns.'
+            )
+
+    rows = []
+    for cells, line in zip(table.rows, table.lines, strict=True):
+        values, place = (
+            {name: cell for name, cell in cells.items() if name not in columns},
+            f"{table.source}:{line}",
+        )
+        for item in (*inputs, *outputs):
+            column, is_input = columns[item.name], item.name in signature.input_fields
+            cell = cells.get(column) if column else None
+            nullable = {"type": "null"} in item.schema.get("anyOf", ())
+            if cell is None or (cell == "" and not (is_input and item.schema == {"type": "string"})):
+                if column and nullable:
+                    values[item.name] = None
+                elif column and item.name not in optional and (is_input or labels):
+                    raise InputError(f'{place}: "{column}" is empty. Fill it in, or delete the row.')
+                continue
+            try:
+                values[item.name] = _typed(signature, item, cell)
+            except ValueError:
+                if is_input or exact:
+                    kind = ", ".join(map(str, item.schema.get("enum", ()))) or item.schema.get(
+                        "type", "its type"
+                    )
+                    raise InputError(
+                        f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. Mend the cell or the signature.'
+                    ) from None
+                values[item.name] = cell
+        row = dspy.Example(values).with_inputs(*(name for name in signature.input_fields if name in values))
+        row._where = place
+        rows.append(row)
+    return rows

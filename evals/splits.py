@@ -1,0 +1,152 @@
+"""Seeded splits. They depend on inputs alone, never on labels, and duplicates never straddle them."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+from burnish.evals.readers import Table, read_hub
+from burnish.evals.rows import inputs_of, make_rows, open_table
+from burnish.runtime.errors import InputError
+from burnish.signatures.fields import to_plain
+from burnish.signatures.task import Split, Task
+
+Rows = list[Any]
+NAMES = ("train", "validation", "test")
+
+
+@dataclass
+class Splits:
+    train: Rows
+    validation: Rows
+    test: Rows
+    notes: list[str] = field(default_factory=list)
+
+    def named(self) -> dict[str, Rows]:
+        return {name: getattr(self, name) for name in NAMES}
+
+
+def identity(row: Any) -> str:
+    """What makes two rows duplicates: the same inputs, but for case and spacing."""
+    values = [
+        " ".join(v.casefold().split()) if isinstance(v, str) else v for _, v in sorted(inputs_of(row).items())
+    ]
+    return json.dumps(values, sort_keys=True)
+
+
+def digest(rows: Sequence[Any]) -> str:
+    """A hash of the rows as read, labels included."""
+    found = hashlib.sha256()
+    for row in rows:
+        found.update(
+            json.dumps({name: to_plain(value) for name, value in row.items()}, sort_keys=True).encode()
+        )
+    return found.hexdigest()[:16]
+
+
+def _groups(rows: Rows, seed: int) -> list[Rows]:
+    """Duplicates together, in a seeded order that adding or reordering rows hardly changes."""
+    groups: dict[bytes, Rows] = defaultdict(list)
+    for row in rows:
+        groups[hashlib.sha256(f"{seed} {identity(row)}".encode()).digest()].append(row)
+    return [groups[key] for key in sorted(groups)]
+
+
+def _flat(groups: list[Rows]) -> Rows:
+    """Every distinct row first, so that the first rows of a race are all different."""
+    return [row for layer in zip_longest(*groups) for row in layer if row is not None]
+
+
+def shuffled(rows: Rows, seed: int) -> Rows:
+    return _flat(_groups(rows, seed))
+
+
+def carve(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
+    """About `share` of the rows, and the rest."""
+    groups = _groups(rows, seed)
+    cut = round(len(groups) * share)
+    return _flat(groups[:cut]), _flat(groups[cut:])
+
+
+def split_rows(rows: Rows, split: Split, seed: int, place: str) -> Splits:
+    """Parts that `split` does not mention share what the others leave."""
+    groups = _groups(rows, seed)
+    wanted = {name: getattr(split, name) for name in NAMES}
+    given = [name for name in NAMES if name in split.model_fields_set]
+    sizes = {name: int(wanted[name] * (len(groups) if wanted[name] < 1 else 1) + 1e-9) for name in given}
+    left = len(groups) - sum(sizes.values())
+    if left < 0:
+        raise InputError(
+            f"{place} asks for {sum(sizes.values())} rows, and there are {len(groups)} distinct ones. Ask for fewer."
+        )
+    rest = [name for name in NAMES if name not in given]
+    sizes |= {name: int(left * wanted[name] / sum(wanted[other] for other in rest) + 1e-9) for name in rest}
+    if rest or abs(sum(wanted.values()) - 1) < 1e-6:
+        sizes[(rest or NAMES)[-1]] += len(groups) - sum(sizes.values())
+    test_end, validation_end = sizes["test"], sizes["test"] + sizes["validation"]
+    train = groups[validation_end : validation_end + sizes["train"]]
+    return Splits(_flat(train), _flat(groups[test_end:validation_end]), _flat(groups[:test_end]))
+
+
+def _from_parts(parts: dict[str, Rows], seed: int) -> Splits:
+    """Splits that the user drew. A row that is also in a later split is left out of the earlier one."""
+    seen: set[str] = set()
+    kept: dict[str, Rows] = {}
+    notes = []
+    for name in reversed(NAMES):
+        rows = parts.get(name, [])
+        kept[name] = shuffled([row for row in rows if identity(row) not in seen], seed)
+        seen.update(map(identity, rows))
+        if lost := len(rows) - len(kept[name]):
+            notes.append(f"{lost} {name} rows are duplicates of held-out rows, and were left out of {name}.")
+    if "validation" not in parts:
+        kept["validation"], kept["train"] = carve(kept["train"], 2 / 3, seed)
+    elif "test" not in parts:
+        kept["test"], kept["validation"] = carve(kept["validation"], 1 / 2, seed)
+    return Splits(kept["train"], kept["validation"], kept["test"], notes)
+
+
+def load_splits(task: Task, signature: Any, *, labels: bool) -> Splits:
+    data = task.data
+    if unknown := [name for name in data.columns if name not in signature.fields]:
+        place = task.where("data", "columns", unknown[0])
+        raise InputError(
+            f"{place} is not a field of the signature ({', '.join(signature.fields)}). Write field: Column."
+        )
+    expected = [data.columns.get(name, name) for name in signature.fields]
+
+    def rows_of(table: Table) -> Rows:
+        return make_rows(table, signature, data.columns, labels=labels, exact=task.metric == "exact_match")
+
+    def read(name: str) -> Rows:
+        source = getattr(data, name)
+        if isinstance(source, str) and not (task.base / source).exists():
+            raise InputError(
+                f"{task.where('data', name)}: there is no file {source}. Paths are relative to the task file."
+            )
+        return rows_of(open_table(source, task.base, expected))
+
+    if data.path is not None:
+        return split_rows(read("path"), data.split, task.seed, task.where("data", "split"))
+    if data.hub is None:
+        parts = {name: read(name) for name in NAMES if getattr(data, name) is not None}
+    else:
+        parts = _hub_parts(read_hub(data.hub, data.config), rows_of)
+    if ("train" in parts and len(parts) == 1) or (
+        data.hub and (len(parts) == 1 or "split" in data.model_fields_set)
+    ):
+        pooled = [row for rows in parts.values() for row in rows]
+        return split_rows(pooled, data.split, task.seed, task.where("data", "split"))
+    return _from_parts(parts, task.seed)
+
+
+def _hub_parts(tables: dict[str, Table], rows_of: Callable[[Table], Rows]) -> dict[str, Rows]:
+    parts: dict[str, Rows] = defaultdict(list)
+    for name, table in tables.items():
+        parts[name if name in NAMES else "validation" if name in ("dev", "valid", "val") else "train"] += (
+            rows_of(table)
+        )
+    return dict(parts)
