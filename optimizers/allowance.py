@@ -1,0 +1,63 @@
+"""Sharing a budget between the search and the final test, so that a tight one still ends in a verdict."""
+
+from collections.abc import Iterable, Sequence
+
+from burnish.evals.evaluator import Outcome
+from burnish.models.ledger import Ledger
+from burnish.models.spend import UNLIMITED, Spend
+
+TEST_SHARE = 0.6  # the most that is held back for the test
+BREADTH_SHARE = 0.25  # past this, the search takes in no new kind of candidate, and settles those it has
+LEAST_TEST_ROWS = (
+    20  # under a tight budget the test may use fewer rows than there are, but no fewer than this
+)
+_MARGIN = 1.15
+_HEADROOM = 8  # a reservation is a worst case, several times what the call will cost
+
+
+def mean_cost(outcomes: Sequence[Outcome]) -> Spend:
+    return sum((Spend(item.calls, item.tokens, item.usd or 0) for item in outcomes), Spend()) * (
+        1 / len(outcomes)
+    )
+
+
+class Allowance:
+    """Holds back from the ledger's cap what the test of `test_rows` rows will need."""
+
+    def __init__(self, ledger: Ledger | None = None, test_rows: int = 0, repeats: int = 1) -> None:
+        self._ledger, self._rows, self._repeats = ledger, test_rows, repeats
+        self._cap = ledger.cap if ledger else UNLIMITED
+
+    @property
+    def capped(self) -> bool:
+        return self._cap != UNLIMITED
+
+    def _test_cost(self, outcomes: Sequence[Outcome], plain: Sequence[Outcome]) -> Spend:
+        base = mean_cost(plain) * self._repeats
+        # Plan for as many rows as leave room for a winner that costs three times the plain program.
+        rows = max(
+            min(self._rows, (self._cap * TEST_SHARE).fits(base * 4 * _MARGIN)),
+            min(self._rows, LEAST_TEST_ROWS),
+        )
+        each = base + (Spend() if outcomes is plain else mean_cost(outcomes) * self._repeats)
+        return each * (rows * _MARGIN) + Spend(0, each.tokens, each.usd) * _HEADROOM
+
+    def can_test(self, outcomes: Sequence[Outcome], plain: Sequence[Outcome]) -> bool:
+        return outcomes is plain or not self._test_cost(outcomes, plain).over(self._cap * TEST_SHARE)
+
+    def hold_for(
+        self, contenders: Iterable[Sequence[Outcome]], plain: Sequence[Outcome], *, more_to_come: bool
+    ) -> None:
+        """Hold back what testing the dearest contender would cost, and the most while some are still unmeasured."""
+        if self._ledger and self.capped and self._rows:
+            held = self._cap * TEST_SHARE if more_to_come and plain else Spend()
+            for outcomes in contenders:
+                held = held.most(self._test_cost(outcomes, plain))
+            self._ledger.held = held.least(self._cap * 0.9).least(Spend(1e15, 1e15, 1e15))
+
+    def is_tight(self, share: float = BREADTH_SHARE) -> bool:
+        return self._ledger is not None and bool(self._ledger.used.over(self._cap * share))
+
+    def release(self) -> None:
+        if self._ledger:
+            self._ledger.held = Spend()

@@ -1,0 +1,104 @@
+"""What every teleprompter here needs: models on a ledger, an evaluator, and copies of the student to change."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import dspy
+
+from burnish.evals.evaluator import Evaluator
+from burnish.evals.splits import carve, shuffled
+from burnish.models.ledger import Ledger
+from burnish.models.model import Model
+from burnish.models.pacing import Slots
+from burnish.optimizers.race import Entry, Race
+from burnish.programs.program import Program, clone
+from burnish.runtime.errors import InputError
+
+
+def task_predictors(module: Any) -> list[Any]:
+    """The predictors that do the task itself, without a loop's critics."""
+    if isinstance(module, Program):
+        return [module.draft_step] if module.module is None else list(module.module.predictors())
+    return list(module.predictors())
+
+
+def training_rows(
+    trainset: Sequence[Any], valset: Sequence[Any] | None, seed: int
+) -> tuple[list[Any], list[Any]]:
+    """Train and validation rows. Without a valset half of the trainset is set aside, so nothing is validated on what it learned from."""
+    if any(not isinstance(row, dspy.Example) or not row._input_keys for row in (*trainset, *(valset or ()))):
+        raise InputError(
+            "Rows must be dspy.Example(...).with_inputs(...), so that labels can be told from inputs."
+        )
+    train, validation = (
+        (list(trainset), shuffled(list(valset), seed)) if valset else carve(list(trainset), 0.5, seed)
+    )
+    if not validation:
+        raise InputError("There are no rows to validate on. Pass a valset, or a larger trainset.")
+    return train, validation
+
+
+class Lab:
+    """Puts a student's models on a ledger while it is compiled, so that no call is paid for twice."""
+
+    def __init__(self, lms: Mapping[str, Any] | None, concurrency: int) -> None:
+        self._given, self._slots = dict(lms or {}), Slots(concurrency)
+        self._models: dict[int, Model] = {}
+        self._ledger: Ledger | None = None
+
+    def _wrap(self, lm: Any) -> Any:
+        if lm is None or isinstance(lm, Model):
+            return lm
+        if id(lm) not in self._models:
+            self._ledger = self._ledger or Ledger()
+            self._models[id(lm)] = model = Model.wrap(lm, self._ledger, self._slots)
+            model.line.identity += f" #{len(self._models)}"  # two objects may hide two different models
+        return self._models[id(lm)]
+
+    def _unwrap(self, lm: Any) -> Any:
+        return lm.wrapped if any(lm is model for model in self._models.values()) else lm
+
+    def _rebound(self, module: Any, change: Any) -> Any:
+        module = clone(module)
+        for _, part in module.named_sub_modules():
+            if isinstance(part, dspy.Predict):
+                part.lm = change(part.lm)
+            elif isinstance(part, Program):
+                part.lms = {role: change(lm) for role, lm in (part.lms | self._given).items()}
+        return module
+
+    @property
+    def lms(self) -> dict[str, Any]:
+        return {role: self._wrap(lm) for role, lm in self._given.items()}
+
+    @contextlib.contextmanager
+    def working_on(self, student: Any) -> Iterator[Any]:
+        """A copy of the student on the ledger."""
+        with dspy.context(lm=self._wrap(self._given.get("task") or dspy.settings.lm)):
+            yield self._rebound(student, self._wrap)
+
+    def hand_back(self, program: Any) -> Any:
+        """A copy of the result on the caller's own models."""
+        return self._rebound(program, self._unwrap)
+
+
+def best_on_validation(programs: Sequence[Any], rows: Sequence[Any], evaluator: Evaluator) -> Any:
+    """The first program, unless a later one beats it by more than a standard error."""
+
+    def measure(entries: list[Entry], upto: int) -> None:
+        batch = rows[entries[0].rows : upto]
+        for entry, outcomes in zip(
+            entries, evaluator.table([entry.key for entry in entries], batch), strict=True
+        ):
+            entry.scores += [item.score for item in outcomes]
+            entry.costs += [float(entry.rank[0])] * len(outcomes)
+
+    if len(programs) == 1:
+        return programs[0]
+    race = Race(len(rows), measure)
+    race.enter([Entry(program, (index,)) for index, program in enumerate(programs)])
+    race.run()
+    winner = race.winner()
+    assert winner is not None
+    return winner.key
