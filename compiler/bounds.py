@@ -1,0 +1,173 @@
+"""Before any call: the most that a compile can spend, and the least that is worth giving it."""
+
+import math
+from typing import Any
+
+from burnish.evals.rows import inputs_of
+from burnish.evals.splits import identity
+from burnish.models.spend import UNLIMITED, Spend, most_input_tokens
+from burnish.optimizers import borrowed
+from burnish.optimizers.allowance import LEAST_TEST_ROWS
+from burnish.optimizers.race import FIRST_ROWS
+from burnish.optimizers.space import LOOPS, PLAIN, Candidate
+from burnish.programs.program import Program
+from burnish.proof import MOST_SAMPLES
+from burnish.runtime.chat import Request, estimate_tokens
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import Step, as_text, build_request
+from burnish.runtime.self_questioning import split_pieces
+from burnish.workspace import Session
+
+_CARRIED = 2  # a reply that is read back may be this many times as many tokens, in another model's tokenizer
+_PROPOSAL_BYTES = 1000  # the longest instruction that a teleprompter may add
+_BORROWED_CALLS = {
+    "gepa": 3 * borrowed.GEPA_METRIC_CALLS,
+    "mipro": (borrowed.MIPRO_TRIALS + 8) * borrowed.MAX_ROWS,
+}
+
+
+def first_request(session: Session, row: Any) -> Request:
+    return build_request(session.workshop.plain.prompts(), Step("draft", inputs_of(row)))
+
+
+class _Bound:
+    def __init__(self, session: Session) -> None:
+        self.session, self.splits = session, session.workspace.splits
+        self.rows = [row for rows in self.splits.named().values() for row in rows]
+        self.row_bytes = max(
+            len(str([str(value) for value in row.values()]).encode("utf-8", "replace")) for row in self.rows
+        )
+        self.reply = max(session.lms["task"].kwargs["max_tokens"] or 512, 256)
+
+    def call(self, lm: Any, read: float, written: float) -> Spend:
+        price = lm.line.price
+        return Spend(1, read + written, price.of(read, written) if price else 0.0)
+
+    def query(self, program: Program, *, tuned: bool = False) -> Spend:
+        """The most that one row can cost under a program, the judge's calls included."""
+        prompts, calls = program.prompts(), program.most_calls()
+        caps = {role: prompt.max_tokens for role, prompt in prompts.items()}
+        rounds = calls.get("refine", 0) or 1
+        carried = (
+            _CARRIED * rounds * sum(caps.values()) + 500 * rounds
+        )  # drafts, feedback, and a check's messages
+        if program.method == "self_questioning":
+            size = min(program.piece, program.window)
+            calls["notes"] = max(
+                len(split_pieces(as_text(inputs_of(row)[program.context]), size)) for row in self.rows
+            )
+            carried += 16 * program.window
+        taught = (_PROPOSAL_BYTES + 8 * (self.row_bytes + _CARRIED * self.reply)) if tuned else 0
+        lead = most_input_tokens(build_request(prompts, Step("draft", {}))) + taught + self.row_bytes
+        total = Spend()
+        for role, count in calls.items():
+            own = (
+                0
+                if role == "draft" or role not in prompts
+                else most_input_tokens(build_request(prompts, Step(role, {})))
+            )
+            read = lead + own + (carried if len(prompts) > 1 else 0)
+            total += self.call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
+        if self.session.workspace.metric_name == "judge":
+            judge = self.session.lms["judge"]
+            read = lead + len(self.session.workspace.task.judge or "") + 300 + _CARRIED * self.reply
+            total += self.call(judge, read, judge.kwargs["max_tokens"] or 256) * (
+                calls["draft"] + calls.get("refine", 0)
+            )
+        return total
+
+    def family(self, candidate: Candidate, *, tuned: bool = False) -> Spend:
+        """One row under a loop at every iteration count: the longest, and ProRefine's other final answers."""
+        iterations = self.session.workspace.space.values["iterations"]
+        if candidate.program not in LOOPS:
+            return self.query(self.session.workshop.build(candidate), tuned=tuned)
+        longest = self.query(
+            self.session.workshop.build(candidate.with_iterations(max(iterations))), tuned=tuned
+        )
+        return longest * (1.5 if candidate.program == "prorefine" and len(iterations) > 1 else 1)
+
+    def total(self) -> Spend:
+        space, workshop = self.session.workspace.space, self.session.workshop
+        validation, train = len(self.splits.validation), min(len(self.splits.train), borrowed.MAX_ROWS)
+        families = {item.with_iterations(0) if item.program in LOOPS else item for item in space.candidates()}
+        each = sorted((self.family(item) for item in families), key=lambda spend: -spend.tokens)
+        tuned = bool(space.spec.optimizers and train)
+        dearest = Spend()
+        for item in families:
+            dearest = dearest.most(self.family(item, tuned=tuned))
+        plain = self.query(workshop.build(PLAIN), tuned=tuned)
+        total = (
+            sum(each, Spend()) * validation
+            if len(each) <= space.spec.trials
+            else dearest * (validation * space.spec.trials)
+        )
+        helper = self.call(
+            self.session.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024
+        )
+        for name in set(space.spec.optimizers) if tuned else ():
+            variants = 2 if name == "bootstrap" else 1
+            learning = (
+                (plain.most(helper) * _BORROWED_CALLS[name]) if name in _BORROWED_CALLS else plain * train
+            )
+            if name not in ("bootstrap", *_BORROWED_CALLS):
+                learning += plain.most(helper) * (8 * train + 16) + plain * (3 * validation)
+            total += learning + (plain + dearest) * (variants * validation)
+        alone = self.query(workshop.build(PLAIN, {"task": self.session.lms["feedback"]}))
+        total += (dearest + self.query(workshop.build(PLAIN)) * MOST_SAMPLES + alone) * len(self.splits.test)
+        return total * self.session.workspace.task.repeats
+
+
+def most_spend(session: Session) -> Spend:
+    """An upper bound: every candidate on every row, every reply at its cap, a token for every byte.
+
+    A wrapped module makes as many calls as it likes, so there only the budget bounds it.
+    """
+    wrapped = session.workshop.plain.module is not None
+    return (UNLIMITED if wrapped else _Bound(session).total()).least(session.workspace.cap)
+
+
+def least_budget(session: Session) -> Spend:
+    """Enough to try a two-call program on the first rows, and to test it against the plain one."""
+    splits = session.workspace.splits
+    requests = [first_request(session, row) for row in splits.validation[:50]]
+    read = sum(
+        estimate_tokens(message["content"]) + 4 for item in requests for message in item.messages
+    ) / len(requests)
+    written = min(requests[0].max_tokens, 30)
+    calls = (3 * FIRST_ROWS + 3 * min(len(splits.test), LEAST_TEST_ROWS)) * session.workspace.task.repeats
+    calls *= 2 if session.workspace.metric_name == "judge" else 1
+    read, written = (
+        calls * read + max(map(most_input_tokens, requests)),
+        calls * written + requests[0].max_tokens,
+    )
+    price = session.lms["task"].line.price
+    return Spend(
+        calls, math.ceil(read + written), math.ceil(price.of(read, written) * 1e4) / 1e4 if price else 0.0
+    )
+
+
+def require_enough(session: Session) -> None:
+    """Refuse rows or a budget too small to give a verdict, and warn where only a large gain could show."""
+    workspace = session.workspace
+    test, validation = (
+        len(set(map(identity, rows))) for rows in (workspace.splits.test, workspace.splits.validation)
+    )
+    if test < 2 or validation < 2:
+        raise InputError(
+            f"{workspace.task.where('data')} has too few rows: {validation} distinct to choose on, and {test} to test on. "
+            "Give at least 15 rows in all; 150 or more make for a useful verdict."
+        )
+    if test < 6:
+        workspace.warn(
+            f"With {test} test rows, too few to conclude anything, the verdict cannot be `improved`. Add rows."
+        )
+    elif test < 30:
+        workspace.warn(
+            f"{test} test rows are too few to show a gain under {math.ceil(600 / test)} points. Add rows for a finer verdict."
+        )
+    least = least_budget(session)
+    for name in least.over(workspace.cap):
+        raise InputError(
+            f"{workspace.task.where('budget', name)} is {getattr(workspace.cap, name):g}, too small to reach a verdict. "
+            f"The minimum is {getattr(least, name):.10g}."
+        )

@@ -1,0 +1,96 @@
+"""The command line. Commands import their work when they run, so that `--help` is instant."""
+
+import errno
+import logging
+import os
+import sys
+
+import typer
+
+from burnish import __version__
+from burnish.commands import compiling, studying, train, using
+from burnish.runtime.errors import BurnishError
+
+app = typer.Typer(
+    help="Compile a task into the cheapest prompt program that measurably does it well.",
+    epilog="Exit codes: 0 done, 1 under --fail-under, 2 bad input, 3 paused and resumable, 130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    compiling.init,
+    compiling.check,
+    compiling.compile,
+    using.run,
+    using.eval,
+    studying.ablate,
+    studying.report,
+    using.export,
+    studying.bench,
+    studying.ab,
+    compiling.worker,
+    train.train,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        print(f"burnish {__version__}")
+
+
+class _Notes(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._stream = sys.stderr
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(
+            ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
+            file=self._stream,
+        )
+
+
+def _run() -> int:
+    try:
+        app(prog_name="burnish")
+    except SystemExit as stop:
+        if stop.code == 130:
+            print(
+                "Interrupted. Finished calls are kept; run the same command again to resume.", file=sys.stderr
+            )
+        return int(stop.code or 0)
+    except BurnishError as error:
+        print(f"{'Paused' if error.exit_code == 3 else 'Error'}: {error}", file=sys.stderr)
+        return error.exit_code
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            print(
+                f"Paused: the disk is full ({error.strerror}). Free some space, and run the same command again.",
+                file=sys.stderr,
+            )
+            return 3
+        print(
+            f"Error: {error.filename or 'a file'}: {error.strerror or error}. Check the path and its permissions.",
+            file=sys.stderr,
+        )
+        return 2
+    return 0
+
+
+def main() -> None:
+    log = logging.getLogger("burnish")
+    log.addHandler(_Notes())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    code = _run()
+    if (
+        "xllamacpp" in sys.modules
+    ):  # its server threads may be mid-call, and would hold up or crash an orderly exit
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)

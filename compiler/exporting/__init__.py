@@ -1,0 +1,1 @@
+"""Exports: a compiled program as files for production."""

@@ -1,0 +1,61 @@
+"""`burnish check`: all that can be known of a compile before it calls a model."""
+
+import math
+import shlex
+from pathlib import Path
+from typing import Any
+
+from burnish.bounds import first_request, least_budget, most_spend
+from burnish.compiling import validate
+from burnish.models.spend import Spend
+from burnish.workspace import Workspace, as_task
+
+
+def preflight(task: Path) -> dict[str, Any]:
+    workspace = Workspace(as_task(task))
+    record = validate(workspace)
+    with workspace.connect() as session:
+        priced = all(lm.line.price for lm in session.lms.values())
+
+        def plain(spend: Spend) -> dict[str, Any]:
+            calls, tokens = (
+                None if math.isinf(value) else math.ceil(value) for value in (spend.calls, spend.tokens)
+            )
+            return {
+                "calls": calls,
+                "tokens": tokens,
+                "usd": spend.usd if priced and not math.isinf(spend.usd) else None,
+            }
+
+        return {
+            "format": 1,
+            "name": workspace.task.name,
+            "rows": {name: part["rows"] for name, part in record["data"].items()},
+            "models": {role: lm.model for role, lm in session.lms.items()},
+            "candidates": len(workspace.space.candidates()),
+            "prompt": first_request(session, workspace.splits.validation[0]).messages,
+            "bound": plain(most_spend(session)),
+            "minimum": plain(least_budget(session)),
+            "warnings": workspace.warnings,
+        }
+
+
+def preflight_text(found: dict[str, Any], task: Path) -> str:
+    bound = found["bound"]
+    amounts = [
+        f"{bound[name]:,} {name}" if bound[name] is not None else f"unbounded {name}"
+        for name in ("calls", "tokens")
+    ]
+    dollars = "dollars unknown" if bound["usd"] is None else f"${math.ceil(bound['usd'] * 100) / 100:,.2f}"
+    return "\n".join([
+        f"{task} is valid.",
+        "Rows: " + ", ".join(f"{count:,} {name}" for name, count in found["rows"].items()) + ".",
+        "Models: " + ", ".join(dict.fromkeys(found["models"].values())) + ".",
+        f"Candidates: {found['candidates']:,}, before teleprompters.",
+        "",
+        "The first prompt:",
+        *(f"  [{message['role']}] " + message["content"].replace("\n", "\n    ") for message in found["prompt"]),
+        "",
+        f"At most: {', '.join(amounts)}, {dollars}. Racing usually spends a small part of that.",
+        f"Next: burnish compile {shlex.quote(str(task))} --out {shlex.quote('runs/' + task.resolve().stem)}",
+    ])  # fmt: skip

@@ -1,0 +1,55 @@
+"""Progress on standard error: one live line on a terminal, a line for each stage elsewhere."""
+
+import sys
+import threading
+import time
+
+from burnish.models.ledger import Ledger
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+class Progress:
+    """Silent unless `show` is set."""
+
+    def __init__(self, *, show: bool = False) -> None:
+        self._stream = sys.stderr if show else None
+        self._live = show and sys.stderr.isatty()
+        self._stage, self._later = "", 0.0
+        self._began = self._shown = time.monotonic()
+        self._lock = threading.Lock()
+
+    def stage(self, text: str, later: float = 0) -> None:
+        """Start a stage. `later` is about how many queries will follow it, for the time left."""
+        self._stage, self._later, self._began = text, later, time.monotonic()
+        self._write(text)
+
+    def advance(self, done: int, total: int, ledger: Ledger) -> None:
+        now = time.monotonic()
+        if self._stream is None or now - self._shown < (0.2 if self._live else 10):
+            return
+        self._shown, spent = now, ledger.spent()
+        left = (now - self._began) / done * (total - done + self._later)
+        dollars = f", ${spent['usd']:.2f}" if spent["usd"] else ""
+        self._write(
+            f"{done}/{total} | spent {spent['calls']:,} calls, {spent['tokens']:,} tokens{dollars} | about {duration(left)} left",
+            detail=True,
+        )
+
+    def _write(self, text: str, *, detail: bool = False) -> None:
+        if self._stream is None:
+            return
+        with self._lock:
+            if self._live:
+                self._stream.write(f"\r\x1b[K  {text}\r" if detail else f"\r\x1b[K{text}\n")
+            else:
+                self._stream.write(f"  {text}\n" if detail else f"{text}\n")
+            self._stream.flush()

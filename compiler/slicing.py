@@ -1,0 +1,86 @@
+"""Cutting a Python file down to the statements that some names need."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A top-level statement: its text with the comments above it, and the names that it binds and reads."""
+
+    node: ast.stmt
+    text: str
+    binds: frozenset[str]
+    reads: frozenset[str]
+
+
+def _bound(node: ast.AST) -> set[str]:
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {node.name}
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return {(alias.asname or alias.name).partition(".")[0] for alias in node.names}
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Store) else set()
+    changed = node.value.func if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) else node
+    if isinstance(changed, ast.Attribute | ast.Subscript) and (
+        changed is not node or isinstance(changed.ctx, ast.Store)
+    ):
+        # `TABLE[key] = value` and `TABLE.update(...)` belong with TABLE.
+        return {part.id for part in ast.walk(changed.value) if isinstance(part, ast.Name)}
+    return set().union(*map(_bound, ast.iter_child_nodes(node)))
+
+
+def _read(node: ast.stmt) -> set[str]:
+    names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+    local = set()
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not any(
+        isinstance(p, ast.Global) for p in ast.walk(node)
+    ):
+        local = {argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)}
+        local -= {part.id for part in ast.walk(node.args) if isinstance(part, ast.Name)}
+    return {name.id for name in names} - local
+
+
+def statements(source: str) -> list[Statement]:
+    lines, found, previous_end = source.split("\n"), [], 0
+    for node in ast.parse(source).body:
+        start = min([node.lineno, *(item.lineno for item in getattr(node, "decorator_list", ()))]) - 1
+        shares_line = start < previous_end or (
+            lines[(node.end_lineno or 1) - 1].encode()[node.end_col_offset :].lstrip().startswith(b";")
+        )
+        while start > previous_end and lines[start - 1].startswith("#"):
+            start -= 1
+        previous_end = node.end_lineno or node.lineno
+        if not (isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)):
+            text = ast.unparse(node) if shares_line else "\n".join(lines[start:previous_end])
+            found.append(Statement(node, text, frozenset(_bound(node)), frozenset(_read(node))))
+    return found
+
+
+def needed(candidates: list[Statement], names: Iterable[str]) -> tuple[list[Statement], set[str]]:
+    """The statements that `names` depend on, in their order, and every name that those read."""
+    wanted = {"annotations", "*", *names}
+    kept: set[int] = set()
+    while new := [i for i, item in enumerate(candidates) if i not in kept and item.binds & wanted]:
+        kept.update(new)
+        wanted.update(*(candidates[i].reads for i in new))
+    return [candidates[i] for i in sorted(kept)], wanted
+
+
+def joined(parts: Iterable[Statement]) -> str:
+    """Statements as a file, with two blank lines around each definition."""
+    text, previous = "", None
+    for part in parts:
+        spacious = any(
+            isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+            for node in (previous, part.node)
+        )
+        text += ("\n\n\n" if spacious else "\n") + part.text
+        previous = part.node
+    return text.strip("\n") + "\n"
+
+
+def slice_source(source: str, name: str) -> str:
+    """A file with only `name` and what it needs."""
+    return joined(needed(statements(source), [name])[0])

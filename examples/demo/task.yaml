@@ -1,0 +1,30 @@
+# The demo: one sentence that uses five given words, on a 360M model that runs on two CPU cores.
+name: five_words
+signature: "words -> sentence"
+instruction: Write one natural sentence that uses all five of the given words. Do not just list them.
+
+data:
+  path: words.csv  # model-written word lists; make_rows.py draws them
+  split: {train: 24, validation: 40, test: 60}
+
+metric: checks.py:good_sentence
+check: checks.py:uses_all_words
+
+models:
+  task:
+    model: local/HuggingFaceTB/SmolLM2-360M-Instruct
+    max_tokens: 48
+  feedback: {max_tokens: 40}
+  optimizer: {max_tokens: 48}
+
+# A small search, so that it ends in minutes. Without this section burnish tries about 90 candidates.
+search:
+  programs: [direct, best_of_n, self_refine, prorefine]
+  iterations: [1, 2, 3]
+  k: [10, 20]
+  feedback: [actionable, generic]
+  critic: [check]
+  gate: [verifier]
+  samples: [3]
+  optimizers: [bootstrap, self_refine]
+seed: 0

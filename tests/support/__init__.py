@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: a scripted endpoint, simulated models, and a PostgreSQL server."""

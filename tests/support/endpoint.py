@@ -1,0 +1,116 @@
+"""A real OpenAI-compatible server on loopback, whose replies come from a function. A token is a word."""
+
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Raw:
+    """A reply sent as it is. `body` of None drops the connection."""
+
+    status: int
+    body: object = ""
+    headers: dict = field(default_factory=dict)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def handle_error(self, request, client_address):
+        """A killed client is part of many tests."""
+
+
+class ScriptedEndpoint:
+    """`script(body)` returns the reply's text, or a Raw. `served` is the endpoint's own bill."""
+
+    def __init__(self, script, delay=0.0, cap_names=("max_tokens", "max_completion_tokens")):
+        self.script, self.delay, self.cap_names = script, delay, cap_names
+        self.requests, self.headers, self.served = [], [], []
+        self.in_flight = self.most_in_flight = 0
+        self._lock = threading.Lock()
+        endpoint = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+            wbufsize = -1
+
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                reply = endpoint._answer(body, dict(self.headers))
+                if reply.body is None:
+                    self.close_connection = True
+                    return
+                data = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+                self.send_response(reply.status)
+                for name, value in {
+                    "Content-Type": "application/json",
+                    "Content-Length": len(data),
+                    **reply.headers,
+                }.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(data)
+
+            def log_message(self, *_):
+                pass
+
+        self._server = _Server(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def _answer(self, body, headers):
+        with self._lock:
+            self.requests.append(body)
+            self.headers.append(headers)
+            self.in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        try:
+            text = self.script(body)
+            if isinstance(text, Raw):
+                return text
+            cap = next((body[name] for name in self.cap_names if body.get(name)), None)
+            cut = cap is not None and len(text.split()) > cap
+            text = " ".join(text.split()[:cap]) if cut else text
+            read, written = (
+                sum(len(message["content"].split()) for message in body["messages"]),
+                len(text.split()),
+            )
+            self.served.append((read, written))
+            time.sleep(self.delay)
+            choice = {
+                "index": 0,
+                "message": {"role": "assistant", "content": text},
+                "finish_reason": "length" if cut else "stop",
+            }
+            usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+            return Raw(
+                200,
+                {
+                    "id": "1",
+                    "object": "chat.completion",
+                    "model": body["model"],
+                    "choices": [choice],
+                    "usage": usage,
+                },
+            )
+        finally:
+            with self._lock:
+                self.in_flight -= 1
+
+    @property
+    def bill(self):
+        return {"calls": len(self.served), "tokens": sum(map(sum, self.served))}
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
