@@ -67,9 +67,7 @@ def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[An
     """Every cell's settings. Those not varied take the first value listed, and iterations the largest."""
     task, spec = workspace.task, _space_with(workspace.task, given)
     values: dict[str, list[Any]] = {name: list(getattr(spec, name, None) or [None]) for name in SETTINGS}
-    values |= {
-        name: both for name, both in _CONTRASTS.items() if name in vary and name not in spec.model_fields_set
-    }
+    values |= {name: both for name, both in _CONTRASTS.items() if name in vary and name not in spec.model_fields_set}
     if workspace.check is None:
         values["critic"] = [critic for critic in values["critic"] if critic == "model"] or values["critic"]
     if "keep_first" in vary and "gate" not in spec.model_fields_set:
@@ -90,9 +88,7 @@ def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[An
             if set(own) <= set(DIMENSIONS[name]) and (name != "direct" or "program" in given)
         ][:1]
         if not values["program"]:
-            raise InputError(
-                f"No one program has all of: {', '.join(own)}. Vary fewer, or add program to --vary."
-            )
+            raise InputError(f"No one program has all of: {', '.join(own)}. Vary fewer, or add program to --vary.")
     axes = {name: list(dict.fromkeys(values[name])) for name in vary}
     if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise InputError(
@@ -113,15 +109,10 @@ def _build(session: Session, cell: Mapping[str, Any]) -> tuple[Candidate, Progra
     for name in MODEL_SETTINGS:
         if value := cell.get(name):
             spec: ModelSpec = (
-                task.model_for(value)
-                if value in session.lms
-                else with_model(task, {"model": value}).models["task"]
+                task.model_for(value) if value in session.lms else with_model(task, {"model": value}).models["task"]
             )
             cap = session.ledger.cap
-            if (
-                may_charge(spec)
-                and min(cap.calls, cap.tokens, cap.usd if price_of(spec) else math.inf) == math.inf
-            ):
+            if may_charge(spec) and min(cap.calls, cap.tokens, cap.usd if price_of(spec) else math.inf) == math.inf:
                 raise InputError(
                     f"{value} may charge, and no cap in the task's budget holds for it. Cap calls or tokens."
                 )
@@ -149,9 +140,7 @@ def ablate(
 
     task = as_task(task)
     workspace, run = Workspace(task.model_copy(update={"repeats": repeats or task.repeats})), RunFolder(out)
-    names = list(
-        dict.fromkeys(_setting(name) for name in ([vary] if isinstance(vary, str) else vary) if name.strip())
-    )
+    names = list(dict.fromkeys(_setting(name) for name in ([vary] if isinstance(vary, str) else vary) if name.strip()))
     if not names:
         raise InputError("Name at least one setting to vary, such as feedback,iterations.")
     grid = _grid(workspace, names, {_setting(name): options for name, options in (values or {}).items()})
@@ -170,7 +159,8 @@ def ablate(
         )
         session.progress.stage(f"Measuring {len(grid)} cells on {len(chosen)} {split} rows")
         plain, *table = evaluator.table([session.workshop.plain, *(program for _, program in built)], chosen)
-        cells, walks = [], []
+        cells: list[dict[str, Any]] = []
+        walks = []
         for cell, (candidate, program), outcomes in zip(grid, built, table, strict=True):
             name = "-".join([candidate.id, *(str(cell[key]) for key in MODEL_SETTINGS if key in cell)])
             cells.append(

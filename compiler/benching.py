@@ -35,10 +35,7 @@ def listing() -> tuple[dict[str, Any], str]:
 
 def named(names: str) -> list[Benchmark]:
     """Benchmarks by name; a paper's name stands for all of its own."""
-    groups = (
-        [item for item in BENCHMARKS.values() if item.paper == name] or [find(name)]
-        for name in names.split(",")
-    )
+    groups = ([item for item in BENCHMARKS.values() if item.paper == name] or [find(name)] for name in names.split(","))
     return [item for group in groups for item in group]
 
 
@@ -68,28 +65,20 @@ def write_task(
         models = dict(benchmark.settings()["models"])
         models["task"] = dict(models["task"]) | given
         served = (
-            {}
-            if not critic or critic.startswith("local/")
-            else {key: given[key] for key in given if key != "model"}
+            {} if not critic or critic.startswith("local/") else {key: given[key] for key in given if key != "model"}
         )
         models |= {
-            role: {"model": critic} | served
-            for role in ("feedback", "optimizer", "verifier", "judge")
-            if critic
+            role: {"model": critic} | served for role in ("feedback", "optimizer", "verifier", "judge") if critic
         }
     stamp = folder / ".written"
 
     def editable() -> str:
         return "".join(
-            file.read_text(encoding="utf-8")
-            for file in (folder / "task.yaml", folder / "scoring.py")
-            if file.exists()
+            file.read_text(encoding="utf-8") for file in (folder / "task.yaml", folder / "scoring.py") if file.exists()
         )
 
     if editable() and (not stamp.exists() or stamp.read_text(encoding="utf-8") != editable()):
-        raise InputError(
-            f"{folder} holds an edited task. Compile or ablate that one, or choose another --out."
-        )
+        raise InputError(f"{folder} holds an edited task. Compile or ablate that one, or choose another --out.")
     task = benchmark.write(folder, data, rows, seed, models)
     write_atomically(stamp, editable())
     return task
@@ -107,7 +96,7 @@ def _program(session: Session, evaluator: Evaluator, method: str, iterations: in
             evaluator.metric, mode="textgrad", iterations=settings["iterations"], max_rows=50
         )
         plain = session.workshop.plain
-        return [plain, *teleprompter.propose(plain, splits.train, splits.validation, evaluator, {})][-1]  # type: ignore[no-any-return]
+        return [plain, *teleprompter.propose(plain, splits.train, splits.validation, evaluator, {})][-1]
     if method in METHODS["prorefine"]:
         return session.workshop.build(
             Candidate.of("prorefine", settings | {"gate": method.replace("no_verifier", "none")})
@@ -169,8 +158,7 @@ def measure_all(
         raise InputError(f'--methods has "{unknown[0]}". Choose from: {", ".join(known)}.')
     workspaces = [Workspace(as_task(task)) for task in tasks]  # so that a refusal comes before any spending
     return [
-        _measure(item, workspace, methods, iterations)
-        for item, workspace in zip(benchmarks, workspaces, strict=True)
+        _measure(item, workspace, methods, iterations) for item, workspace in zip(benchmarks, workspaces, strict=True)
     ]
 
 
@@ -201,9 +189,5 @@ def results_text(results: Sequence[dict[str, Any]]) -> str:
             f"{result['name']}: {name} needs train and validation rows, and there are none."
             for name in result["skipped"]
         ]
-        notes += (
-            [f"{result['name']}: {preference.preference_text(result['blind_ab'])}"]
-            if result["blind_ab"]
-            else []
-        )
+        notes += [f"{result['name']}: {preference.preference_text(result['blind_ab'])}"] if result["blind_ab"] else []
     return "\n".join([tables.as_text(table), "", f"Model: {results[0]['model']}", *notes])

@@ -48,14 +48,10 @@ class _Bound:
         prompts, calls = program.prompts(), program.most_calls()
         caps = {role: prompt.max_tokens for role, prompt in prompts.items()}
         rounds = calls.get("refine", 0) or 1
-        carried = (
-            _CARRIED * rounds * sum(caps.values()) + 500 * rounds
-        )  # drafts, feedback, and a check's messages
+        carried = _CARRIED * rounds * sum(caps.values()) + 500 * rounds  # drafts, feedback, and a check's messages
         if program.method == "self_questioning":
             size = min(program.piece, program.window)
-            calls["notes"] = max(
-                len(split_pieces(as_text(inputs_of(row)[program.context]), size)) for row in self.rows
-            )
+            calls["notes"] = max(len(split_pieces(as_text(inputs_of(row)[program.context]), size)) for row in self.rows)
             carried += 16 * program.window
         taught = (_PROPOSAL_BYTES + 8 * (self.row_bytes + _CARRIED * self.reply)) if tuned else 0
         lead = most_input_tokens(build_request(prompts, Step("draft", {}))) + taught + self.row_bytes
@@ -81,9 +77,7 @@ class _Bound:
         iterations = self.session.workspace.space.values["iterations"]
         if candidate.program not in LOOPS:
             return self.query(self.session.workshop.build(candidate), tuned=tuned)
-        longest = self.query(
-            self.session.workshop.build(candidate.with_iterations(max(iterations))), tuned=tuned
-        )
+        longest = self.query(self.session.workshop.build(candidate.with_iterations(max(iterations))), tuned=tuned)
         return longest * (1.5 if candidate.program == "prorefine" and len(iterations) > 1 else 1)
 
     def total(self) -> Spend:
@@ -101,14 +95,10 @@ class _Bound:
             if len(each) <= space.spec.trials
             else dearest * (validation * space.spec.trials)
         )
-        helper = self.call(
-            self.session.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024
-        )
+        helper = self.call(self.session.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
         for name in set(space.spec.optimizers) if tuned else ():
             variants = 2 if name == "bootstrap" else 1
-            learning = (
-                (plain.most(helper) * _BORROWED_CALLS[name]) if name in _BORROWED_CALLS else plain * train
-            )
+            learning = (plain.most(helper) * _BORROWED_CALLS[name]) if name in _BORROWED_CALLS else plain * train
             if name not in ("bootstrap", *_BORROWED_CALLS):
                 learning += plain.most(helper) * (8 * train + 16) + plain * (3 * validation)
             total += learning + (plain + dearest) * (variants * validation)
@@ -130,9 +120,9 @@ def least_budget(session: Session) -> Spend:
     """Enough to try a two-call program on the first rows, and to test it against the plain one."""
     splits = session.workspace.splits
     requests = [first_request(session, row) for row in splits.validation[:50]]
-    read = sum(
-        estimate_tokens(message["content"]) + 4 for item in requests for message in item.messages
-    ) / len(requests)
+    read = sum(estimate_tokens(message["content"]) + 4 for item in requests for message in item.messages) / len(
+        requests
+    )
     written = min(requests[0].max_tokens, 30)
     calls = (3 * FIRST_ROWS + 3 * min(len(splits.test), LEAST_TEST_ROWS)) * session.workspace.task.repeats
     calls *= 2 if session.workspace.metric_name == "judge" else 1
@@ -141,20 +131,17 @@ def least_budget(session: Session) -> Spend:
         calls * written + requests[0].max_tokens,
     )
     price = session.lms["task"].line.price
-    return Spend(
-        calls, math.ceil(read + written), math.ceil(price.of(read, written) * 1e4) / 1e4 if price else 0.0
-    )
+    return Spend(calls, math.ceil(read + written), math.ceil(price.of(read, written) * 1e4) / 1e4 if price else 0.0)
 
 
 def require_enough(session: Session) -> None:
     """Refuse rows or a budget too small to give a verdict, and warn where only a large gain could show."""
     workspace = session.workspace
-    test, validation = (
-        len(set(map(identity, rows))) for rows in (workspace.splits.test, workspace.splits.validation)
-    )
+    test, validation = (len(set(map(identity, rows))) for rows in (workspace.splits.test, workspace.splits.validation))
     if test < 2 or validation < 2:
         raise InputError(
-            f"{workspace.task.where('data')} has too few rows: {validation} distinct to choose on, and {test} to test on. "
+            f"{workspace.task.where('data')} has too few rows: "
+            f"{validation} distinct to choose on, and {test} to test on. "
             "Give at least 15 rows in all; 150 or more make for a useful verdict."
         )
     if test < 6:
@@ -163,11 +150,13 @@ def require_enough(session: Session) -> None:
         )
     elif test < 30:
         workspace.warn(
-            f"{test} test rows are too few to show a gain under {math.ceil(600 / test)} points. Add rows for a finer verdict."
+            f"{test} test rows are too few to show a gain under {math.ceil(600 / test)} points. "
+            "Add rows for a finer verdict."
         )
     least = least_budget(session)
     for name in least.over(workspace.cap):
         raise InputError(
-            f"{workspace.task.where('budget', name)} is {getattr(workspace.cap, name):g}, too small to reach a verdict. "
+            f"{workspace.task.where('budget', name)} is {getattr(workspace.cap, name):g}, too small to "
+            "reach a verdict. "
             f"The minimum is {getattr(least, name):.10g}."
         )

@@ -59,9 +59,7 @@ def _run() -> int:
         app(prog_name="burnish")
     except SystemExit as stop:
         if stop.code == 130:
-            print(
-                "Interrupted. Finished calls are kept; run the same command again to resume.", file=sys.stderr
-            )
+            print("Interrupted. Finished calls are kept; run the same command again to resume.", file=sys.stderr)
         return int(stop.code or 0)
     except BurnishError as error:
         print(f"{'Paused' if error.exit_code == 3 else 'Error'}: {error}", file=sys.stderr)
@@ -87,9 +85,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     code = _run()
-    if (
-        "xllamacpp" in sys.modules
-    ):  # its server threads may be mid-call, and would hold up or crash an orderly exit
+    if "xllamacpp" in sys.modules:  # its server threads may be mid-call, and would hold up or crash an orderly exit
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)

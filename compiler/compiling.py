@@ -36,9 +36,7 @@ def compile(
     with run.locked(), workspace.connect(storage or run.ledger, Progress(show=progress), account) as session:
         session.ledger.announce(record["fingerprint"], replace=True)
         search, winner = _choose(session)
-        looks = run.look_at_test(
-            "compile", f"{record['fingerprint']} {winner.id}", record["data"]["test"]["hash"]
-        )
+        looks = run.look_at_test("compile", f"{record['fingerprint']} {winner.id}", record["data"]["test"]["hash"])
         tested = proof.prove(session, search, winner)
         result = _explain(session, search, winner, tested, looks)
         records.save_run(run, session, record, search, winner, tested, result, storage)
@@ -52,7 +50,8 @@ def work(task: Task | str | Path, storage: str, *, progress: bool = False) -> di
     with workspace.connect(storage, Progress(show=progress), workspace.task.name) as session:
         if not session.ledger.announce(record["fingerprint"], replace=False):
             raise InputError(
-                f'The database is compiling another version of "{workspace.task.name}". Give the worker the same '
+                f'The database is compiling another version of "{workspace.task.name}". '
+                "Give the worker the same "
                 "task file, code and data as `burnish compile`, and start that first."
             )
         search, winner = _choose(session)
@@ -65,8 +64,7 @@ def validate(workspace: Workspace) -> dict[str, Any]:
     with workspace.connect() as session:
         session.evaluator(workspace.splits.validation)
         for candidate in {
-            (item.program, item.get("critic"), item.get("gate")): item
-            for item in workspace.space.candidates()
+            (item.program, item.get("critic"), item.get("gate")): item for item in workspace.space.candidates()
         }.values():
             session.workshop.build(candidate)
         require_enough(session)
@@ -82,9 +80,7 @@ def _choose(session: Session) -> tuple[Tournament, Candidate]:
         leader = search.race.winner()
         best = f"; best so far {leader.key.id} at {fmean(leader.scores):.0%}" if leader else ""
         to_race = sum(search.race.rows - entry.rows for entry in search.race.live()) / 3
-        session.progress.stage(
-            f"{stage} ({len(search.programs)} trials{best})", later=to_race + 3 * test_rows
-        )
+        session.progress.stage(f"{stage} ({len(search.programs)} trials{best})", later=to_race + 3 * test_rows)
 
     evaluator = session.evaluator(splits.train + splits.validation)
     allowance = Allowance(session.ledger, test_rows, task.repeats)

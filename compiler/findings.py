@@ -23,9 +23,7 @@ def studied(search: Tournament, winner: Candidate) -> list[Candidate]:
     """For each method and kind of judge, the candidate with the most evidence. The winner comes first."""
     best: dict[tuple[str, Any], Candidate] = {}
     loops = [
-        entry
-        for entry in search.race.entries
-        if entry.rows and entry.key.program in LOOPS and not entry.key.optimizer
+        entry for entry in search.race.entries if entry.rows and entry.key.program in LOOPS and not entry.key.optimizer
     ]
     for entry in sorted(
         loops,
@@ -63,12 +61,11 @@ def warnings_for(workspace: Workspace, search: Tournament, winner: Candidate, pr
                 if counts.get(problem, 0) > 0.1 * counts["calls"]:
                     found.append(f"{counts[problem]} of the {who}'s {counts['calls']} {role} replies {cure}.")
     if unreadable := len(getattr(search.evaluator.metric, "unreadable", ())):
-        found.append(
-            f"{unreadable} of the judge's ratings could not be read, and scored 0. Use a stronger judge."
-        )
+        found.append(f"{unreadable} of the judge's ratings could not be read, and scored 0. Use a stronger judge.")
     if not is_independent(workspace, proof.rows):
         found.append(
-            "The metric is not independent: with no labels, it rests on a judge or on rules that the check may share. "
+            "The metric is not independent: with no labels, it rests on a judge or on rules that the check "
+            "may share. "
             "The score shows that those are met; read some answers."
         )
     return found
@@ -113,15 +110,16 @@ def advise(result: dict[str, Any]) -> str:
         alone and verdict == "improved" and alone["winner_lead"] <= 0
     ):
         return (
-            f"{alone['model']} alone scores {alone['score']:.0%} at {alone['tokens_per_query']:.0f} tokens a query, "
+            f"{alone['model']} alone scores {alone['score']:.0%} at {alone['tokens_per_query']:.0f} tokens "
+            "a query, "
             f"against the winner's {test['winner']:.0%}: try it as the task model."
         )
     if verdict == "improved":
         if sampling and sampling["winner_lead"] <= 0 and result["winner"]["program"] != sampling["program"]:
-            return f"The gain is real, but plain sampling at the same cost did as well ({sampling['score']:.0%}): either will do."
+            return f"The gain is real, but sampling did as well at that cost ({sampling['score']:.0%}): either will do."
         return "The gain held on unseen rows: export the winner."
     if verdict == "worse":
-        return "The winner's lead on validation was luck: keep the plain program (export --candidate direct), and add rows."
+        return "Its lead on validation was luck: keep the plain program (export --candidate direct), and add rows."
     if verdict == "inconclusive":
         if test["difference"] > 0 and test["rows_to_settle"]:
             return f"The gain could be luck: about {test['rows_to_settle']:,} test rows would settle it."
@@ -132,4 +130,4 @@ def advise(result: dict[str, Any]) -> str:
         return "The plain program already gets nearly every row right: keep it, or try a smaller model."
     if not loops:
         return "Nothing that was tried beat the plain program: keep it, or widen the search."
-    return "Refining fixed too few answers to pay for its tokens: keep the plain program, or try a check that says what is wrong."
+    return "Refining fixed too few answers to pay its way: keep the plain program, or try a check that names the fault."

@@ -28,9 +28,7 @@ def pairs_of(walk: dict[str, Any]) -> list[blind.Pair]:
 def _winner_pairs(run: RunFolder) -> list[blind.Pair]:
     pairs = pairs_of(run.read("trajectories.json")["programs"][0])
     if all(pair.identical for pair in pairs):
-        raise InputError(
-            f"In {run.path} the winner's answers are the plain program's, so there is nothing to compare."
-        )
+        raise InputError(f"In {run.path} the winner's answers are the plain program's, so there is nothing to compare.")
     return pairs
 
 
@@ -41,9 +39,7 @@ def ask_judge(session: Session, pairs: list[blind.Pair]) -> dict[str, Any]:
         return judge.line.ask(Request(messages, judge.kwargs["max_tokens"] or 64)).text
 
     instruction = workspace.task.judge or workspace.signature.instructions
-    return blind.judge_pairs(pairs, instruction, ask, workspace.task.concurrency).as_dict() | {
-        "judge": judge.model
-    }
+    return blind.judge_pairs(pairs, instruction, ask, workspace.task.concurrency).as_dict() | {"judge": judge.model}
 
 
 def judge_run(path: Path) -> dict[str, Any]:
@@ -51,18 +47,14 @@ def judge_run(path: Path) -> dict[str, Any]:
     pairs = _winner_pairs(run)
     with (
         run.locked(),
-        Workspace(run.task().model_copy(update={"runs_code": False})).connect(
-            run.ledger, account="ab"
-        ) as session,
+        Workspace(run.task().model_copy(update={"runs_code": False})).connect(run.ledger, account="ab") as session,
     ):
         return ask_judge(session, pairs)
 
 
 def write_blind_sheet(path: Path, sheet: Path) -> int:
     if sheet.exists():
-        raise InputError(
-            f"{sheet} exists, and may hold someone's choices. Read it with --read, or name a new file."
-        )
+        raise InputError(f"{sheet} exists, and may hold someone's choices. Read it with --read, or name a new file.")
     pairs = _winner_pairs(RunFolder(path))
     blind.write_sheet(pairs, sheet)
     return sum(not pair.identical for pair in pairs)
@@ -74,7 +66,8 @@ def read_blind_sheet(path: Path, sheet: Path) -> dict[str, Any]:
 
 def preference_text(result: dict[str, Any]) -> str:
     text = (
-        f"Blind A/B by {result['judge']}: {result['wins']} for the refined answer, {result['losses']} for the plain one, "
+        f"Blind A/B by {result['judge']}: {result['wins']} for the refined answer, {result['losses']} for "
+        "the plain one, "
         f"{result['ties']} ties ({result['identical']} identical), {result['unjudged']} unjudged."
     )
     if result["win_rate"] is not None:

@@ -18,9 +18,7 @@ def preflight(task: Path) -> dict[str, Any]:
         priced = all(lm.line.price for lm in session.lms.values())
 
         def plain(spend: Spend) -> dict[str, Any]:
-            calls, tokens = (
-                None if math.isinf(value) else math.ceil(value) for value in (spend.calls, spend.tokens)
-            )
+            calls, tokens = (None if math.isinf(value) else math.ceil(value) for value in (spend.calls, spend.tokens))
             return {
                 "calls": calls,
                 "tokens": tokens,
@@ -43,8 +41,7 @@ def preflight(task: Path) -> dict[str, Any]:
 def preflight_text(found: dict[str, Any], task: Path) -> str:
     bound = found["bound"]
     amounts = [
-        f"{bound[name]:,} {name}" if bound[name] is not None else f"unbounded {name}"
-        for name in ("calls", "tokens")
+        f"{bound[name]:,} {name}" if bound[name] is not None else f"unbounded {name}" for name in ("calls", "tokens")
     ]
     dollars = "dollars unknown" if bound["usd"] is None else f"${math.ceil(bound['usd'] * 100) / 100:,.2f}"
     return "\n".join([

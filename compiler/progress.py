@@ -40,7 +40,8 @@ class Progress:
         left = (now - self._began) / done * (total - done + self._later)
         dollars = f", ${spent['usd']:.2f}" if spent["usd"] else ""
         self._write(
-            f"{done}/{total} | spent {spent['calls']:,} calls, {spent['tokens']:,} tokens{dollars} | about {duration(left)} left",
+            f"{done}/{total} | spent {spent['calls']:,} calls, {spent['tokens']:,} tokens{dollars} | about "
+            f"{duration(left)} left",
             detail=True,
         )
 

@@ -30,15 +30,11 @@ def prove(session: Session, search: Tournament, winner: Candidate) -> Proof:
     rows, proof = session.workspace.splits.test, Proof()
     candidates = list(dict.fromkeys((PLAIN, winner)))
     each = sum((mean_cost(search.outcomes[item]) for item in candidates), Spend()) * search.evaluator.repeats
-    session.progress.stage(
-        f"Testing {winner.id} on {len(rows)} held-out rows", later=len(rows) * (winner != PLAIN)
-    )
+    session.progress.stage(f"Testing {winner.id} on {len(rows)} held-out rows", later=len(rows) * (winner != PLAIN))
     one_by_one = False
     while len(proof.rows) < len(rows):
         spent = session.ledger.spent()
-        room = (session.ledger.cap - Spend(spent["calls"], spent["tokens"], spent["usd"] or 0.0)).fits(
-            each * 1.5
-        )
+        room = (session.ledger.cap - Spend(spent["calls"], spent["tokens"], spent["usd"] or 0.0)).fits(each * 1.5)
         batch = rows[len(proof.rows) :][: 1 if one_by_one else int(max(min(room, len(rows)), 1))]
         try:
             table = search.evaluator.table([search.programs[item] for item in candidates], batch)
@@ -91,15 +87,9 @@ def equal_cost_sampling(session: Session, evaluator: Evaluator, proof: Proof) ->
     samples, outcomes = 1, proof.plain
     plain = cost = fmean(item.tokens for item in outcomes)
     step = plain
-    while (
-        samples < MOST_SAMPLES
-        and step > 0
-        and (cost + step / 2 < target or (samples == 1 and target > plain))
-    ):
+    while samples < MOST_SAMPLES and step > 0 and (cost + step / 2 < target or (samples == 1 and target > plain)):
         samples += 1
-        outcomes = evaluator.table(
-            [session.workshop.build(Candidate.of(name, {"samples": samples}))], proof.rows
-        )[0]
+        outcomes = evaluator.table([session.workshop.build(Candidate.of(name, {"samples": samples}))], proof.rows)[0]
         before, cost = cost, fmean(item.tokens for item in outcomes)
         # A vote that stops at a majority costs no more at 3 than at 2, and then does again.
         step = cost - before if name == "best_of_n" else plain / 2
@@ -112,8 +102,6 @@ def critic_alone(session: Session, search: Tournament, proof: Proof) -> dict[str
     if critic.line is task.line or not any("feedback" in item.steps() for item in search.programs.values()):
         return None
     session.progress.stage(f"Measuring {critic.model} answering alone")
-    answering = critic.copy(
-        max_tokens=max(critic.kwargs["max_tokens"] or 0, task.kwargs["max_tokens"] or 512)
-    )
+    answering = critic.copy(max_tokens=max(critic.kwargs["max_tokens"] or 0, task.kwargs["max_tokens"] or 512))
     outcomes = search.evaluator.table([session.workshop.build(PLAIN, {"task": answering})], proof.rows)[0]
     return {"model": critic.model} | _beside(proof, outcomes, session.workspace.task.seed)

@@ -63,10 +63,8 @@ def save_run(
 
     name, signature = result["name"], session.workspace.signature
     evidence = {"model": result["model"], "data": record["data"], "versions": record["versions"]}
-    candidates = {}
-    for row, entry in zip(
-        result["candidates"], (entry for entry in search.race.entries if entry.rows), strict=True
-    ):
+    candidates: dict[str, dict[str, Any]] = {}
+    for row, entry in zip(result["candidates"], (entry for entry in search.race.entries if entry.rows), strict=True):
         known = evidence | {
             "candidate": row["id"],
             "validation": {key: row[key] for key in ("score", "rows", "tokens_per_query")},
@@ -81,9 +79,7 @@ def save_run(
             "outputs": [item.trajectory.outputs for item in replayed if item.trajectory],
         }
     walks = [trajectories(winner.id, "test", signature, proof.rows, proof.winner, proof.plain)] + [
-        trajectories(
-            item.id, "validation", signature, search.validation, search.outcomes[item], search.outcomes[PLAIN]
-        )
+        trajectories(item.id, "validation", signature, search.validation, search.outcomes[item], search.outcomes[PLAIN])
         for item in findings.studied(search, winner)
         if item != winner
     ]

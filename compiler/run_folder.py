@@ -69,9 +69,7 @@ def record_task(workspace: Workspace) -> dict[str, Any]:
         )
         for role, spec in task.models.items()
     }
-    data = {
-        name: {"rows": len(rows), "hash": digest(rows)} for name, rows in workspace.splits.named().items()
-    }
+    data = {name: {"rows": len(rows), "hash": digest(rows)} for name, rows in workspace.splits.named().items()}
     deciding = {key: value for key, value in described.items() if key not in ("concurrency", "data")}
     return {
         "task": described,
@@ -118,9 +116,7 @@ class RunFolder:
 
     def read(self, name: str) -> dict[str, Any]:
         if not self.path.is_dir():
-            raise InputError(
-                f"There is no run at {self.path}. `burnish compile TASK --out {self.path}` makes one."
-            )
+            raise InputError(f"There is no run at {self.path}. `burnish compile TASK --out {self.path}` makes one.")
         return read_json(self.path / name)
 
     def write(self, name: str, document: Mapping[str, Any]) -> bool:
@@ -146,9 +142,7 @@ class RunFolder:
             described, base = dict(record["task"]), Path(record["folder"])
             for key, code in record["code"].items():
                 parts = split_reference(described[key])
-                if not (
-                    parts and (base / parts[0]).is_file() and decode_text(base / parts[0]) == code["source"]
-                ):
+                if not (parts and (base / parts[0]).is_file() and decode_text(base / parts[0]) == code["source"]):
                     copy = self.path.resolve() / "code" / f"{key}.py"
                     if not copy.exists() or decode_text(copy) != code["source"]:
                         write_atomically(copy, code["source"])

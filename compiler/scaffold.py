@@ -76,9 +76,7 @@ def _field_name(column: str, taken: set[str]) -> str:
 
 
 def _is_bookkeeping(column: str) -> bool:
-    return bool(
-        re.fullmatch(r"(?:.*_)?(?:id|index|uuid|timestamp)|source|created(?:_at)?|", column_key(column))
-    )
+    return bool(re.fullmatch(r"(?:.*_)?(?:id|index|uuid|timestamp)|source|created(?:_at)?|", column_key(column)))
 
 
 def _output_kind(values: list[Any]) -> tuple[str, str, str]:
@@ -102,13 +100,9 @@ def _output_kind(values: list[Any]) -> tuple[str, str, str]:
 
 def _task_text(table: Table, data: Path, out: Path, model: str, base_url: str | None) -> str:
     columns = [column for column in table.columns if not _is_bookkeeping(column)] or table.columns
-    label = next(
-        (column for name in _LABELS for column in columns if column_key(column) == name), columns[-1]
-    )
+    label = next((column for name in _LABELS for column in columns if column_key(column) == name), columns[-1])
     taken: set[str] = set()
-    fields = {
-        _field_name(column, taken): column for column in columns if column != label or len(columns) == 1
-    }
+    fields = {_field_name(column, taken): column for column in columns if column != label or len(columns) == 1}
     inputs = list(fields)
     if len(columns) == 1:
         output, values, (kind, metric, hint) = (
@@ -129,16 +123,12 @@ def _task_text(table: Table, data: Path, out: Path, model: str, base_url: str | 
         file=quoted(out.name)[1:-1],
         name=quoted(data.stem),
         signature=quoted(f"{', '.join(inputs)} -> {output}{kind}"),
-        instruction=quoted(
-            f"Read the {' and the '.join(inputs)}, and give the {output}.{hint}".replace("_", " ")
-        ),
+        instruction=quoted(f"Read the {' and the '.join(inputs)}, and give the {output}.{hint}".replace("_", " ")),
         path=quoted(Path(os.path.relpath(data.resolve(), out.resolve().parent)).as_posix()),
         columns="".join(["  columns:  # field: column\n", *mapped]) if mapped else "",
         metric=metric,
         model=quoted(model),
-        base_url=f"    base_url: {quoted(base_url)}\n"
-        if base_url
-        else "    # base_url: http://127.0.0.1:8000/v1\n",
+        base_url=f"    base_url: {quoted(base_url)}\n" if base_url else "    # base_url: http://127.0.0.1:8000/v1\n",
         max_tokens=max(200 if metric == "number" else 100, longest // 2),
     )
 

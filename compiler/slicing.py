@@ -73,8 +73,7 @@ def joined(parts: Iterable[Statement]) -> str:
     text, previous = "", None
     for part in parts:
         spacious = any(
-            isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-            for node in (previous, part.node)
+            isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) for node in (previous, part.node)
         )
         text += ("\n\n\n" if spacious else "\n") + part.text
         previous = part.node

@@ -23,13 +23,13 @@ _VERDICTS = {
 
 def describe(candidate: dict[str, Any]) -> str:
     rounds = f"up to {candidate['iterations']} round{'s' * (candidate['iterations'] != 1)}"
-    critics = {"check": "the check", "model": "the model", "both": "the check and the model"}
+    critic = "the check and the model" if candidate.get("critic") == "both" else f"the {candidate.get('critic')}"
     text = {
         "direct": "one plain call",
         "chain_of_thought": "one call that reasons first",
         "best_of_n": f"the best of up to {candidate.get('samples')} samples, by the check",
         "vote": f"a majority vote of up to {candidate.get('samples')} samples",
-        "self_refine": f"SELF-REFINE, {rounds}, feedback {candidate['feedback']}, from {critics.get(candidate.get('critic', ''))}",
+        "self_refine": f"SELF-REFINE, {rounds}, feedback {candidate['feedback']}, from {critic}",
         "prorefine": f"ProRefine, {rounds}, k = {candidate['k']}, gate {candidate.get('gate')}",
         "self_questioning": f"Self-Questioning, in pieces of {candidate.get('piece')} words",
         "scratchpad": "notes after the context, then the answer",
@@ -53,9 +53,7 @@ def _loop_lines(loop: dict[str, Any]) -> list[str]:
     rounds = "; ".join(
         f"round {item['round']} fixed {item['fixed']}, broke {item['broken']}" for item in loop["rounds"]
     )
-    lines = [
-        f"{loop['candidate']}, on {loop['n']} {loop['split']} rows: {rounds or 'no draft was rewritten'}."
-    ]
+    lines = [f"{loop['candidate']}, on {loop['n']} {loop['split']} rows: {rounds or 'no draft was rewritten'}."]
     if judge := loop["judge"]:
         lines.append(
             f"  The {judge['who']} caught {judge['caught']} of {judge['wrong']} wrong drafts, "
@@ -77,9 +75,7 @@ def summary(result: dict[str, Any], run: Path) -> str:
         "",
         f"On {test['n']} test rows:",
     ]
-    for side, name in (("baseline", "plain program"), ("winner", "winner"))[
-        : 1 if verdict == "baseline_kept" else 2
-    ]:
+    for side, name in (("baseline", "plain program"), ("winner", "winner"))[: 1 if verdict == "baseline_kept" else 2]:
         lines.append(_line(name, test[side], test[f"{side}_tokens_per_query"], test[f"{side}_usd_per_query"]))
     if (other := result["sampling"]) and other["samples"] > 1:
         lines.append(
@@ -92,14 +88,13 @@ def summary(result: dict[str, Any], run: Path) -> str:
         )
     if other := result["critic_alone"]:
         lines.append(
-            _line(
-                "the critic's model alone", other["score"], other["tokens_per_query"], other["usd_per_query"]
-            )
+            _line("the critic's model alone", other["score"], other["tokens_per_query"], other["usd_per_query"])
         )
     if verdict != "baseline_kept":
         low, high = (100 * bound for bound in test["interval"])
         lines.append(
-            f"  The difference is {100 * test['difference']:+.1f} points (95% interval {low:+.1f} to {high:+.1f}); "
+            f"  The difference is {100 * test['difference']:+.1f} points (95% interval {low:+.1f} to "
+            f"{high:+.1f}); "
             f"{test['fixed']} rows fixed, {test['broken']} broken."
         )
     lines.append("")

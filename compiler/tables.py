@@ -31,9 +31,7 @@ def span(interval: Sequence[float], sign: str = "") -> str:
 def ablation_table(result: dict[str, Any]) -> list[list[str]]:
     """The header, the plain program, and a row for each cell. Scores are in points."""
     names, plain = result["vary"], result["baseline"]
-    table = [
-        [*names, "score", "95% interval", "vs plain", "95% interval", "p (Holm)", "tokens", "fixed", "broken"]
-    ]
+    table = [[*names, "score", "95% interval", "vs plain", "95% interval", "p (Holm)", "tokens", "fixed", "broken"]]
     table.append(
         [
             "plain",
@@ -64,8 +62,7 @@ def ablation_table(result: dict[str, Any]) -> list[list[str]]:
 def as_text(table: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join(
-        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
-        for row in table
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in table
     )
 
 
@@ -80,8 +77,7 @@ def as_markdown(table: list[list[str]]) -> str:
 
 def as_latex(table: list[list[str]]) -> str:
     header, *body = [
-        " & ".join(re.sub(r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), cell) for cell in row)
-        + r" \\"
+        " & ".join(re.sub(r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), cell) for cell in row) + r" \\"
         for row in table
     ]
     return "\n".join(

@@ -85,9 +85,7 @@ def with_model(task: Task, changes: Mapping[str, Any] | None) -> Task:
         kept = {name: value for name, value in kept.items() if name not in ("api_key_env", "price")}
         kept["model"] = str(kept["model"]).removesuffix(f" {IN_PYTHON}")
     elif "model" in changes:
-        served = (
-            isinstance(changes["model"], str) and not changes["model"].startswith("local/") and old.base_url
-        )
+        served = isinstance(changes["model"], str) and not changes["model"].startswith("local/") and old.base_url
         kept = {
             name: value
             for name, value in kept.items()
@@ -144,9 +142,7 @@ def _opened(
 def _rows(workspace: Workspace, data: Any, *, labels: bool) -> list[Any]:
     columns, signature = workspace.task.data.columns, workspace.signature
     table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields])
-    return make_rows(
-        table, signature, columns, labels=labels, exact=labels and workspace.metric_name == "exact_match"
-    )
+    return make_rows(table, signature, columns, labels=labels, exact=labels and workspace.metric_name == "exact_match")
 
 
 def evaluate(
@@ -178,12 +174,7 @@ def evaluate(
             "n": len(rows),
             "distinct": figures["n"],
         }
-        return (
-            {"format": 1}
-            | figures
-            | every_row
-            | {"problems": problems(outcomes), "spent": session.ledger.spent()}
-        )
+        return {"format": 1} | figures | every_row | {"problems": problems(outcomes), "spent": session.ledger.spent()}
 
 
 def answer_rows(
@@ -197,8 +188,7 @@ def answer_rows(
     """Each row's outputs, in order, as they are ready. Where no reply could be read they are None, beside `_raw`."""
     if is_trained(run):
         yield from (
-            {"answer": item.answer, "notes": item.notes}
-            for item in _answer_trained(run, data, labels=False)[1]
+            {"answer": item.answer, "notes": item.notes} for item in _answer_trained(run, data, labels=False)[1]
         )
         return
     with _opened(run, model, candidate, ledger, progress=False) as (session, program):
@@ -217,9 +207,7 @@ def answer_rows(
         size, written = 16 * session.workspace.task.concurrency, 0
         for start in range(0, len(rows), size):
             try:
-                map_threads(
-                    answer, range(start, min(start + size, len(rows))), session.workspace.task.concurrency
-                )
+                map_threads(answer, range(start, min(start + size, len(rows))), session.workspace.task.concurrency)
             finally:  # what was paid for is handed over, also when the rest fails
                 while written in done:
                     yield done.pop(written)

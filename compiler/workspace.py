@@ -60,9 +60,7 @@ class Workspace:
         value = getattr(self.task, key)
         found = load_object(value, self.task.base, self.task.where(key)) if isinstance(value, str) else value
         if found is not None and not callable(found):
-            raise InputError(
-                f"{self.task.where(key)} names a {type(found).__name__}. Name a function or a class."
-            )
+            raise InputError(f"{self.task.where(key)} names a {type(found).__name__}. Name a function or a class.")
         return found
 
     @cached_property
@@ -88,9 +86,7 @@ class Workspace:
         try:
             module = found if found is None or isinstance(found, dspy.Module) else found()
         except Exception as error:
-            raise InputError(
-                f"{place} cannot be built with no arguments ({type(error).__name__}: {error})."
-            ) from None
+            raise InputError(f"{place} cannot be built with no arguments ({type(error).__name__}: {error}).") from None
         if module is not None and not isinstance(module, dspy.Module):
             raise InputError(f"{place} must name a dspy.Module, its class, or a function that returns one.")
         if module is not None and any(predictor.lm for predictor in module.predictors()):
@@ -134,9 +130,7 @@ class Workspace:
                 )
             return scorers.by_check(self.check, self.signature)
         return (
-            scorers.by_coverage(self.signature)
-            if name == "coverage"
-            else scorers.by_labels(name, self.signature, rows)
+            scorers.by_coverage(self.signature) if name == "coverage" else scorers.by_labels(name, self.signature, rows)
         )
 
     @cached_property
@@ -169,7 +163,8 @@ class Workspace:
         calls, tokens, usd = budget.calls, budget.tokens, budget.usd
         unpriced = [spec for spec in specs if price_of(spec) is None]
         if usd is not None and unpriced:
-            problem = f"{self.task.where('budget', 'usd')} cannot hold for {name_of(unpriced[0])}, whose price is unknown"
+            place = self.task.where("budget", "usd")
+            problem = f"{place} cannot hold for {name_of(unpriced[0])}, whose price is unknown"
             if any(map(may_charge, unpriced)) or (calls is None and tokens is None):
                 raise InputError(f"{problem}. Give the model a price, or cap calls or tokens instead.")
             self.warn(f"{problem}; the other caps do.")
@@ -177,7 +172,8 @@ class Workspace:
             tokens, usd = (DEFAULT_TOKENS, None) if unpriced else (None, DEFAULT_USD)
             limit = f"{DEFAULT_TOKENS:,} tokens" if unpriced else f"${DEFAULT_USD:.0f}"
             self.warn(
-                f"The task has no budget and its model may charge, so spending is capped at {limit}. Set budget: to change that."
+                f"The task has no budget and its model may charge, so spending is capped at {limit}. "
+                "Set budget: to change that."
             )
         return Spend(*(math.inf if value is None else value for value in (calls, tokens, usd)))
 
@@ -233,6 +229,4 @@ class Session:
         demos: Any = task.demos
         plain = Direct(source, signature=workspace.signature, lms=lms, demos=demos)
         compare = workspace.metric_name if workspace.metric_name in ("number", "choice") else None
-        return Workshop(
-            plain, workspace.check, task.aspects, task.scale, compare or "text", workspace.context, demos
-        )
+        return Workshop(plain, workspace.check, task.aspects, task.scale, compare or "text", workspace.context, demos)

@@ -83,9 +83,7 @@ class Preference:
         return self._count(outcome) / self.n if self.n else None
 
     def interval(self, outcome: Outcome) -> tuple[float, float]:
-        return mean_interval(
-            [float(each == outcome) for each in self.outcomes.values() if each != "unjudged"]
-        )
+        return mean_interval([float(each == outcome) for each in self.outcomes.values() if each != "unjudged"])
 
     def as_dict(self) -> dict[str, Any]:
         counts = ("n", "wins", "losses", "ties", "identical", "inconsistent", "unjudged", "unparseable")
@@ -121,9 +119,7 @@ def judge_pairs(
     ]
     context = contextvars.copy_context()  # a pool's threads would not see the caller's settings
     with ThreadPoolExecutor(max(1, concurrency)) as pool:
-        votes = [
-            parse_vote(reply) for reply in pool.map(lambda asked: context.copy().run(ask, asked), questions)
-        ]
+        votes = [parse_vote(reply) for reply in pool.map(lambda asked: context.copy().run(ask, asked), questions)]
     inconsistent = 0
     for pair, refined_first, plain_first in zip(different, votes[::2], votes[1::2], strict=True):
         if refined_first and plain_first:
@@ -136,9 +132,7 @@ def parse_vote(reply: str) -> Vote | None:
     """The vote in a judge's reply, or None if it gives none or hedges."""
     text = re.sub(r"[*_`\"()\[\]]", "", reply).strip()
     # Only the capital is a label inside prose, and even that is an article when an ordinary word follows.
-    label = (
-        r"(?i:output |option |response )?\b(A\b(?! (?!is\b|because\b)[a-z])|B\b(?! (?:or|and)\b)|(?i:tie)\b)"
-    )
+    label = r"(?i:output |option |response )?\b(A\b(?! (?!is\b|because\b)[a-z])|B\b(?! (?:or|and)\b)|(?i:tie)\b)"
     lone = r"(?i)\A(?:output |option |response )?(a|b|tie)(?:[.!]?[ \t]*(?:\n|\Z)|[.,] (?!(?:or )?[ab]\b))"
     cue = r"(?i:verdict|answer|winner|choice|better(?: one| output)?)(?: is:?|:)"
     for pattern in (
@@ -186,9 +180,7 @@ def read_sheet(pairs: Sequence[Pair], path: Path, seed: int = 0) -> Preference:
         if item in votes:
             raise InputError(f'{path}:{line}: item "{item}" is judged twice. Delete one of its rows.')
         if written.lower() not in _VOTES:
-            raise InputError(
-                f'{path}:{line}: "{written}" is no vote. Write A, B or tie, or leave the cell empty.'
-            )
+            raise InputError(f'{path}:{line}: "{written}" is no vote. Write A, B or tie, or leave the cell empty.')
         pair, refined_place = key[item]
         votes[item] = _VOTES[written.lower()]
         outcomes[pair.id] = _outcome(_for_refined(votes[item], refined_place))
@@ -226,9 +218,7 @@ def _outcome(balance: int) -> Outcome:
 
 def _blinded(pairs: Sequence[Pair], seed: int) -> dict[str, tuple[Pair, Vote]]:
     """By item code, in sheet order: each differing pair and its refined output's place, half of them A."""
-    shown = sorted(
-        (pair for pair in _distinct(pairs) if not pair.identical), key=lambda pair: _digest(seed, pair)
-    )
+    shown = sorted((pair for pair in _distinct(pairs) if not pair.identical), key=lambda pair: _digest(seed, pair))
     # Each place depends on the whole set, so each code does too: with other pairs, reading fails loudly.
     whole = _digest(seed, *shown)
     rng = random.Random(whole)
@@ -236,9 +226,7 @@ def _blinded(pairs: Sequence[Pair], seed: int) -> dict[str, tuple[Pair, Vote]]:
     places *= (len(shown) + 1) // 2
     rng.shuffle(places)
     # The prefix keeps a spreadsheet from reading a code such as 12e45 as a number.
-    return {
-        f"item-{_digest(whole, pair)[:10]}": (pair, place) for pair, place in zip(shown, places, strict=False)
-    }
+    return {f"item-{_digest(whole, pair)[:10]}": (pair, place) for pair, place in zip(shown, places, strict=False)}
 
 
 def _digest(salt: object, *pairs: Pair) -> str:

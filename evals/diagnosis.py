@@ -32,9 +32,7 @@ def diagnose(
 
     def scored(pair: tuple[Any, Outcome]) -> list[tuple[float, bool | None]]:
         row, outcome = pair
-        drafts = (
-            [item for item in outcome.trajectory.rounds if not item.partial] if outcome.trajectory else []
-        )
+        drafts = [item for item in outcome.trajectory.rounds if not item.partial] if outcome.trajectory else []
         return [
             (
                 outcome.score
@@ -82,9 +80,7 @@ def problems(outcomes: Sequence[Outcome]) -> dict[str, dict[str, int]]:
     found: dict[str, Counter[str]] = {}
     for outcome in outcomes:
         for call in outcome.trajectory.calls if outcome.trajectory else ():
-            found.setdefault(call.role, Counter()).update(
-                ["calls", call.problem] if call.problem else ["calls"]
-            )
+            found.setdefault(call.role, Counter()).update(["calls", call.problem] if call.problem else ["calls"])
     return {role: dict(counts) for role, counts in found.items()}
 
 
@@ -96,9 +92,7 @@ def hollow_signs(signature: Any, rows: Sequence[Any], outcomes: Sequence[Outcome
     """Warnings, with examples, if the answers mostly echo the input or are mostly one constant."""
     names = [name for name in signature.output_fields if name != "reasoning"] or ["reasoning"]
     answers = [
-        (row, [item.outputs[name] for name in names])
-        for row, item in zip(rows, outcomes, strict=True)
-        if item.outputs
+        (row, [item.outputs[name] for name in names]) for row, item in zip(rows, outcomes, strict=True) if item.outputs
     ]
     if len(answers) < 5:
         return []
@@ -115,13 +109,13 @@ def hollow_signs(signature: Any, rows: Sequence[Any], outcomes: Sequence[Outcome
     if len(echoes) > len(answers) / 2:
         examples = "; ".join(f'"{text}"' for text in echoes[:3])
         warnings.append(
-            f"{len(echoes)} of {len(answers)} answers mostly echo their input, such as {examples}. See whether the metric should allow that."
+            f"{len(echoes)} of {len(answers)} answers mostly echo their input, such as {examples}. "
+            "See whether the metric should allow that."
         )
-    constant, count = Counter(
-        json.dumps(values, ensure_ascii=False)[1:-1] for _, values in answers
-    ).most_common(1)[0]
+    constant, count = Counter(json.dumps(values, ensure_ascii=False)[1:-1] for _, values in answers).most_common(1)[0]
     if count >= 0.9 * len(answers):
         warnings.append(
-            f"{count} of {len(answers)} answers are one constant answer: {constant[:80]}. The score may only reflect how common it is."
+            f"{count} of {len(answers)} answers are one constant answer: {constant[:80]}. "
+            "The score may only reflect how common it is."
         )
     return warnings

@@ -46,10 +46,8 @@ def mean_usd(outcomes: Sequence[Outcome]) -> float | None:
 
 def blame(error: Exception, row: Any, culprit: str) -> Exception:
     """An error from the user's code, with the row and the line that raised it."""
-    if ours := our_error(error):
-        return ours
-    if isinstance(error, dspy.LMError):
-        return error
+    if (ours := our_error(error)) or issubclass(type(error), dspy.LMError):
+        return ours or error
     frames = traceback.extract_tb(error.__traceback__)
     if any(frame.name == "apply_check" for frame in frames):
         culprit = "check"
@@ -74,9 +72,7 @@ class Evaluator:
     ) -> None:
         self.metric, self.threads, self.repeats = metric, threads, repeats
         self._shuffle, self._on_row = shuffle, on_row
-        required = [
-            p for p in inspect.signature(metric).parameters.values() if p.default is p.empty and p.kind <= 1
-        ]
+        required = [p for p in inspect.signature(metric).parameters.values() if p.default is p.empty and p.kind <= 1]
         self._padding = (None,) * (len(required) - 2)  # a metric for GEPA takes five arguments
 
     def score(self, row: Any, prediction: Any) -> tuple[float, str]:
@@ -107,9 +103,7 @@ class Evaluator:
                 self._on_row(next(done), len(pairs))
             if not more:
                 return first
-            means = {
-                name: fmean(getattr(item, name) for item in runs) for name in ("score", "calls", "tokens")
-            }
+            means = {name: fmean(getattr(item, name) for item in runs) for name in ("score", "calls", "tokens")}
             return replace(first, usd=mean_usd(runs), **means)  # type: ignore[arg-type]
 
         return map_threads(work, pairs, self.threads, shuffle=self._shuffle)
@@ -123,9 +117,7 @@ class Evaluator:
         ours = isinstance(program, Program)
         context: dict[str, Any] = {"trace": [] if traced else None, "burnish_sample": repeat * _REPEAT_STRIDE}
         if ours and getattr(program, "gate", None) == "oracle":
-            context["burnish_oracle"] = lambda _, outputs: (
-                self.score_outputs(program.signature, row, outputs) == 1
-            )
+            context["burnish_oracle"] = lambda _, outputs: self.score_outputs(program.signature, row, outputs) == 1
         try:
             with dspy.context(**context):
                 prediction = program(**row.inputs())
@@ -135,13 +127,9 @@ class Evaluator:
             raise blame(error, row, "program") from error
         if not ours:
             score, feedback = self.score(row, prediction)
-            return Outcome(
-                score, to_plain(dict(prediction.items())), None, feedback=feedback, trace=context["trace"]
-            )
+            return Outcome(score, to_plain(dict(prediction.items())), None, feedback=feedback, trace=context["trace"])
         path: Trajectory = prediction.trajectory
         readable = typed_outputs(program.signature, path.outputs) is not None
         score, feedback = self.score(row, prediction) if readable else (0.0, "The reply could not be read.")
         outputs = path.outputs if readable else None
-        return Outcome(
-            score, outputs, path, len(path.calls), path.tokens, path.usd, feedback, context["trace"]
-        )
+        return Outcome(score, outputs, path, len(path.calls), path.tokens, path.usd, feedback, context["trace"])

@@ -10,9 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def map_threads(
-    work: Callable[[T], R], items: Sequence[T], threads: int, *, shuffle: bool = False
-) -> list[R]:
+def map_threads(work: Callable[[T], R], items: Sequence[T], threads: int, *, shuffle: bool = False) -> list[R]:
     """`work` on every item, with results in order. The first error stops new work, and is raised.
 
     `shuffle` takes the items in a random order, so that workers with the same list seldom meet.

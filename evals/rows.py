@@ -18,21 +18,13 @@ def open_table(source: Any, base: Path, expected: list[str]) -> Table:
     """A file, a `datasets.Dataset`, or a list of dicts or `dspy.Example`s."""
     if isinstance(source, str | Path):
         path = base / source
-        return read_table(
-            path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path, expected=expected
-        )
+        return read_table(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path, expected=expected)
     if hasattr(source, "column_names"):
         return from_dataset(source)
-    if not (
-        isinstance(source, list | tuple)
-        and source
-        and all(isinstance(r, Mapping | dspy.Example) for r in source)
-    ):
+    if not (isinstance(source, list | tuple) and source and all(isinstance(r, Mapping | dspy.Example) for r in source)):
         raise InputError("Rows must be a file's path, a datasets.Dataset, or a list of at least one dict.")
     rows = [dict(row.items()) for row in source]
-    return Table(
-        list(dict.fromkeys(name for row in rows for name in row)), rows, list(range(1, len(rows) + 1)), "rows"
-    )
+    return Table(list(dict.fromkeys(name for row in rows for name in row)), rows, list(range(1, len(rows) + 1)), "rows")
 
 
 def where(row: Any) -> str:
@@ -120,11 +112,10 @@ def make_rows(
                 values[item.name] = _typed(signature, item, cell)
             except ValueError:
                 if is_input or exact:
-                    kind = ", ".join(map(str, item.schema.get("enum", ()))) or item.schema.get(
-                        "type", "its type"
-                    )
+                    kind = ", ".join(map(str, item.schema.get("enum", ()))) or item.schema.get("type", "its type")
                     raise InputError(
-                        f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. Mend the cell or the signature.'
+                        f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. '
+                        "Mend the cell or the signature."
                     ) from None
                 values[item.name] = cell
         row = dspy.Example(values).with_inputs(*(name for name in signature.input_fields if name in values))

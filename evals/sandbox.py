@@ -114,9 +114,7 @@ def containment() -> Containment:
             if trial.ok:
                 return guards
             problem = trial.problem
-    raise InputError(
-        f"The sandbox cannot start ({problem}). Run burnish as a user other than root, on Linux or macOS."
-    )
+    raise InputError(f"The sandbox cannot start ({problem}). Run burnish as a user other than root, on Linux or macOS.")
 
 
 def run_python(source: str, stdin: str = "", limits: Limits | None = None) -> Execution:
@@ -132,9 +130,7 @@ def _execute(source: str, stdin: str, limits: Limits, guards: Containment) -> Ex
         for stream, text in ((program, source), (given, stdin)):
             stream.write(text.encode("utf-8", "replace"))
             stream.seek(0)
-        scratch = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="burnish-", ignore_cleanup_errors=True)
-        )
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="burnish-", ignore_cleanup_errors=True))
         home = "/scratch" if guards.bubblewrap else scratch
         process = subprocess.Popen(
             _command(program.fileno(), limits, guards),

@@ -76,9 +76,7 @@ def install_filter() -> None:
     prctl = ctypes.CDLL(None, use_errno=True).prctl
     prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
     no_new_privileges, set_seccomp, filter_mode = 38, 22, 2
-    if prctl(no_new_privileges, 1, 0, 0, 0) or prctl(
-        set_seccomp, filter_mode, ctypes.addressof(header), 0, 0
-    ):
+    if prctl(no_new_privileges, 1, 0, 0, 0) or prctl(set_seccomp, filter_mode, ctypes.addressof(header), 0, 0):
         raise OSError(ctypes.get_errno(), "the kernel refused the seccomp filter")
 
 

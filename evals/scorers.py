@@ -32,9 +32,7 @@ def by_labels(name: str, signature: Any, rows: list[Any]) -> Metric:
             extra[item.name] = ([str(option) for option in item.schema.get("enum", words)],)
 
     def metric(example: Any, prediction: Any, trace: Any = None) -> float:
-        scores: list[float] = [
-            compare(example[f], prediction[f], *more) for f, more in extra.items() if f in example
-        ]
+        scores: list[float] = [compare(example[f], prediction[f], *more) for f, more in extra.items() if f in example]
         return sum(scores) / len(scores) if name == "f1" else min(scores)
 
     return metric

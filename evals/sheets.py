@@ -11,9 +11,7 @@ from burnish.runtime.files import write_atomically
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def write_csv(
-    path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]]
-) -> None:
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]]) -> None:
     """Write `rows`, each a mapping by column or a sequence in column order. None is an empty cell.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.

@@ -31,9 +31,7 @@ class Splits:
 
 def identity(row: Any) -> str:
     """What makes two rows duplicates: the same inputs, but for case and spacing."""
-    values = [
-        " ".join(v.casefold().split()) if isinstance(v, str) else v for _, v in sorted(inputs_of(row).items())
-    ]
+    values = [" ".join(v.casefold().split()) if isinstance(v, str) else v for _, v in sorted(inputs_of(row).items())]
     return json.dumps(values, sort_keys=True)
 
 
@@ -41,9 +39,7 @@ def digest(rows: Sequence[Any]) -> str:
     """A hash of the rows as read, labels included."""
     found = hashlib.sha256()
     for row in rows:
-        found.update(
-            json.dumps({name: to_plain(value) for name, value in row.items()}, sort_keys=True).encode()
-        )
+        found.update(json.dumps({name: to_plain(value) for name, value in row.items()}, sort_keys=True).encode())
     return found.hexdigest()[:16]
 
 
@@ -135,9 +131,7 @@ def load_splits(task: Task, signature: Any, *, labels: bool) -> Splits:
         parts = {name: read(name) for name in NAMES if getattr(data, name) is not None}
     else:
         parts = _hub_parts(read_hub(data.hub, data.config), rows_of)
-    if ("train" in parts and len(parts) == 1) or (
-        data.hub and (len(parts) == 1 or "split" in data.model_fields_set)
-    ):
+    if ("train" in parts and len(parts) == 1) or (data.hub and (len(parts) == 1 or "split" in data.model_fields_set)):
         pooled = [row for rows in parts.values() for row in rows]
         return split_rows(pooled, data.split, task.seed, task.where("data", "split"))
     return _from_parts(parts, task.seed)
@@ -146,7 +140,5 @@ def load_splits(task: Task, signature: Any, *, labels: bool) -> Splits:
 def _hub_parts(tables: dict[str, Table], rows_of: Callable[[Table], Rows]) -> dict[str, Rows]:
     parts: dict[str, Rows] = defaultdict(list)
     for name, table in tables.items():
-        parts[name if name in NAMES else "validation" if name in ("dev", "valid", "val") else "train"] += (
-            rows_of(table)
-        )
+        parts[name if name in NAMES else "validation" if name in ("dev", "valid", "val") else "train"] += rows_of(table)
     return dict(parts)

@@ -29,14 +29,10 @@ def costs(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 def summarise(rows: Sequence[Any], outcomes: Sequence[Outcome]) -> dict[str, Any]:
     scores = _by_distinct_row(rows, outcomes)
-    return {"n": len(scores), "score": fmean(scores), "interval": list(mean_interval(scores))} | costs(
-        outcomes
-    )
+    return {"n": len(scores), "score": fmean(scores), "interval": list(mean_interval(scores))} | costs(outcomes)
 
 
-def compare(
-    rows: Sequence[Any], outcomes: Sequence[Outcome], plain: Sequence[Outcome], seed: int
-) -> dict[str, Any]:
+def compare(rows: Sequence[Any], outcomes: Sequence[Outcome], plain: Sequence[Outcome], seed: int) -> dict[str, Any]:
     """The paired difference from the plain program."""
     ours, theirs = _by_distinct_row(rows, outcomes), _by_distinct_row(rows, plain)
     gap = paired_difference(ours, theirs, seed)

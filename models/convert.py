@@ -21,12 +21,8 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
         raise InputError(f"local/{name} has neither a GGUF file nor a config.json. {_USE_A_GGUF}") from None
     if config.get("model_type") != "llama":
         kind = config.get("model_type", "unknown")
-        raise InputError(
-            f'local/{name} has the architecture "{kind}"; only Llama is converted. {_USE_A_GGUF}'
-        )
-    if (config.get("rope_scaling") or config.get("rope_parameters") or {}).get(
-        "rope_type", "default"
-    ) != "default":
+        raise InputError(f'local/{name} has the architecture "{kind}"; only Llama is converted. {_USE_A_GGUF}')
+    if (config.get("rope_scaling") or config.get("rope_parameters") or {}).get("rope_type", "default") != "default":
         raise InputError(f"local/{name} scales its rotary positions, which is not converted. {_USE_A_GGUF}")
     return config
 
@@ -55,21 +51,15 @@ def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], name: str)
     tokenizer = json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
     splitting = json.dumps(tokenizer.get("pre_tokenizer"))
     if "ByteLevel" not in splitting:
-        raise InputError(
-            f"local/{name} has no byte-level BPE tokenizer, so it is not converted. {_USE_A_GGUF}"
-        )
+        raise InputError(f"local/{name} has no byte-level BPE tokenizer, so it is not converted. {_USE_A_GGUF}")
     added = {token["id"]: token for token in tokenizer["added_tokens"]}
     texts = {index: text for text, index in tokenizer["model"]["vocab"].items()}
     texts |= {index: token["content"] for index, token in added.items()}
     ids, kinds = range(config["vocab_size"]), gguf.TokenType
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(
-        "smollm" if "Digits" in splitting else "llama-bpe" if "Split" in splitting else "gpt-2"
-    )
+    writer.add_tokenizer_pre("smollm" if "Digits" in splitting else "llama-bpe" if "Split" in splitting else "gpt-2")
     writer.add_token_list([texts.get(index, f"[unused {index}]") for index in ids])
-    writer.add_token_types(
-        [kinds.CONTROL if added.get(index, {}).get("special") else kinds.NORMAL for index in ids]
-    )
+    writer.add_token_types([kinds.CONTROL if added.get(index, {}).get("special") else kinds.NORMAL for index in ids])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
 
 

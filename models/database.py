@@ -76,9 +76,7 @@ class Database:
             engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
             self._connection = engine.connect()
         except ImportError:
-            raise InputError(
-                'PostgreSQL needs a driver: pip install ".[postgres]" in burnish\'s folder.'
-            ) from None
+            raise InputError('PostgreSQL needs a driver: pip install ".[postgres]" in burnish\'s folder.') from None
         except sa.exc.DBAPIError as error:
             raise InputError(f"Cannot open {self.name}: {str(error.orig).splitlines()[0]}") from None
         self._set_up()
@@ -100,9 +98,7 @@ class Database:
             if version is None:
                 connection.execute(versions.insert().values(version=FORMAT))
             elif version > FORMAT:
-                raise InputError(
-                    f"{self.name} has format {version}; this burnish reads {FORMAT}. Upgrade burnish."
-                )
+                raise InputError(f"{self.name} has format {version}; this burnish reads {FORMAT}. Upgrade burnish.")
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
@@ -111,9 +107,7 @@ class Database:
                 yield self._connection
         except sa.exc.OperationalError as error:
             cause = str(error.orig).splitlines()[0]
-            raise Paused(
-                f"Cannot use {self.name}: {cause}. Mend that, and run the same command again."
-            ) from None
+            raise Paused(f"Cannot use {self.name}: {cause}. Mend that, and run the same command again.") from None
         except sa.exc.DatabaseError as error:
             raise InputError(f"{self.name} is damaged, or is not a ledger: {error.orig}") from None
 

@@ -26,9 +26,7 @@ class Embedded:
 
     def __init__(self, name: str, base: Path, *, streams: int, context: int) -> None:
         if any(importlib.util.find_spec(package) is None for package in ("xllamacpp", "gguf")):
-            raise InputError(
-                f'local/{name} needs the embedded engine: pip install ".[local]" in burnish\'s folder.'
-            )
+            raise InputError(f'local/{name} needs the embedded engine: pip install ".[local]" in burnish\'s folder.')
         check_name(name, base)
         self._name, self._base, self._streams, self._context = name, base, min(streams, 16), context
 

@@ -21,7 +21,8 @@ _CLAIM = sa.text(
     " VALUES (:key, :account, :model, :request, :tokens, :usd, :owner) ON CONFLICT DO NOTHING"
 )
 _RESERVE = sa.text(
-    "UPDATE burnish_accounts SET calls = calls + 1, tokens = tokens + :tokens, usd = usd + :usd WHERE name = :account"
+    "UPDATE burnish_accounts SET calls = calls + 1, tokens = tokens + :tokens, usd = usd + :usd WHERE name "
+    "= :account"
     " AND calls + 1 <= :most_calls AND tokens + :tokens <= :most_tokens AND usd + :usd <= :most_usd"
 )
 _RECORD = sa.text(
@@ -53,9 +54,7 @@ class Ledger:
     the same on a resumed run, so decisions may depend on it.
     """
 
-    def __init__(
-        self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run"
-    ) -> None:
+    def __init__(self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run") -> None:
         self.database = Database(location)
         self.cap, self.held, self.used, self.paid = cap, Spend(), Spend(), Spend()
         self.stopping = threading.Event()
@@ -76,12 +75,15 @@ class Ledger:
 
     def once(self, key: str, obtain: Callable[[], Reply]) -> Reply:
         """The reply for `key`. Of the threads that want it at the same time, one runs `obtain`."""
+        if key in self._known:
+            return self._known[key]
+        mine: Future[Reply] = Future()
         with self._lock:
             if key in self._known:
                 return self._known[key]
             waiting = self._in_flight.get(key)
             if waiting is None:
-                self._in_flight[key] = mine = Future()
+                self._in_flight[key] = mine
         if waiting is not None:
             return waiting.result()
         try:
@@ -147,20 +149,14 @@ class Ledger:
         """Free the claims of dead processes. Their worst case stays spent, since the bill is unknown."""
         with self.database.transaction() as connection:
             claimed = (calls.c.owner.is_not(None)) & (calls.c.account == self._account)
-            owners = connection.scalars(
-                sa.select(calls.c.owner).where(calls.c.owner.is_not(None)).distinct()
-            ).all()
+            owners = connection.scalars(sa.select(calls.c.owner).where(calls.c.owner.is_not(None)).distinct()).all()
             for owner in owners:
                 if self.database.is_gone(connection, owner):
-                    lost = connection.execute(
-                        calls.delete().where(claimed & (calls.c.owner == owner))
-                    ).rowcount
+                    lost = connection.execute(calls.delete().where(claimed & (calls.c.owner == owner))).rowcount
                     connection.execute(calls.delete().where(calls.c.owner == owner))
                     self._adjust(connection, Spend(), estimated=lost > 0)
 
-    def _adjust(
-        self, connection: sa.Connection, by: Spend, *, estimated: bool, unpriced: bool = False
-    ) -> None:
+    def _adjust(self, connection: sa.Connection, by: Spend, *, estimated: bool, unpriced: bool = False) -> None:
         change = {"calls": int(by.calls), "tokens": int(by.tokens), "usd": by.usd, "account": self._account}
         connection.execute(_ADJUST, change | {"estimated": int(estimated), "unpriced": int(unpriced)})
 
@@ -190,9 +186,7 @@ class Ledger:
         with self.database.transaction() as source, copy.transaction() as target:
             for start in range(0, len(keys), 500):
                 rows = source.execute(sa.select(calls).where(calls.c.key.in_(keys[start : start + 500])))
-                target.execute(
-                    calls.insert().prefix_with("OR REPLACE"), [dict(row) for row in rows.mappings()]
-                )
+                target.execute(calls.insert().prefix_with("OR REPLACE"), [dict(row) for row in rows.mappings()])
         copy.close()
 
     def close(self) -> None:

@@ -77,9 +77,7 @@ class Line:
                     self.slots.throttled()
                 silent = failures[-1] - max(failures[0], self._last_success)
                 if len(failures) >= MOST_ATTEMPTS or (len(failures) > 2 and silent > self.patience):
-                    outage = Outage(
-                        f"{error}. Gave up after {len(failures)} tries; run the same command to resume."
-                    )
+                    outage = Outage(f"{error}. Gave up after {len(failures)} tries; run the same command to resume.")
                     self._failure = (time.monotonic(), outage)
                     raise outage from None
                 log.debug("Retrying: %s", error)
@@ -112,7 +110,8 @@ class Line:
             if reply.output_tokens > request.max_tokens + 1:
                 if not self._overrun:
                     log.warning(
-                        "The server ignores the token cap (it wrote %d tokens for a cap of %d). Replies are cut "
+                        "The server ignores the token cap (it wrote %d tokens for a cap of %d). "
+                        "Replies are cut "
                         "here but billed in full, so only budget.calls is sure to hold.",
                         *(reply.output_tokens, request.max_tokens),
                     )
@@ -148,20 +147,14 @@ class _Engine:
         usage = dspy.lm15.Usage(reply.input_tokens, reply.output_tokens)
         message = dspy.lm15.Message.assistant(reply.text or " ")
         reason = "length" if reply.cut_off else "stop"
-        return dspy.lm15.Response(
-            None, request.model, message, reason, usage, provider_data={"usd": reply.usd}
-        )
+        return dspy.lm15.Response(None, request.model, message, reason, usage, provider_data={"usd": reply.usd})
 
 
 class Model(dspy.BaseLM):
     """A `dspy.BaseLM` on a ledger. Copies share the ledger, and saved state leaves the model out."""
 
-    def __init__(
-        self, name: str, line: Line, *, max_tokens: int | None = None, temperature: float = 0.0
-    ) -> None:
-        super().__init__(
-            name, "chat", temperature, max_tokens, cache=False, num_retries=0, engine=_Engine(line)
-        )
+    def __init__(self, name: str, line: Line, *, max_tokens: int | None = None, temperature: float = 0.0) -> None:
+        super().__init__(name, "chat", temperature, max_tokens, cache=False, num_retries=0, engine=_Engine(line))
         self.line = line
         self.wrapped: Any = None
 
@@ -169,9 +162,7 @@ class Model(dspy.BaseLM):
     def wrap(cls, lm: Any, ledger: Ledger, slots: Slots) -> "Model":
         """Put any `dspy.LM` on a ledger."""
         line = Line(Provider(lm), ledger, slots, known_price(lm.model))
-        model = cls(
-            lm.model, line, max_tokens=max_tokens_of(lm), temperature=lm.kwargs.get("temperature") or 0.0
-        )
+        model = cls(lm.model, line, max_tokens=max_tokens_of(lm), temperature=lm.kwargs.get("temperature") or 0.0)
         model.wrapped = lm
         return model
 
@@ -179,9 +170,7 @@ class Model(dspy.BaseLM):
         if isinstance(prompt, Request):
             return self._ask(prompt)
         rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))
-        sample = dspy.settings.get("burnish_sample", 0) + (
-            zlib.crc32(str(rollout).encode()) >> 2 if rollout else 0
-        )
+        sample = dspy.settings.get("burnish_sample", 0) + (zlib.crc32(str(rollout).encode()) >> 2 if rollout else 0)
         with dspy.context(burnish_sample=sample, disable_history=True, burnish_cuts_on_purpose=True):
             return super().__call__(prompt, **options)
 

@@ -30,9 +30,7 @@ def to_dspy(lm: Any, request: Request) -> Any:
     built = build_request(lm, Prompt(tuple(turns), system[0] if system else None), {})
     # DSPy marks a reasoning model by this spelling. Such a model takes no temperature.
     temperature = None if "max_completion_tokens" in lm.kwargs else request.temperature
-    return replace(
-        built, config=replace(built.config, max_tokens=request.max_tokens, temperature=temperature)
-    )
+    return replace(built, config=replace(built.config, max_tokens=request.max_tokens, temperature=temperature))
 
 
 def from_dspy(request: Request, response: Any) -> Reply:
@@ -61,32 +59,24 @@ class Provider:
     def identity(self) -> str:
         lm = self._lm
         hidden = ("key", "token", "header", "secret", "credential", "timeout", "temperature")
-        settings = {
-            k: v for k, v in sorted(lm.kwargs.items()) if v is not None and not any(h in k for h in hidden)
-        }
+        settings = {k: v for k, v in sorted(lm.kwargs.items()) if v is not None and not any(h in k for h in hidden)}
         engine = "" if isinstance(lm.engine, str) else type(lm.engine).__qualname__
         return f"dspy {lm.model} {engine} {settings}"
 
     def complete(self, request: Request) -> Reply:
         name = self._lm.model
         try:
-            with dspy.context(
-                disable_history=True, callbacks=[], usage_tracker=None, burnish_cuts_on_purpose=True
-            ):
+            with dspy.context(disable_history=True, callbacks=[], usage_tracker=None, burnish_cuts_on_purpose=True):
                 return from_dspy(request, self._lm(to_dspy(self._lm, request), cache=False))
         except exceptions.ContextWindowExceededError:
             return Reply("", problem="overflow")
         except exceptions.LMAuthError:
             raise ModelError(f"{name} refused the key. Check the provider's key variable.") from None
         except exceptions.LMBillingError:
-            raise ModelError(
-                f"{name} has no quota left. Add credit, then run the same command again."
-            ) from None
+            raise ModelError(f"{name} has no quota left. Add credit, then run the same command again.") from None
         except (exceptions.LMRateLimitError, exceptions.LMServerError) as error:
             wait = float(error.retry_after or 0)
-            raise Transient(
-                f"{name}: {self._safe(error)}", status=error.status or 0, retry_after=wait
-            ) from None
+            raise Transient(f"{name}: {self._safe(error)}", status=error.status or 0, retry_after=wait) from None
         except (exceptions.LMTimeoutError, exceptions.LMTransportError) as error:
             raise Transient(f"{name}: {self._safe(error)}", billed=True) from None
         except (exceptions.LMError, ImportError) as error:

@@ -65,9 +65,7 @@ def may_charge(spec: Spec) -> bool:
 def _key(spec: Spec) -> str | None:
     """Only the variable that the task names is read, so a provider's key never reaches a custom URL."""
     if spec.api_key_env and not os.environ.get(spec.api_key_env):
-        raise InputError(
-            f"The variable {spec.api_key_env}, named in api_key_env, is not set. Export the key in it."
-        )
+        raise InputError(f"The variable {spec.api_key_env}, named in api_key_env, is not set. Export the key in it.")
     return os.environ[spec.api_key_env] if spec.api_key_env else None
 
 
@@ -97,9 +95,7 @@ def backend_for(spec: Spec, base: Path, streams: int) -> Backend:
     try:
         return Provider(dspy.LM(spec.model, timeout=spec.timeout, **key))
     except ValueError as error:
-        raise InputError(
-            f"{error}. Write provider/model, local/<hub id or path>, or give base_url."
-        ) from None
+        raise InputError(f"{error}. Write provider/model, local/<hub id or path>, or give base_url.") from None
 
 
 def token_cap(spec: Spec) -> int | None:

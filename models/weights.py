@@ -38,9 +38,7 @@ def check_name(name: str, base: Path) -> None:
     """Refuse, without the network, a name that can be neither a path nor a hub id."""
     found = _HUB_ID.fullmatch(name)
     if not (base / name).exists() and (found is None or found[1].endswith(".gguf")):
-        raise InputError(
-            f'local/{name}: there is no such file or folder, and it is not a hub id like "owner/model".'
-        )
+        raise InputError(f'local/{name}: there is no such file or folder, and it is not a hub id like "owner/model".')
 
 
 def find_weights(name: str, base: Path) -> Path:
@@ -54,9 +52,7 @@ def find_weights(name: str, base: Path) -> Path:
         return path
     if found := sorted(path.glob("*.gguf")):
         if len(found) > 1:
-            raise InputError(
-                f"local/{name} holds several GGUF files. Name one, such as local/{name}/{found[0].name}."
-            )
+            raise InputError(f"local/{name} holds several GGUF files. Name one, such as local/{name}/{found[0].name}.")
         return found[0]
     read_config(path, name)
     sources = sorted(path.glob("model*.safetensors"))
@@ -86,9 +82,7 @@ def _download(name: str) -> Path:
     try:
         if file:
             return Path(hub.hf_hub_download(repo, file))
-        folder = Path(
-            hub.snapshot_download(repo, allow_patterns=["*.json", "*.jinja"], ignore_patterns=["*/*"])
-        )
+        folder = Path(hub.snapshot_download(repo, allow_patterns=["*.json", "*.jinja"], ignore_patterns=["*/*"]))
         if not (folder / "config.json").exists():
             files = sorted(item for item in hub.list_repo_files(repo) if item.endswith(".gguf"))
             if len(files) > 1:

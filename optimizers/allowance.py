@@ -8,17 +8,13 @@ from burnish.models.spend import UNLIMITED, Spend
 
 TEST_SHARE = 0.6  # the most that is held back for the test
 BREADTH_SHARE = 0.25  # past this, the search takes in no new kind of candidate, and settles those it has
-LEAST_TEST_ROWS = (
-    20  # under a tight budget the test may use fewer rows than there are, but no fewer than this
-)
+LEAST_TEST_ROWS = 20  # under a tight budget the test may use fewer rows than there are, but no fewer than this
 _MARGIN = 1.15
 _HEADROOM = 8  # a reservation is a worst case, several times what the call will cost
 
 
 def mean_cost(outcomes: Sequence[Outcome]) -> Spend:
-    return sum((Spend(item.calls, item.tokens, item.usd or 0) for item in outcomes), Spend()) * (
-        1 / len(outcomes)
-    )
+    return sum((Spend(item.calls, item.tokens, item.usd or 0) for item in outcomes), Spend()) * (1 / len(outcomes))
 
 
 class Allowance:
@@ -48,7 +44,7 @@ class Allowance:
     def hold_for(
         self, contenders: Iterable[Sequence[Outcome]], plain: Sequence[Outcome], *, more_to_come: bool
     ) -> None:
-        """Hold back what testing the dearest contender would cost, and the most while some are still unmeasured."""
+        """Hold back what testing the dearest contender would cost, and the most while some are unmeasured."""
         if self._ledger and self.capped and self._rows:
             held = self._cap * TEST_SHARE if more_to_come and plain else Spend()
             for outcomes in contenders:

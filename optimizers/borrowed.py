@@ -38,9 +38,7 @@ class _Guard(BaseCallback):
 
     on_lm_end = on_module_end
 
-    def scored(
-        self, gold: Any, pred: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None
-    ) -> Any:
+    def scored(self, gold: Any, pred: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None) -> Any:
         if pred.trajectory.outputs is None:
             return dspy.Prediction(score=0.0, feedback="The reply was not in the form that was asked for.")
         try:
@@ -65,9 +63,7 @@ def _guarded(evaluator: Evaluator, lm: Any) -> Iterator[_Guard]:
         with (
             contextlib.redirect_stdout(sink),
             contextlib.redirect_stderr(sink),
-            dspy.context(
-                lm=lm, adapter=dspy.settings.adapter or ADAPTER, callbacks=[*dspy.settings.callbacks, guard]
-            ),
+            dspy.context(lm=lm, adapter=dspy.settings.adapter or ADAPTER, callbacks=[*dspy.settings.callbacks, guard]),
         ):
             yield guard
     except Exception:
@@ -101,9 +97,7 @@ def bootstrap(student: Program, train: list[Any], evaluator: Evaluator) -> Progr
         return None
     good = _varied([row for score, row in scored if score >= 0.9 * top], student)[:DEMOS]
     with _guarded(evaluator, student.lm_for("draft")) as guard:
-        optimizer = dspy.BootstrapFewShot(
-            guard.metric, 0.9 * top, max_bootstrapped_demos=DEMOS, max_labeled_demos=0
-        )
+        optimizer = dspy.BootstrapFewShot(guard.metric, 0.9 * top, max_bootstrapped_demos=DEMOS, max_labeled_demos=0)
         compiled = optimizer.compile(student, trainset=good)
     return _learned(student, compiled)
 
@@ -132,9 +126,7 @@ def labelled(student: Program, train: list[Any]) -> Program | None:
     return result
 
 
-def gepa(
-    student: Program, train: list[Any], validation: list[Any], evaluator: Evaluator, seed: int
-) -> Program:
+def gepa(student: Program, train: list[Any], validation: list[Any], evaluator: Evaluator, seed: int) -> Program:
     with _guarded(evaluator, student.lm_for("draft")) as guard:
         optimizer = dspy.GEPA(
             guard.scored,
@@ -148,9 +140,7 @@ def gepa(
     return _learned(student, compiled)
 
 
-def mipro(
-    student: Program, train: list[Any], validation: list[Any], evaluator: Evaluator, seed: int
-) -> Program:
+def mipro(student: Program, train: list[Any], validation: list[Any], evaluator: Evaluator, seed: int) -> Program:
     with _guarded(evaluator, student.lm_for("draft")) as guard:
         optimizer = dspy.MIPROv2(
             guard.metric,

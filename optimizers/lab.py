@@ -23,17 +23,11 @@ def task_predictors(module: Any) -> list[Any]:
     return list(module.predictors())
 
 
-def training_rows(
-    trainset: Sequence[Any], valset: Sequence[Any] | None, seed: int
-) -> tuple[list[Any], list[Any]]:
-    """Train and validation rows. Without a valset half of the trainset is set aside, so nothing is validated on what it learned from."""
+def training_rows(trainset: Sequence[Any], valset: Sequence[Any] | None, seed: int) -> tuple[list[Any], list[Any]]:
+    """Train and validation rows. Without a valset, half of the trainset is set aside for it."""
     if any(not isinstance(row, dspy.Example) or not row._input_keys for row in (*trainset, *(valset or ()))):
-        raise InputError(
-            "Rows must be dspy.Example(...).with_inputs(...), so that labels can be told from inputs."
-        )
-    train, validation = (
-        (list(trainset), shuffled(list(valset), seed)) if valset else carve(list(trainset), 0.5, seed)
-    )
+        raise InputError("Rows must be dspy.Example(...).with_inputs(...), so that labels can be told from inputs.")
+    train, validation = (list(trainset), shuffled(list(valset), seed)) if valset else carve(list(trainset), 0.5, seed)
     if not validation:
         raise InputError("There are no rows to validate on. Pass a valset, or a larger trainset.")
     return train, validation
@@ -88,9 +82,7 @@ def best_on_validation(programs: Sequence[Any], rows: Sequence[Any], evaluator: 
 
     def measure(entries: list[Entry], upto: int) -> None:
         batch = rows[entries[0].rows : upto]
-        for entry, outcomes in zip(
-            entries, evaluator.table([entry.key for entry in entries], batch), strict=True
-        ):
+        for entry, outcomes in zip(entries, evaluator.table([entry.key for entry in entries], batch), strict=True):
             entry.scores += [item.score for item in outcomes]
             entry.costs += [float(entry.rank[0])] * len(outcomes)
 

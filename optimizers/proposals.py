@@ -36,9 +36,7 @@ class Screen:
         for row in rows:
             own = set()
             for words in map(_words, row.values()):
-                own |= {
-                    _spaced(words[i : i + _QUOTE]) for i in range(max(len(words) - _QUOTE + 1, 1)) if words
-                }
+                own |= {_spaced(words[i : i + _QUOTE]) for i in range(max(len(words) - _QUOTE + 1, 1)) if words}
                 own |= {f" {word} " for word in words if len(word) > 3 and re.search(r"\d", word)}
             phrases.update(own)
         known = _spaced(_words(instruction))

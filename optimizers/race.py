@@ -102,9 +102,7 @@ class Race:
         for entry in sorted(live, key=lambda entry: fmean(entry.scores)):
             if entry.rows < self.rows:
                 rivals = [
-                    other
-                    for other in live
-                    if other is not entry and not other.dropped and other.rows >= entry.rows
+                    other for other in live if other is not entry and not other.dropped and other.rows >= entry.rows
                 ]
                 if rival := self._beaten_by(entry, rivals):
                     entry.dropped, entry.beaten_by = "outrun", rival

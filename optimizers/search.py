@@ -47,9 +47,7 @@ class Search(Teleprompter):
         with lab.working_on(Direct(student)) as plain:
             space = Space(self.space, has_check=check is not None, wrapped=plain.module is not None)
             evaluator = Evaluator(self.metric, threads=4 * self.concurrency)
-            tournament = Tournament(
-                Workshop(plain, check), space, evaluator, train, validation, seed=self.seed
-            )
+            tournament = Tournament(Workshop(plain, check), space, evaluator, train, validation, seed=self.seed)
             winner = tournament.run()
             self.candidates = tournament.table(winner)
             self.study = study.in_memory(study.trials_of(tournament.race.entries, space))

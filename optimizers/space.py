@@ -55,12 +55,7 @@ class Candidate:
 
     def as_dict(self) -> dict[str, Any]:
         unset = {"iterations": 0, "feedback": None, "k": None}
-        return (
-            {"id": self.id, "program": self.program}
-            | unset
-            | dict(self.settings)
-            | {"optimizer": self.optimizer}
-        )
+        return {"id": self.id, "program": self.program} | unset | dict(self.settings) | {"optimizer": self.optimizer}
 
 
 PLAIN = Candidate("direct")
@@ -69,15 +64,11 @@ PLAIN = Candidate("direct")
 class Space:
     """A search space narrowed to what the task allows. `notes` says what was left out, and why."""
 
-    def __init__(
-        self, spec: SearchSpace, *, has_check: bool, has_context: bool = False, wrapped: bool = False
-    ) -> None:
+    def __init__(self, spec: SearchSpace, *, has_check: bool, has_context: bool = False, wrapped: bool = False) -> None:
         self.spec, self.notes = spec, list[str]()
         self.sampler = "best_of_n" if has_check else "vote"
         self.values = {
-            name: list(dict.fromkeys(getattr(spec, name) or [None]))
-            for names in DIMENSIONS.values()
-            for name in names
+            name: list(dict.fromkeys(getattr(spec, name) or [None])) for names in DIMENSIONS.values() for name in names
         }
         reading = ("self_questioning", "scratchpad") if has_context else ()
         asked = {"direct", self.sampler, *(spec.programs or ("chain_of_thought", *LOOPS, *reading))}
@@ -101,14 +92,10 @@ class Space:
                 raise InputError(
                     "search.gate: the oracle reads labels, so it cannot win. Use it in `burnish ablate --vary gate`."
                 )
-            self.notes.append(
-                "The oracle gate is left out: it reads labels, and is for `burnish ablate` only."
-            )
+            self.notes.append("The oracle gate is left out: it reads labels, and is for `burnish ablate` only.")
         if wrapped:
             self.values |= {"k": self.values["k"][:1], "continuing": [False]}
-        size = sum(
-            math.prod(len(self.values[name]) for name in DIMENSIONS[program]) for program in self.programs
-        )
+        size = sum(math.prod(len(self.values[name]) for name in DIMENSIONS[program]) for program in self.programs)
         if size > MAX_CANDIDATES:
             raise InputError(
                 f"search describes {size:,} candidates, over the limit of {MAX_CANDIDATES:,}. List fewer values."
@@ -131,10 +118,7 @@ class Space:
 
     def candidates(self) -> list[Candidate]:
         """Every candidate, before any teleprompter."""
-        filled = (
-            [Candidate.of(name, values) for values in self._fill(DIMENSIONS[name], {})]
-            for name in self.programs
-        )
+        filled = ([Candidate.of(name, values) for values in self._fill(DIMENSIONS[name], {})] for name in self.programs)
         return list(itertools.chain.from_iterable(filled))
 
     def suggest(self, trial: Any) -> Candidate:
@@ -147,5 +131,5 @@ class Space:
         return Candidate.of(program, chosen)
 
     def every(self, name: str) -> list[Any]:
-        extra = {"threshold": [] if self.spec.threshold else [0.7], "keep_first": [False]}
+        extra: dict[str, list[Any]] = {"threshold": [] if self.spec.threshold else [0.7], "keep_first": [False]}
         return list(dict.fromkeys([*self.values[name], *extra.get(name, [])]))

@@ -18,7 +18,7 @@ from burnish.optimizers.race import Entry
 from burnish.optimizers.space import Candidate, Space
 from burnish.runtime.errors import Paused
 
-DIRECTIONS = ["maximize", "minimize"]
+DIRECTIONS = [optuna.study.StudyDirection.MAXIMIZE, optuna.study.StudyDirection.MINIMIZE]
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
@@ -59,9 +59,7 @@ def in_memory(trials: Sequence[FrozenTrial], sampler: Any = None) -> optuna.Stud
 def propose(entries: Sequence[Entry], space: Space, count: int, seed: int) -> list[Candidate]:
     """Up to `count` new candidates from TPE. It repeats itself, and a repeat is never paid for."""
     with warnings.catch_warnings(action="ignore"):
-        sampler = optuna.samplers.TPESampler(
-            seed=(seed + len(entries)) % 2**32, n_startup_trials=8, multivariate=False
-        )
+        sampler = optuna.samplers.TPESampler(seed=(seed + len(entries)) % 2**32, n_startup_trials=8, multivariate=False)
         study = in_memory(trials_of(entries, space), sampler)
         seen = {entry.key for entry in entries}
         found: list[Candidate] = []
@@ -86,9 +84,7 @@ def importances(trials: Sequence[FrozenTrial]) -> dict[str, dict[str, float]]:
         if len(own) >= 4 and len(varied) > 1 and len({trial.values[0] for trial in own}) > 1:
             study = in_memory(own)
             with warnings.catch_warnings(action="ignore"):
-                shares = optuna.importance.get_param_importances(
-                    study, params=varied, target=lambda t: -t.values[0]
-                )
+                shares = optuna.importance.get_param_importances(study, params=varied, target=lambda t: -t.values[0])
             found[program] = {name: round(float(share), 4) for name, share in shares.items()}
     return found
 

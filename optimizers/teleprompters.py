@@ -31,15 +31,11 @@ def _listed(lessons: Sequence[str]) -> str:
 
 
 def _edited(student: Any, *, replace: str = "", append: str = "", demos: Sequence[list[Any]] = ()) -> Any:
-    """A changed copy of the student. Predictors with jobs of their own keep their instructions, and gain the new one."""
+    """A changed copy of the student. Predictors with jobs of their own add a new instruction to theirs."""
     copy = clone(student)
-    single = isinstance(copy, dspy.Predict | dspy.ChainOfThought) or (
-        isinstance(copy, Program) and copy.module is None
-    )
+    single = isinstance(copy, dspy.Predict | dspy.ChainOfThought) or (isinstance(copy, Program) and copy.module is None)
     for index, predictor in enumerate(task_predictors(copy)):
-        parts = (
-            (replace, append) if replace and single else (predictor.signature.instructions, replace, append)
-        )
+        parts = (replace, append) if replace and single else (predictor.signature.instructions, replace, append)
         predictor.signature = with_instruction(predictor.signature, "\n".join(part for part in parts if part))
         predictor.demos = [*predictor.demos, *(demos[index] if demos else ())]
     return copy
@@ -66,7 +62,7 @@ class _Refiner(Teleprompter):
         self.rejected: list[tuple[str, str]] = []
 
     def compile(self, student: Any, *, trainset: Sequence[Any], valset: Sequence[Any] | None = None) -> Any:
-        """A tuned copy of `student`, or a plain copy if nothing beat it. `rejected` then lists what was screened out."""
+        """A tuned copy of `student`, or a plain one if nothing beat it. `rejected` lists what was screened out."""
         if not task_predictors(student):
             raise InputError(f"{type(student).__name__} has no dspy.Predict to tune.")
         train, validation = training_rows(trainset, valset, self.seed)
@@ -110,17 +106,13 @@ class SelfRefineTeleprompter(_Refiner):
         evaluator: Evaluator,
         lms: Mapping[str, Any],
     ) -> list[Any]:
-        loop = SelfRefine(
-            student, check=self.check, iterations=self.iterations, aspects=self.aspects, lms=lms
-        )
+        loop = SelfRefine(student, check=self.check, iterations=self.iterations, aspects=self.aspects, lms=lms)
         screen = self._screen(loop, train)
         improved: list[Outcome] = []
         feedback: list[str] = []
         for start in range(0, min(len(train), self.max_rows), 8):
             rows = train[start : min(start + 8, self.max_rows)]
-            for row, outcome in zip(
-                rows, evaluator.run([(loop, row) for row in rows], traced=True), strict=True
-            ):
+            for row, outcome in zip(rows, evaluator.run([(loop, row) for row in rows], traced=True), strict=True):
                 assert outcome.trajectory is not None
                 first = outcome.trajectory.rounds[0]
                 if first.feedback and not first.passed:
@@ -147,9 +139,7 @@ class SelfRefineTeleprompter(_Refiner):
         if len(feedback) < 2:
             return ""
         task = loop.signature.instructions
-        text = screen.read(
-            call_once(roles.FIND_RULES, loop.lm_for("optimizer"), task=task, feedback=_listed(feedback))
-        )
+        text = screen.read(call_once(roles.FIND_RULES, loop.lm_for("optimizer"), task=task, feedback=_listed(feedback)))
         written = [re.sub(r"^\W*(?:\d+[.)])?\s*", "", line) for line in (text or "").splitlines()]
         # Feedback that recurs word for word is a rule already.
         repeated = [line for line, count in Counter(feedback).most_common(1) if count > len(feedback) / 2]
@@ -221,8 +211,7 @@ class ProRefineTeleprompter(_Refiner):
             helped += [rounds[-1].instruction or ""] if after.score > before.score else []
         lessons = [text for text in dict.fromkeys(lessons) if text and text != plain.signature.instructions]
         pooled = [
-            self._generalise(plain, lessons, screen, sample)
-            for sample in range(self.proposals if lessons else 0)
+            self._generalise(plain, lessons, screen, sample) for sample in range(self.proposals if lessons else 0)
         ]
         texts = dict.fromkeys([*pooled, *(text for text in helped[:1] if screen.allows(text))])
         return [text for text in texts if text and text != plain.signature.instructions]
@@ -235,7 +224,7 @@ class ProRefineTeleprompter(_Refiner):
             loss = outcome.feedback or (f"The right answer: {', '.join(labels)}" if labels else "")
             draft = f"{outcome.trajectory.rounds[0].draft}\n[This scored {outcome.score:.2f} of 1. {loss}]"
             shown = Job(inputs_of(row), current.prompts()).about(draft)
-            lessons.append(call_once(roles.OPENING_CRITIQUE, current.lm_for("feedback"), **shown).text)
+            lessons.append(call_once(roles.OPENING_CRITIQUE, current.lm_for("feedback"), sample=0, **shown).text)
         return self._generalise(current, lessons, screen, 0) if lessons else None
 
     def _generalise(self, program: Program, lessons: list[str], screen: Screen, sample: int) -> str | None:

@@ -70,15 +70,11 @@ class Tournament:
         finally:
             self._allowance.release()
         if (winner := self.race.winner()) is None:
-            self.notes.append(
-                "No candidate is within search.max_tokens_per_query, not even the plain program."
-            )
+            self.notes.append("No candidate is within search.max_tokens_per_query, not even the plain program.")
         return winner.key if winner else PLAIN
 
     def _expect_answers(self) -> None:
-        found = {
-            call.problem for item in self.outcomes[PLAIN] if item.trajectory for call in item.trajectory.calls
-        }
+        found = {call.problem for item in self.outcomes[PLAIN] if item.trajectory for call in item.trajectory.calls}
         if found == {"thinking"} or (found == {"overflow"} and "self_questioning" not in self.space.programs):
             raise ModelError(f"On each of the first rows, the task model {_NO_ANSWER[str(found.pop())]}")
 
@@ -94,25 +90,14 @@ class Tournament:
         for batch in _in_batches(families, self._allowance.capped):
             if batch[0].program != self.space.sampler and self._allowance.is_tight():
                 left = len(everything) + 1 - len(self.programs)
-                self.notes.append(
-                    f"{left} of the dearer candidates were not tried: the budget is too tight for them."
-                )
+                self.notes.append(f"{left} of the dearer candidates were not tried: the budget is too tight for them.")
                 return
             self._enter(batch)
         quiet = 0
-        while (
-            large
-            and quiet < QUIET_WAVES
-            and len(self.programs) < trials
-            and not self._allowance.is_tight(0.35)
-        ):
+        while large and quiet < QUIET_WAVES and len(self.programs) < trials and not self._allowance.is_tight(0.35):
             self.race.run(until=2 * SCOUTING_ROWS)
             before = self.race.winner()
-            self._enter(
-                study.propose(
-                    self.race.entries, self.space, min(WAVE, trials - len(self.programs)), self.seed
-                )
-            )
+            self._enter(study.propose(self.race.entries, self.space, min(WAVE, trials - len(self.programs)), self.seed))
             self.race.run(until=2 * SCOUTING_ROWS)
             quiet = quiet + 1 if self.race.winner() is before else 0
 
@@ -123,9 +108,7 @@ class Tournament:
             if not self.train or min(item.score for item in self.outcomes[PLAIN]) == 1:
                 return
         loops = [
-            entry
-            for entry in self.race.live()
-            if entry.key.program in (*LOOPS, "best_of_n") and self._helps(entry)
+            entry for entry in self.race.live() if entry.key.program in (*LOOPS, "best_of_n") and self._helps(entry)
         ]
         best = min(loops, key=lambda entry: (-entry.rows, -fmean(entry.scores), entry.price()), default=None)
         under = [best.key] if best else []
@@ -150,9 +133,8 @@ class Tournament:
             yield "labelled", borrowed.labelled(plain, train)
         elif name in ("gepa", "mipro"):
             yield name, getattr(borrowed, name)(plain, train, validation, evaluator, self.seed)
-        elif (
-            "optimizers" in self.space.spec.model_fields_set
-            or any(entry.key.program == name and self._helps(entry) for entry in self.race.entries)
+        elif "optimizers" in self.space.spec.model_fields_set or any(
+            entry.key.program == name and self._helps(entry) for entry in self.race.entries
         ):  # unless asked for by name, a teleprompter runs only if its loop has a gain to move to compile time
             options = {
                 "check": self.workshop.check,
@@ -175,9 +157,7 @@ class Tournament:
         start = len(self.race.entries)
         self.programs |= {candidate: self.workshop.build(candidate) for candidate in candidates}
         if candidates:
-            self.race.enter(
-                [Entry(item, (item.get("iterations", 0), start + i)) for i, item in enumerate(candidates)]
-            )
+            self.race.enter([Entry(item, (item.get("iterations", 0), start + i)) for i, item in enumerate(candidates)])
 
     def _hold(self, *, more_to_come: bool) -> None:
         contenders = [self.outcomes[entry.key] for entry in self.race.live()]
@@ -189,9 +169,7 @@ class Tournament:
         self._on_stage(f"Racing {len(entries)} on rows {start + 1}-{upto} of {len(self.validation)}", self)
         # The longest loops start first: the shorter ones then find their calls in the ledger.
         ordered = sorted(entries, key=lambda entry: -entry.rank[0])
-        table = self.evaluator.table(
-            [self.programs[entry.key] for entry in ordered], self.validation[start:upto]
-        )
+        table = self.evaluator.table([self.programs[entry.key] for entry in ordered], self.validation[start:upto])
         if not self.outcomes[PLAIN]:
             prices = [getattr(getattr(lm, "line", None), "price", None) for lm in self._models()]
             self.in_dollars = all(prices) and any(item.usd for item in table[0])
@@ -227,10 +205,7 @@ class Tournament:
 
 
 def _taught(program: Program) -> Any:
-    return [
-        (item.signature.instructions, [dict(demo.items()) for demo in item.demos])
-        for item in program.predictors()
-    ]
+    return [(item.signature.instructions, [dict(demo.items()) for demo in item.demos]) for item in program.predictors()]
 
 
 def _spread(family: list[Candidate], count: int, seed: int) -> list[Candidate]:

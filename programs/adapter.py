@@ -16,20 +16,14 @@ from burnish.runtime.prompts import Prompt, Step, build_request
 from burnish.signatures.fields import fields_of, to_plain, to_typed
 
 
-def prompt_of(
-    signature: Any, demos: Iterable[Any], config: Mapping[str, Any], lm: Any, model: str = "task"
-) -> Prompt:
+def prompt_of(signature: Any, demos: Iterable[Any], config: Mapping[str, Any], lm: Any, model: str = "task") -> Prompt:
     """A predictor as plain data. Demos that lack its fields, as DSPy hands to every predictor, are left out."""
     inputs, outputs = fields_of(signature)
     names = [item.name for item in (*inputs, *outputs)]
     plain = [{name: to_plain(demo[name]) for name in names if demo.get(name) is not None} for demo in demos]
     usable = [demo for demo in plain if all(name in demo for name in names if name != "reasoning")]
     defaults = getattr(lm, "kwargs", {})
-    cap = (
-        config.get("max_tokens")
-        or (lm and max_tokens_of(lm))
-        or (DEFAULT_MAX_TOKENS if model == "task" else 256)
-    )
+    cap = config.get("max_tokens") or (lm and max_tokens_of(lm)) or (DEFAULT_MAX_TOKENS if model == "task" else 256)
     temperature = config.get("temperature", defaults.get("temperature")) or 0.0
     return Prompt(signature.instructions, inputs, outputs, usable, cap, float(temperature), model)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import dspy
 
@@ -77,7 +77,8 @@ class SelfRefine(Program):
         **options: Any,
     ) -> None:
         self._critique = roles.critique(tuple((aspects or {}).items()), scale)
-        super().__init__(source, check=check, **{"critic": "check" if check else "model"} | options)
+        options.setdefault("critic", "check" if check else "model")
+        super().__init__(source, check=check, **options)
 
     def _roles(self) -> dict[str, Any]:
         critic = {} if self.critic == "check" else {"feedback": self._critique}
@@ -119,25 +120,22 @@ class ProRefine(Program):
         if self.gate == "oracle":
             oracle = dspy.settings.get("burnish_oracle")
             if oracle is None:
-                raise InputError(
-                    "The oracle gate reads labels, so it runs only in an ablation. Use gate=verifier."
-                )
+                raise InputError("The oracle gate reads labels, so it runs only in an ablation. Use gate=verifier.")
             job = replace(job, check=oracle)
-        return prorefine.prorefine(job, **self.settings.values | ({"k": None} if self.module else {}))
+        values: dict[str, Any] = self.settings.values | ({"k": None} if self.module else {})
+        return prorefine.prorefine(job, **values)
 
 
 class Scratchpad(Program):
     """Notes written after the whole context, then the answer. Settings: `context`, `window`."""
 
     method = "scratchpad"
-    loop: Any = self_questioning.scratchpad
-    schema: Any = settings.ScratchpadSettings
+    loop: ClassVar[Any] = self_questioning.scratchpad
+    schema: ClassVar[Any] = settings.ScratchpadSettings
 
     def _roles(self) -> dict[str, Any]:
         if self.context not in self.signature.input_fields:
-            raise InputError(
-                f'The signature has no input "{self.context}". Name the long input with context=.'
-            )
+            raise InputError(f'The signature has no input "{self.context}". Name the long input with context=.')
         return {"notes": roles.TAKE_NOTES}
 
     def most_calls(self) -> dict[str, int]:

@@ -70,6 +70,8 @@ class Program(dspy.Module):
     Every prediction carries its `trajectory`. Where no reply could be read, its outputs are None.
     """
 
+    draft_step: Any
+    module: Any
     method: ClassVar[str]
     loop: ClassVar[Callable[..., Loop]]
     schema: ClassVar[type[pydantic.BaseModel]] = NoSettings
@@ -120,11 +122,11 @@ class Program(dspy.Module):
         return {"draft": 1}
 
     def _cast(self) -> None:
-        """Hold one named predictor for each role in use, and none for a role that an optimizer would tune in vain."""
+        """Hold one named predictor for each role in use, and none that an optimizer would tune in vain."""
         roles = self._roles()
         for role in list(MODEL_ROLES)[1:]:
             if role not in roles or (role == "refine" and self.module is not None):
-                vars(self).pop(f"{role}_step", None)
+                self.__dict__.pop(f"{role}_step", None)
             elif f"{role}_step" not in vars(self):
                 setattr(self, f"{role}_step", dspy.Predict(roles[role]))
         if self.needs_check() and self.check is None:
@@ -168,9 +170,7 @@ class Program(dspy.Module):
         shared = [self.check, *self.lms.values(), *(item.lm for item in self.predictors())]
         memo.update({id(item): item for item in shared if item is not None})
         twin = memo[id(self)] = type(self).__new__(type(self))
-        vars(twin).update(
-            copy.deepcopy(self.__getstate__(), memo), history=[], callbacks=list(self.callbacks)
-        )
+        twin.__dict__.update(copy.deepcopy(self.__getstate__(), memo), history=[], callbacks=list(self.callbacks))
         return twin
 
     def load_state(self, state: dict[str, Any], **options: Any) -> None:

@@ -20,18 +20,14 @@ class Query:
     def __init__(self, program: Any, inputs: dict[str, Any]) -> None:
         fields = program.signature.input_fields
         defaults = {
-            name: info.get_default(call_default_factory=True)
-            for name, info in fields.items()
-            if not info.is_required()
+            name: info.get_default(call_default_factory=True) for name, info in fields.items() if not info.is_required()
         }
         self._inputs = defaults | {name: inputs[name] for name in fields if name in inputs}
         if missing := [name for name in fields if name not in self._inputs]:
             raise InputError(f"Missing input: {', '.join(missing)}. This program takes: {', '.join(fields)}.")
         self._program = program
         self._done: list[tuple[Step, Answer, list[Any], Any]] = []
-        self.job = Job(
-            {name: to_plain(self._inputs[name]) for name in fields}, program.prompts(), program.check
-        )
+        self.job = Job({name: to_plain(self._inputs[name]) for name in fields}, program.prompts(), program.check)
 
     def _module_run(self, step: Step) -> ModuleRun | None:
         if self._program.module is None or step.role not in ("draft", "refine"):
@@ -73,9 +69,7 @@ class Query:
     def finish(self, trajectory: Trajectory) -> Any:
         signature, text = self._program.signature, trajectory.rounds[trajectory.chosen].draft
         drafts = [entry for entry in self._done if entry[0].role in ("draft", "refine")]
-        chosen = next(
-            entry for entry in drafts if entry[1].text == text and entry[1].outputs == trajectory.outputs
-        )
+        chosen = next(entry for entry in drafts if entry[1].text == text and entry[1].outputs == trajectory.outputs)
         outputs = typed_outputs(signature, trajectory.outputs) or dict.fromkeys(signature.output_fields)
         outer = dspy.settings.trace
         # DSPy's global trace only grows; an optimizer that wants one sets its own.

@@ -35,9 +35,7 @@ class SavedProgram(Strict):
 
 
 def write_json(path: Path, document: Mapping[str, Any]) -> None:
-    write_atomically(
-        path, json.dumps({"format": FORMAT} | dict(document), indent=1, ensure_ascii=False) + "\n"
-    )
+    write_atomically(path, json.dumps({"format": FORMAT} | dict(document), indent=1, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -52,9 +50,7 @@ def read_json(path: Path) -> dict[str, Any]:
     if type(version) is not int or version < 1:
         raise InputError(f"{path} is damaged, or is not burnish's: it has no format version.")
     if version > FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this burnish reads up to {FORMAT}. Upgrade burnish."
-        )
+        raise InputError(f"{path} has format {version}, and this burnish reads up to {FORMAT}. Upgrade burnish.")
     return dict(document)
 
 
@@ -83,21 +79,15 @@ def validate_program(document: Any, source: str) -> SavedProgram:
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise InputError(
-            f"{source} is damaged ({place}: {first['msg']}). Restore it, or compile again."
-        ) from None
-    if "draft" not in saved.prompts or not all(
-        item.outputs and item.max_tokens > 0 for item in saved.prompts.values()
-    ):
+        raise InputError(f"{source} is damaged ({place}: {first['msg']}). Restore it, or compile again.") from None
+    if "draft" not in saved.prompts or not all(item.outputs and item.max_tokens > 0 for item in saved.prompts.values()):
         raise InputError(f"{source} is damaged (a prompt is missing or empty). Restore it, or compile again.")
     return saved
 
 
 def _describe(inputs: list[Field], outputs: list[Field]) -> str:
     def names(fields: list[Field]) -> str:
-        return ", ".join(
-            f"{item.name}: {item.schema.get('enum') or item.schema.get('type', 'any')}" for item in fields
-        )
+        return ", ".join(f"{item.name}: {item.schema.get('enum') or item.schema.get('type', 'any')}" for item in fields)
 
     return f"{names(inputs)} -> {names(outputs)}"
 
@@ -109,8 +99,7 @@ def _own_signature(saved: SavedProgram, signature: Any, source: str) -> Any:
         signature = with_reasoning(signature)
     inputs, outputs = fields_of(signature)
     ours, theirs = (
-        [(item.name, item.schema) for item in group]
-        for group in (draft.inputs + draft.outputs, inputs + outputs)
+        [(item.name, item.schema) for item in group] for group in (draft.inputs + draft.outputs, inputs + outputs)
     )
     if ours != theirs or len(inputs) != len(draft.inputs):
         raise InputError(
@@ -135,9 +124,7 @@ def restore_program(
     """The module that `saved` describes. Code that it needs, the caller passes in."""
     draft = saved.prompts["draft"]
     if saved.needs_check and check is None:
-        raise InputError(
-            f"{source} uses a check, and loading runs no code of its own. Pass it: load(path, check=f)."
-        )
+        raise InputError(f"{source} uses a check, and loading runs no code of its own. Pass it: load(path, check=f).")
     if saved.module_state is not None and module is None:
         raise InputError(f"{source} wraps your own module. Pass one: load(path, module=YourModule()).")
     own = signature and _own_signature(saved, signature, source)

@@ -71,9 +71,7 @@ class ModuleRun(BaseCallback):
             self._calls.append(Call(self._step.role, outputs.tokens, outputs.usd))
         elif usage := getattr(outputs, "usage", None):
             usd = (outputs.provider_data or {}).get("usd")
-            self._calls.append(
-                Call(self._step.role, (usage.input_tokens or 0) + (usage.output_tokens or 0), usd)
-            )
+            self._calls.append(Call(self._step.role, (usage.input_tokens or 0) + (usage.output_tokens or 0), usd))
 
     def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         if instance.name != "submit":
@@ -85,9 +83,7 @@ class ModuleRun(BaseCallback):
             self._tools[call_id] += str(exception or outputs)[:_MOST_TOOL_TEXT]
 
     def _hint(self) -> str:
-        lines = (
-            [] if self._step.instruction in (None, self._task.instruction) else [self._step.instruction or ""]
-        )
+        lines = [] if self._step.instruction in (None, self._task.instruction) else [self._step.instruction or ""]
         for draft, feedback in self._step.inputs.get(HISTORY, ()):
             lines += [
                 f"An earlier attempt: {draft}",
@@ -122,18 +118,12 @@ class ModuleRun(BaseCallback):
     def answer(self) -> Answer:
         fields, prediction = self._task.outputs, self.prediction
         if prediction is not None and not isinstance(prediction, dspy.Example):
-            raise InputError(
-                f"A wrapped module must return a dspy.Prediction, not {type(prediction).__name__}."
-            )
+            raise InputError(f"A wrapped module must return a dspy.Prediction, not {type(prediction).__name__}.")
         if prediction is None or any(item.name not in prediction for item in fields):
             calls = [
                 *self._calls[:-1],
                 *(Call(c.role, c.tokens, c.usd, "unparseable") for c in self._calls[-1:]),
             ]
-            return Answer(
-                "\n".join([*self._tools.values(), self._failure]), {}, None, calls, problem="unparseable"
-            )
+            return Answer("\n".join([*self._tools.values(), self._failure]), {}, None, calls, problem="unparseable")
         outputs = {item.name: to_plain(prediction[item.name]) for item in fields}
-        return Answer(
-            "\n".join([*self._tools.values(), output_text(fields, outputs)]), outputs, outputs, self._calls
-        )
+        return Answer("\n".join([*self._tools.values(), output_text(fields, outputs)]), outputs, outputs, self._calls)

@@ -92,9 +92,7 @@ def final_number(text: str) -> Fraction | None:
                 return _answer_value(numbers[-1])
     numbers = list(re.finditer(_ANSWER_DIGITS, text))
     if not numbers:
-        pronoun = (
-            r"\b(?:no|this|that|the|which|each|any|every|a \w+) one\b|\bone (?:of|another|can|could|might)\b"
-        )
+        pronoun = r"\b(?:no|this|that|the|which|each|any|every|a \w+) one\b|\bone (?:of|another|can|could|might)\b"
         numbers = list(re.finditer(_ANSWER_WORDS, text := re.sub(pronoun, "", text)))
     return _answer_value(numbers[-1]) if numbers else None
 
@@ -114,9 +112,7 @@ def final_choice(text: str, options: Sequence[str] = ()) -> str | None:
         longest_first = sorted(names, key=len, reverse=True)
         spellings = ("[ _-]".join(map(re.escape, re.split("(?<=.)[ _-]", name))) for name in longest_first)
         pattern = r"(?i)(?<![\w-])(?<!\d\.)(?:({}))(?![\w+#]|[-.]\w)".format(")|(".join(spellings))
-        found = [
-            (m, names[longest_first[(m.lastindex or 1) - 1]]) for m in re.finditer(pattern, text) if m[0]
-        ]
+        found = [(m, names[longest_first[(m.lastindex or 1) - 1]]) for m in re.finditer(pattern, text) if m[0]]
         return _answer_settled(text, found)
     letters = {head[1].upper(): option for head, option in zip(heads, options, strict=True) if head}
     if re.fullmatch(r"\(?[a-z]\)?", plain):
@@ -141,9 +137,7 @@ def _answer_settled(text: str, found: list[tuple[re.Match[str], str]]) -> str | 
     for index, (match, option) in enumerate(found):
         start, end = match.span()
         before, after = text[max(0, start - 40) : start], text[end : end + 40]
-        denial = (
-            r"(?i)(?:\b(?:not|no|nor|neither|never|than|instead of)|n['’]t)(?: (?:an?|be|option|about))* \W?$"
-        )
+        denial = r"(?i)(?:\b(?:not|no|nor|neither|never|than|instead of)|n['’]t)(?: (?:an?|be|option|about))* \W?$"
         if re.search(denial, before) or re.match(r"(?i)\W{0,3} is(?: not|n['’]t| wrong| incorrect)", after):
             continue
         mentioned.add(option)

@@ -22,17 +22,13 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
-_NO_QUOTA = re.compile(
-    r"insufficient_quota|billing_hard_limit|exceeded your current quota|credit balance", re.I
-)
+_NO_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|exceeded your current quota|credit balance", re.I)
 
 
 class Transient(Exception):
     """A failure worth another try. It is `billed` if the server may have done, and charged for, the work."""
 
-    def __init__(
-        self, cause: str, *, billed: bool = False, status: int = 0, retry_after: float = 0.0
-    ) -> None:
+    def __init__(self, cause: str, *, billed: bool = False, status: int = 0, retry_after: float = 0.0) -> None:
         super().__init__(cause)
         self.billed, self.status, self.retry_after = billed, status, retry_after
 
@@ -96,9 +92,7 @@ class Endpoint:
         if "max_tokens" in body and re.search(r"max_completion_tokens['\"`]? instead", complaint):
             self._cap_names = ["max_completion_tokens"]
             return True
-        named = {
-            name for name in ("temperature", "seed", "response_format") if name in body and name in complaint
-        }
+        named = {name for name in ("temperature", "seed", "response_format") if name in body and name in complaint}
         self._rejected |= named
         return bool(named)
 
@@ -107,14 +101,10 @@ class Endpoint:
         if status == 402 or _NO_QUOTA.search(text):
             return ModelError(f"{self._name} has no quota left. Add credit, then run the same command again.")
         if status in (401, 403):  # the reply is left out: servers quote part of the key in it
-            return ModelError(
-                f"{self._name} refused the key (HTTP {status}). Check the variable in api_key_env."
-            )
+            return ModelError(f"{self._name} refused the key (HTTP {status}). Check the variable in api_key_env.")
         if status in (408, 409, 425, 429) or status >= 500:
             cause = f"{self._name} answered HTTP {status}: {said}"
-            return Transient(
-                cause, billed=status in (504, 524), status=status, retry_after=_retry_after(retry_after)
-            )
+            return Transient(cause, billed=status in (504, 524), status=status, retry_after=_retry_after(retry_after))
         cure = "Check the model's name, and that base_url is right (it usually ends in /v1)."
         return ModelError(f"{self._name} answered HTTP {status}: {said} {cure}")
 
@@ -154,9 +144,7 @@ class Endpoint:
             data = response.read(MAX_REPLY_BYTES + 1)
         except (OSError, http.client.HTTPException) as error:
             connection.close()
-            raise Transient(
-                f"{self._name} did not finish its reply ({type(error).__name__})", billed=True
-            ) from None
+            raise Transient(f"{self._name} did not finish its reply ({type(error).__name__})", billed=True) from None
         if len(data) > MAX_REPLY_BYTES:
             connection.close()
             raise ModelError(f"{self._name} sent a reply over the limit of {MAX_REPLY_BYTES:,} bytes.")
@@ -187,9 +175,7 @@ class Endpoint:
 
             proxy = urlsplit(os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY") or "")
             if proxy.hostname and not proxy_bypass(host):
-                connection = http.client.HTTPSConnection(
-                    proxy.hostname, proxy.port or 80, timeout=self._timeout
-                )
+                connection = http.client.HTTPSConnection(proxy.hostname, proxy.port or 80, timeout=self._timeout)
                 connection.set_tunnel(host, port or 443)
             else:
                 connection = http.client.HTTPSConnection(host, port, timeout=self._timeout)

@@ -68,9 +68,7 @@ def decode_bytes(data: bytes, source: str) -> str:
                 raise
             text = data.decode("cp1252")
     except UnicodeDecodeError as error:
-        line = (
-            _with_unix_line_ends(data[: error.start].decode(encoding or "utf-8", "replace")).count("\n") + 1
-        )
+        line = _with_unix_line_ends(data[: error.start].decode(encoding or "utf-8", "replace")).count("\n") + 1
         raise InputError(
             f"{source}:{line}: the text is damaged, or in a mixed or unknown encoding. Save it as UTF-8."
         ) from None

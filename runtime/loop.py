@@ -96,9 +96,7 @@ def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | 
     if hasattr(score, "item"):
         score = score.item()
     if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
-        raise ValueError(
-            f"a check must return a bool, a score from 0 to 1, or (score, message), not {result!r}"
-        )
+        raise ValueError(f"a check must return a bool, a score from 0 to 1, or (score, message), not {result!r}")
     return float(score), str(message or ("" if score == 1 else "The answer does not meet the requirements."))
 
 

@@ -6,9 +6,7 @@ from collections.abc import Generator
 from .loop import Answer, Job, Loop, Round, Trajectory, apply_check
 from .prompts import Step
 
-_NOTHING_FOUND = re.compile(
-    r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.I
-)
+_NOTHING_FOUND = re.compile(r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.I)
 CUT_OFF_NOTE = " [cut off here on purpose]"
 
 

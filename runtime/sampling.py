@@ -36,8 +36,9 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
 def _ballot(outputs: dict[str, Any], compare: str) -> str:
     """What a draft votes for: its final number, its choice, or its text."""
     texts = [as_text(value) for name, value in outputs.items() if name != "reasoning"]
-    read = {"number": final_number, "choice": final_choice}.get(compare)
-    found = [read(text) if read else None for text in texts]
+    found = [
+        final_number(t) if compare == "number" else final_choice(t) if compare == "choice" else None for t in texts
+    ]
     return json.dumps([normal_text(t) if f is None else str(f) for t, f in zip(texts, found, strict=True)])
 
 

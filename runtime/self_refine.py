@@ -41,9 +41,7 @@ def _worded(item: Round, style: str) -> str:
     return {"actionable": item.feedback or "", "generic": GENERIC_FEEDBACK, "none": ""}[style]
 
 
-def _criticise(
-    job: Job, draft: Answer, critic: str, threshold: float | None
-) -> Generator[Step, Answer, Round]:
+def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) -> Generator[Step, Answer, Round]:
     """Score a draft by the check, the model or both. With both, each must pass, and the scores are averaged."""
     verdicts: list[tuple[float, bool]] = []
     notes: list[str] = []
@@ -54,9 +52,7 @@ def _criticise(
     if critic != "check" and draft.outputs is not None:
         said = yield Step("feedback", job.about(draft.text))
         aspects = [item for item in job.prompts["feedback"].outputs if "maximum" in item.schema]
-        marks = [
-            said.values[item.name] / item.schema["maximum"] for item in aspects if item.name in said.values
-        ]
+        marks = [said.values[item.name] / item.schema["maximum"] for item in aspects if item.name in said.values]
         if marks:
             score = sum(marks) / len(marks)
             verdicts.append((score, len(marks) == len(aspects) and score >= (threshold or 0.9) - 1e-9))

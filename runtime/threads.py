@@ -19,7 +19,5 @@ def _pool() -> Any:
 async def in_thread(work: Callable[[], T]) -> T:
     import asyncio
 
-    result: T = await asyncio.get_running_loop().run_in_executor(
-        _pool(), contextvars.copy_context().run, work
-    )
+    result: T = await asyncio.get_running_loop().run_in_executor(_pool(), contextvars.copy_context().run, work)
     return result

@@ -54,9 +54,7 @@ def _read_any(value: Any, options: list[dict[str, Any]], root: dict[str, Any]) -
     others = [option for option in options if option.get("type") != "null"]
     if len(others) < len(options) and normal_text(as_text(value)) in ("", "null", "none"):
         return None
-    for option in sorted(
-        others, key=lambda option: (option.get("type") == "string") != isinstance(value, str)
-    ):
+    for option in sorted(others, key=lambda option: (option.get("type") == "string") != isinstance(value, str)):
         try:
             return read_value(value, option, root)
         except ValueError:
@@ -123,9 +121,7 @@ def _read_list(value: Any) -> list[Any]:
         raise ValueError("not a list")
     lines = [line for line in value.splitlines() if line.strip()]
     bullets = [line[marker.end() :] for line in lines if (marker := _BULLET.match(line))]
-    return [
-        item.strip() for item in bullets or (lines if len(lines) > 1 else value.split(",")) if item.strip()
-    ]
+    return [item.strip() for item in bullets or (lines if len(lines) > 1 else value.split(",")) if item.strip()]
 
 
 def _read_object(value: Any, schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
@@ -134,9 +130,7 @@ def _read_object(value: Any, schema: dict[str, Any], root: dict[str, Any]) -> di
         raise ValueError("not an object with the required keys")
     if "properties" not in schema:
         each = schema.get("additionalProperties")
-        return {
-            key: read_value(item, each if isinstance(each, dict) else {}, root) for key, item in found.items()
-        }
+        return {key: read_value(item, each if isinstance(each, dict) else {}, root) for key, item in found.items()}
     return {
         name: read_value(found[name], part, root) if name in found else part["default"]
         for name, part in schema["properties"].items()

@@ -77,11 +77,7 @@ def with_instruction(signature: Any, instruction: str) -> Any:
 
 def to_plain(value: Any) -> Any:
     """A value as JSON data."""
-    return (
-        value
-        if type(value) is str
-        else pydantic.TypeAdapter(Any).dump_python(value, mode="json", fallback=str)
-    )
+    return value if type(value) is str else pydantic.TypeAdapter(Any).dump_python(value, mode="json", fallback=str)
 
 
 def to_typed(signature: Any, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,13 +94,11 @@ def task_signature(signature: Any, instruction: str | None = None, place: str = 
         except Exception as error:  # DSPy passes on whatever Python's parser raises
             example = '"question -> answer" or "text, topic -> count: int"'
             raise InputError(f"{place} cannot be read ({error}). Write it like {example}.") from None
-    if not (isinstance(signature, type) and issubclass(signature, dspy.Signature)):
+    if not isinstance(signature, type(dspy.Signature)):
         raise InputError(f"{place} must be a string like question -> answer, or a dspy.Signature class.")
     if not signature.input_fields or not signature.output_fields:
         raise InputError(f"{place} needs an input and an output, as in question -> answer.")
-    for name in sorted(
-        RESERVED_INPUTS & set(signature.input_fields) | RESERVED_OUTPUTS & set(signature.output_fields)
-    ):
+    for name in sorted(RESERVED_INPUTS & set(signature.input_fields) | RESERVED_OUTPUTS & set(signature.output_fields)):
         raise InputError(
             f'{place} has a field named "{name}", which DSPy keeps for itself. Rename it, say {name}_text.'
         )

@@ -21,7 +21,7 @@ def _text(description: str | None = None) -> tuple[Any, Any]:
 @functools.lru_cache(maxsize=64)
 def critique(aspects: tuple[tuple[str, str], ...], scale: int) -> Any:
     """SELF-REFINE's critic: feedback, then one score or a score for each aspect."""
-    scores = {}
+    scores: dict[str, tuple[Any, Any]] = {}
     for name, description in aspects or (("score", ""),):
         key = re.sub(r"\W+", "_", name.strip().lower()).strip("_")
         if not key.isidentifier() or key in ("task", "input", "draft", "feedback", *scores):
@@ -50,7 +50,8 @@ def with_reasoning(task: Any) -> Any:
 
 
 OPENING_CRITIQUE = _role(
-    "The draft may be cut off; that is no fault. In one or two sentences, say what is wrong with its approach "
+    "The draft may be cut off; that is no fault. "
+    "In one or two sentences, say what is wrong with its approach "
     "to the task. Do not solve the task. If nothing is wrong, reply: none",
     "task input draft",
     feedback=_text(),
@@ -61,12 +62,12 @@ OPTIMIZE = _role(
     "instruction feedback",
     new_instruction=_text(),
 )
-VERIFY = _role(
-    "Is the draft a correct answer to the task?", "task input draft", correct=(bool, dspy.OutputField())
-)
+VERIFY = _role("Is the draft a correct answer to the task?", "task input draft", correct=(bool, dspy.OutputField()))
 TAKE_NOTES = _role(
-    "You are reading a long text in pieces, and will forget the old ones. Ask yourself what the new text changes "
-    "or implies for the goal. Write each note on one line: a short question, then its answer. If there is nothing "
+    "You are reading a long text in pieces, and will forget the old ones. "
+    "Ask yourself what the new text changes "
+    "or implies for the goal. Write each note on one line: a short question, then its answer. "
+    "If there is nothing "
     "to note, reply: none",
     "goal read_so_far new_text",
     notes=_text(),
@@ -77,13 +78,15 @@ JUDGE = _role(
     score=(int, dspy.OutputField(ge=0, le=10)),
 )
 FIND_RULES = _role(
-    "The feedback is on answers to the task. For each fault that recurs, write one short general rule on its own "
+    "The feedback is on answers to the task. "
+    "For each fault that recurs, write one short general rule on its own "
     "line, at most three. Mention no particular input.",
     "task feedback",
     rules=_text(),
 )
 GENERALISE = _role(
-    "The lessons come from single inputs. Write one short instruction that keeps every requirement of the present "
+    "The lessons come from single inputs. "
+    "Write one short instruction that keeps every requirement of the present "
     "one and adds what the lessons share. Mention no particular input. Reply with only the new instruction.",
     "instruction lessons",
     new_instruction=_text(),

@@ -25,7 +25,7 @@ class NoSettings(Strict):
 
 class BestOfNSettings(Strict):
     samples: Samples = 3
-    temperature: float = Field(0.7, gt=0, le=2)
+    temperature: float = Field(default=0.7, gt=0, le=2)
 
 
 class VoteSettings(BestOfNSettings):

@@ -63,12 +63,12 @@ class ModelSpec(Strict):
     base_url: str | None = None
     api_key_env: str | None = None
     max_tokens: Size | None = None
-    temperature: float = Field(0.0, ge=0, le=2)
+    temperature: float = Field(default=0.0, ge=0, le=2)
     price: PriceSpec | None = None
-    requests_per_minute: float | None = Field(None, gt=0)
-    timeout: float = Field(120.0, gt=0)
-    patience: float = Field(30.0, ge=0)
-    context: int = Field(2048, ge=128, le=1_000_000)
+    requests_per_minute: float | None = Field(default=None, gt=0)
+    timeout: float = Field(default=120.0, gt=0)
+    patience: float = Field(default=30.0, ge=0)
+    context: int = Field(default=2048, ge=128, le=1_000_000)
 
     @model_validator(mode="before")
     @classmethod
@@ -88,15 +88,8 @@ class ModelSpec(Strict):
         parts = urlsplit(value or "http://host")
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("must look like http://127.0.0.1:8000/v1")
-        if (
-            parts.username
-            or parts.password
-            or "key=" in parts.query.lower()
-            or "token=" in parts.query.lower()
-        ):
-            raise ValueError(
-                "must hold no credentials. Put the key in a variable, and name it in api_key_env"
-            )
+        if parts.username or parts.password or "key=" in parts.query.lower() or "token=" in parts.query.lower():
+            raise ValueError("must hold no credentials. Put the key in a variable, and name it in api_key_env")
         return value
 
     @field_validator("api_key_env")
@@ -110,9 +103,9 @@ class ModelSpec(Strict):
 class Split(Strict):
     """Shares of the rows (below 1), or counts of them."""
 
-    train: float = Field(0.2, ge=0)
-    validation: float = Field(0.4, ge=0)
-    test: float = Field(0.4, gt=0)
+    train: float = Field(default=0.2, ge=0)
+    validation: float = Field(default=0.4, ge=0)
+    test: float = Field(default=0.4, gt=0)
 
 
 class Data(Strict):
@@ -163,20 +156,20 @@ class SearchSpace(Strict):
     notes: Choices[Samples] = [2]
     window: Choices[Size] = [600]
     optimizers: Annotated[list[OptimizerName], _as_list] = ["bootstrap", "self_refine", "prorefine"]
-    max_tokens_per_query: float | None = Field(None, gt=0)
-    trials: int = Field(128, ge=4, le=10_000)
+    max_tokens_per_query: float | None = Field(default=None, gt=0)
+    trials: int = Field(default=128, ge=4, le=10_000)
 
 
 class Budget(Strict):
-    calls: int | None = Field(None, ge=0)
-    tokens: int | None = Field(None, ge=0)
-    usd: float | None = Field(None, ge=0)
+    calls: int | None = Field(default=None, ge=0)
+    tokens: int | None = Field(default=None, ge=0)
+    usd: float | None = Field(default=None, ge=0)
 
 
 class Task(Strict):
     """What to compile: a signature, rows and a metric. See docs/task-file.md for every key."""
 
-    name: str = Field("task", min_length=1, max_length=200)
+    name: str = Field(default="task", min_length=1, max_length=200)
     signature: str | type
     instruction: str | None = None
     module: Any = None
@@ -184,17 +177,17 @@ class Task(Strict):
     metric: str | Callable[..., Any] = "exact_match"
     judge: str | None = None
     check: str | Callable[..., Any] | None = None
-    aspects: dict[str, str] = Field({}, max_length=30)
-    scale: int = Field(10, ge=2, le=100)
+    aspects: dict[str, str] = Field(default={}, max_length=30)
+    scale: int = Field(default=10, ge=2, le=100)
     context: str | None = None
     demos: dict[PromptRole, list[dict[str, Any]]] = {}
     models: dict[ModelRole, ModelSpec]
     search: SearchSpace = SearchSpace()
     budget: Budget = Budget()
-    concurrency: int = Field(8, ge=1, le=512)
-    repeats: int = Field(1, ge=1, le=100)
+    concurrency: int = Field(default=8, ge=1, le=512)
+    repeats: int = Field(default=1, ge=1, le=100)
     runs_code: bool = False
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     _base: Path = PrivateAttr(default_factory=Path.cwd)
     _source: str = PrivateAttr("the task")

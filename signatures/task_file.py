@@ -33,9 +33,7 @@ class _Reader:
         if len(key) > MAX_DEPTH:
             raise InputError(f"{self.source}:{line}: nested deeper than the limit of {MAX_DEPTH} levels.")
         if self._values > MAX_VALUES:
-            raise InputError(
-                f"{self.source}:{line}: its aliases expand past the limit of {MAX_VALUES:,} values."
-            )
+            raise InputError(f"{self.source}:{line}: its aliases expand past the limit of {MAX_VALUES:,} values.")
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
             raise InputError(f"{self.source}:{line}: YAML tags are not read. Quote text that starts with !.")
         if isinstance(node, yaml.SequenceNode):
@@ -50,9 +48,7 @@ class _Reader:
         for name_node, value_node in node.value:
             name, line = name_node.value, name_node.start_mark.line + 1
             if not isinstance(name, str):
-                raise InputError(
-                    f"{self.source}:{line}: a key must be a word. Quote text that starts with {{ or [."
-                )
+                raise InputError(f"{self.source}:{line}: a key must be a word. Quote text that starts with {{ or [.")
             if name in own:
                 raise InputError(
                     f'{self.source}:{line}: "{name}" is already set on line {self.lines[*key, name]}. Keep one.'
@@ -69,7 +65,7 @@ class _Reader:
 
 def _compose(text: str, source: str) -> yaml.Node | None:
     try:
-        return yaml.compose(text, yaml.SafeLoader)  # type: ignore[no-any-return]
+        return yaml.compose(text, yaml.SafeLoader)
     except RecursionError:
         raise InputError(f"{source}: nested deeper than the limit of {MAX_DEPTH} levels.") from None
     except yaml.MarkedYAMLError as error:
@@ -133,14 +129,10 @@ def read_task(path: str | Path) -> Task:
     if not path.is_file():
         raise InputError(f"There is no task file at {path}. `burnish init DATA` writes one.")
     if path.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f"{path} is over the limit of {MAX_BYTES:,} bytes for a task file. Keep rows in a data file."
-        )
+        raise InputError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a task file. Keep rows in a data file.")
     reader = _Reader(str(path))
     node = _compose(decode_text(path), reader.source)
     if not isinstance(node, yaml.MappingNode):
-        raise InputError(
-            f"{path}:1: a task file holds keys such as signature, data and models. See `burnish init`."
-        )
+        raise InputError(f"{path}:1: a task file holds keys such as signature, data and models. See `burnish init`.")
     data = {"name": path.stem} | reader.read(node, ())
     return validate_task(data, reader.source, path.resolve().parent, reader.lines)

@@ -26,9 +26,7 @@ def load_object(reference: str, base: Path, place: str) -> Any:
         raise InputError(f"{place}: there is no file {parts[0]}. Paths are relative to the task file.")
     module = _import(path, place)
     if not hasattr(module, name):
-        defined = [
-            key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
-        ]
+        defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise InputError(f'{place}: {parts[0]} has no "{name}" (found: {", ".join(defined) or "nothing"}).')
     return getattr(module, name)
 
@@ -47,11 +45,7 @@ def _import(path: Path, place: str) -> types.ModuleType:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except Exception as error:
         del sys.modules[name]
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-        ]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", 1)
-        raise InputError(
-            f"{place}: {path.name}:{line} fails on import: {type(error).__name__}: {error}"
-        ) from None
+        raise InputError(f"{place}: {path.name}:{line} fails on import: {type(error).__name__}: {error}") from None
     return module

@@ -9,9 +9,7 @@ from burnish.commands.common import AllowCode, AsJson, BaseUrl, ModelName, Out, 
 
 
 def init(
-    data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A CSV, TSV, JSON, JSON Lines, xlsx or Parquet file.")
-    ],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV, TSV, JSON, JSON Lines, xlsx or Parquet file.")],
     out: Annotated[Path, typer.Option(help="The task file to write.")] = Path("task.yaml"),
     model: ModelName = None,
     base_url: BaseUrl = None,
@@ -41,9 +39,7 @@ def check(task: TaskFile, allow_code: AllowCode = False, as_json: AsJson = False
 def compile(
     task: TaskFile,
     out: Out,
-    storage: Annotated[
-        str | None, typer.Option(help="A postgresql:// URL, so that workers can join.")
-    ] = None,
+    storage: Annotated[str | None, typer.Option(help="A postgresql:// URL, so that workers can join.")] = None,
     allow_code: AllowCode = False,
     as_json: AsJson = False,
 ) -> None:

@@ -85,9 +85,7 @@ def bench(
         str | None, typer.Option(help="The model that criticises, rewrites, verifies and judges.")
     ] = None,
     methods: Annotated[str | None, typer.Option(help="Only these columns, such as verifier,oracle.")] = None,
-    iterations: Annotated[
-        int | None, typer.Option(min=1, max=100, help="Rounds; by default the task's most.")
-    ] = None,
+    iterations: Annotated[int | None, typer.Option(min=1, max=100, help="Rounds; by default the task's most.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Orders the rows, and draws generated ones.")] = 0,
     allow_code: AllowCode = False,
     as_json: AsJson = False,
@@ -104,9 +102,7 @@ def bench(
         show({"file": str(dump), "rows": count}, f"Wrote {count} rows to {dump}", as_json)
         return
     changes = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
-    tasks = [
-        benching.write_task(item, out / item.name, data, rows, seed, changes, critic) for item in benchmarks
-    ]
+    tasks = [benching.write_task(item, out / item.name, data, rows, seed, changes, critic) for item in benchmarks]
     if copy:
         show({"tasks": list(map(str, tasks))}, "\n".join(f"Wrote {task}" for task in tasks), as_json)
         return

@@ -55,12 +55,8 @@ def run(
 
 def eval(
     source: Annotated[Path, typer.Argument(metavar="TASK_OR_RUN", help="A task file, or a run's folder.")],
-    data: Annotated[
-        Path | None, typer.Option(help="The rows to score; by default the task's validation rows.")
-    ] = None,
-    fail_under: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Exit with 1 if the score is lower.")
-    ] = None,
+    data: Annotated[Path | None, typer.Option(help="The rows to score; by default the task's validation rows.")] = None,
+    fail_under: Annotated[float | None, typer.Option(min=0, max=1, help="Exit with 1 if the score is lower.")] = None,
     candidate: CandidateId = None,
     model: ModelName = None,
     base_url: BaseUrl = None,
@@ -77,13 +73,9 @@ def eval(
     with working(allow_code):
         changes = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
         result = evaluate(source, data, model=changes, candidate=candidate, ledger=ledger, progress=True)
-    lines = [
-        f"Score {result['score']:.1%} on {result['n']:,} rows (95% interval {span(result['interval'])})."
-    ]
+    lines = [f"Score {result['score']:.1%} on {result['n']:,} rows (95% interval {span(result['interval'])})."]
     if "spent" in result:
-        lines.append(
-            f"{result['tokens_per_query']:,.0f} tokens a query. Spent {spend_text(result['spent'])}."
-        )
+        lines.append(f"{result['tokens_per_query']:,.0f} tokens a query. Spent {spend_text(result['spent'])}.")
         for role, counts in result["problems"].items():
             lines += [
                 f"{count} of {counts['calls']} {role} replies: {name}."

@@ -76,9 +76,7 @@ class Benchmark:
             for name, text in {**files, "task.yaml": task}.items():
                 write_atomically(folder / name, text)
         except OSError as error:
-            raise InputError(
-                f"{folder} cannot be written ({error.strerror}). Choose another folder."
-            ) from error
+            raise InputError(f"{folder} cannot be written ({error.strerror}). Choose another folder.") from error
         return folder / "task.yaml"
 
 

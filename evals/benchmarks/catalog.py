@@ -14,14 +14,10 @@ _Source = Callable[[Path | None, int], Splits]
 def _prorefine(name: str, summary: str, source: _Source, *figures: float) -> Benchmark:
     methods = ("chain_of_thought", "textgrad", "no_verifier", "verifier", "oracle")
     published = dict(zip(methods, figures, strict=True))
-    return Benchmark(
-        name, "prorefine", summary, source, published, "accuracy of Llama-3.2-3B with a 70B critic"
-    )
+    return Benchmark(name, "prorefine", summary, source, published, "accuracy of Llama-3.2-3B with a 70B critic")
 
 
-def _self_refine(
-    name: str, summary: str, source: _Source, base: float, refined: float, measure: str
-) -> Benchmark:
+def _self_refine(name: str, summary: str, source: _Source, base: float, refined: float, measure: str) -> Benchmark:
     published = {"base": base, "refined": refined}
     return Benchmark(name, "self_refine", summary, source, published, measure, blind_ab=measure == _PREFERRED)
 

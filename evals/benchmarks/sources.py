@@ -33,9 +33,7 @@ def big_bench_hard(name: str, data: Path | None, seed: int) -> Splits:
         if canary := re.search(r'"canary":\s*"([^"]*)"', path.read_text(encoding="utf-8", errors="replace")):
             rows = [{**row, "canary": canary[1]} for row in rows]
     if len(rows) <= 150:
-        raise InputError(
-            f"{place} has {len(rows)} rows, and the test rows start at 151. Pass the whole file."
-        )
+        raise InputError(f"{place} has {len(rows)} rows, and the test rows start at 151. Pass the whole file.")
     return _apart(rows[:50], rows[50:150], rows[150:])
 
 
@@ -95,11 +93,7 @@ def code(name: str, data: Path | None, seed: int) -> Splits:
 
 
 def dialogue(data: Path | None, seed: int) -> Splits:
-    test = (
-        _read(_locate(data, "*.json", "fed"), lambda row: {"context": _text(row, "context")})
-        if data
-        else None
-    )
+    test = _read(_locate(data, "*.json", "fed"), lambda row: {"context": _text(row, "context")}) if data else None
     return _shipped("dialogue", test)
 
 
@@ -114,11 +108,7 @@ def sentiment_reversal(data: Path | None, seed: int) -> Splits:
 
 
 def acronym(data: Path | None, seed: int) -> Splits:
-    test = (
-        _read(_locate(data, "*.tsv", "acronyms"), lambda row: {"title": _text(row, "Title")})
-        if data
-        else None
-    )
+    test = _read(_locate(data, "*.tsv", "acronyms"), lambda row: {"title": _text(row, "Title")}) if data else None
     return _shipped("acronym", test)
 
 
@@ -127,10 +117,7 @@ def generated(name: str, data: Path | None, seed: int) -> Splits:
         raise InputError(f"{name} generates its rows and reads no file. Leave out --data.")
     draw = algorithmic.rows if name == "algorithmic" else toy_story.rows
     return {
-        split: [
-            {key: value for key, value in row.items() if key != "annotated"}
-            for row in draw(split, count, seed)
-        ]
+        split: [{key: value for key, value in row.items() if key != "annotated"} for row in draw(split, count, seed)]
         for split, count in _GENERATED.items()
     }
 
@@ -192,9 +179,7 @@ def _locate(data: Path, pattern: str, subfolder: str) -> Path:
     return matches[0]
 
 
-def _read_pair(
-    data: Path, other: str, test: str, subfolder: str, convert: Convert
-) -> tuple[list[Row], list[Row]]:
+def _read_pair(data: Path, other: str, test: str, subfolder: str, convert: Convert) -> tuple[list[Row], list[Row]]:
     """The rows of the file `other`, if it lies beside the test file, and the test rows."""
     path = _locate(data.parent if data.is_file() and data.name == other else data, test, subfolder)
     beside = path.with_name(other)

@@ -42,9 +42,7 @@ def read_table(path: Path, *, expected: Collection[str] = ()) -> Table:
         text = _without_fence(decode_bytes(data, source))
         del data
         if re.match(r"(?i)\s*<(?:!doctype|html|\?xml)", text):
-            raise InputError(
-                f"{source} is a web page or XML, not a table. Download or export the rows as CSV."
-            )
+            raise InputError(f"{source} is a web page or XML, not a table. Download or export the rows as CSV.")
         if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(?:\[\s*)?\{\s*"', text):
             table = read_json(text, source, wanted, one_per_line=suffix in (".jsonl", ".ndjson"))
         else:

@@ -28,17 +28,11 @@ def read_parquet(data: bytes, source: str) -> Table:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         schema, metadata = file.schema_arrow, file.metadata
         check_size(source, metadata.num_rows, len(schema.names))
-        _check_unpacked(
-            sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), source
-        )
+        _check_unpacked(sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), source)
         # A file saved by `datasets` describes its class labels here.
-        features = (
-            json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        )
+        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
         labels = {
-            name: f["names"]
-            for name, f in features.items()
-            if isinstance(f, dict) and f.get("_type") == "ClassLabel"
+            name: f["names"] for name, f in features.items() if isinstance(f, dict) and f.get("_type") == "ClassLabel"
         }
         return _table(schema.names, file.iter_batches(_BATCH_ROWS, use_threads=False), labels, source)
     except InputError:
@@ -54,9 +48,7 @@ def from_dataset(dataset: Any, source: str = "dataset") -> Table:
     if isinstance(dataset, dict):
         raise InputError(f"{source} holds several splits ({', '.join(map(str, dataset))}). Pass one of them.")
     if not isinstance(dataset, datasets.Dataset):
-        raise InputError(
-            f"{source} is a {type(dataset).__name__}. Pass a datasets.Dataset that is not streamed."
-        )
+        raise InputError(f"{source} is a {type(dataset).__name__}. Pass a datasets.Dataset that is not streamed.")
     check_size(source, len(dataset), len(dataset.column_names))
     labels = {name: f.names for name, f in dataset.features.items() if isinstance(f, datasets.ClassLabel)}
     return _table(dataset.column_names, dataset.with_format("arrow").iter(_BATCH_ROWS), labels, source)

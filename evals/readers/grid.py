@@ -125,14 +125,8 @@ def build_table(header: Record, body: Iterable[Record], source: str, wanted: fro
                 f"{place}: the row has more cells than the {len(columns)} that the header on line "
                 f"{header.line} names. Name the extra column, or quote text that holds the separator."
             )
-        if (
-            len(columns) > 1
-            and cells[-1] == header.cells[-1]
-            and list(map(column_name, cells[: len(names)])) == names
-        ):
-            raise InputError(
-                f"{place}: the header appears again, as when files are joined. Delete this line."
-            )
+        if len(columns) > 1 and cells[-1] == header.cells[-1] and list(map(column_name, cells[: len(names)])) == names:
+            raise InputError(f"{place}: the header appears again, as when files are joined. Delete this line.")
         if max(map(len, cells)) > MAX_CELL_CHARS:
             raise cell_too_long(place)
         check_size(place, len(rows) + 1, len(columns))
@@ -159,7 +153,5 @@ def _refuse_twins(columns: list[str], place: str, wanted: frozenset[str]) -> Non
     for name in columns:
         key = column_key(name) if column_key(name) in wanted else name
         if key in seen:
-            raise InputError(
-                f'{place}: the columns "{seen[key]}" and "{name}" have the same name. Rename one.'
-            )
+            raise InputError(f'{place}: the columns "{seen[key]}" and "{name}" have the same name. Rename one.')
         seen[key] = name

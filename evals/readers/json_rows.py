@@ -39,9 +39,7 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
 
 
 # strict=False lets through the tabs and line breaks that people paste into strings.
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_object, parse_float=TypedFloat, parse_constant=TypedFloat, strict=False
-)
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=TypedFloat, parse_constant=TypedFloat, strict=False)
 
 
 def read_json(text: str, source: str, wanted: frozenset[str], *, one_per_line: bool = False) -> Table:
@@ -106,9 +104,7 @@ def _key_of_rows(document: dict[str, Any], source: str, wanted: frozenset[str]) 
     def hits(row: dict[str, Any]) -> int:
         return len(wanted.intersection(map(column_key, row)))
 
-    lists = {
-        k: hits(v[0]) for k, v in document.items() if isinstance(v, list) and v and isinstance(v[0], dict)
-    }
+    lists = {k: hits(v[0]) for k, v in document.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
     best = [key for key, count in lists.items() if count == max(lists.values())]
     if best and lists[best[0]] >= hits(document):
         if len(best) > 1:

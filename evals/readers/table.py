@@ -52,9 +52,7 @@ def column_name(cell: str) -> str:
 def check_size(place: str, rows: int, columns: int) -> None:
     """Refuse a table with too many columns or cells."""
     if columns > MAX_COLUMNS:
-        raise InputError(
-            f"{place}: over the limit of {MAX_COLUMNS:,} columns. Keep those that the task uses."
-        )
+        raise InputError(f"{place}: over the limit of {MAX_COLUMNS:,} columns. Keep those that the task uses.")
     if rows * columns > MAX_CELLS:
         raise InputError(f"{place}: over the limit of {MAX_CELLS:,} cells. Keep fewer rows or columns.")
 

@@ -16,12 +16,8 @@ if __name__ == "__main__":
     draw = random.Random(0)
     rows: dict[frozenset[str], list[str]] = {}
     while len(rows) < 240:
-        words = [draw.choice(group.split()) for group in (WHO, WHERE, ACTIONS)] + draw.sample(
-            THINGS.split(), 2
-        )
+        words = [draw.choice(group.split()) for group in (WHO, WHERE, ACTIONS)] + draw.sample(THINGS.split(), 2)
         draw.shuffle(words)
         rows.setdefault(frozenset(words), words)
     with Path(__file__).with_name("words.csv").open("w", newline="") as stream:
-        csv.writer(stream, lineterminator="\n").writerows(
-            [["words"], *([", ".join(w)] for w in rows.values())]
-        )
+        csv.writer(stream, lineterminator="\n").writerows([["words"], *([", ".join(w)] for w in rows.values())])

@@ -54,9 +54,7 @@ def every_row(name, data=None):
 def test_every_gold_number_scores_and_its_neighbours_do_not(name):
     for row in every_row(name, DATA):
         gold = int(row["answer"])
-        assert (
-            score(name, row, row["answer"]) == score(name, row, f"3 + 4 = 7. The answer is ${gold:,}.") == 1
-        )
+        assert score(name, row, row["answer"]) == score(name, row, f"3 + 4 = 7. The answer is ${gold:,}.") == 1
         assert not any(score(name, row, str(miss)) for miss in (gold + 1, f"{gold}.5", -gold or 1, "Unsure."))
 
 

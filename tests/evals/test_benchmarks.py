@@ -88,9 +88,7 @@ def test_big_bench_hard_tests_on_its_last_rows_and_keeps_the_canary():
 
 def test_hub_splits_are_joined_for_svamp(monkeypatch, tmp_path):
     tables = {
-        split: read_table(
-            write_rows(tmp_path / "x.jsonl", {"Body": body, "Question": "How many?", "Answer": 2.0})
-        )
+        split: read_table(write_rows(tmp_path / "x.jsonl", {"Body": body, "Question": "How many?", "Answer": 2.0}))
         for split, body in (("train", "Two cats."), ("test", "If two sit"))
     }
     monkeypatch.setattr(sources, "read_hub", lambda hub_id, config: tables)

@@ -67,9 +67,7 @@ def test_lines_count_titles_blanks_and_quoted_breaks(read):
 
 
 def test_column_key_ignores_case_and_spacing_only():
-    assert {column_key(name) for name in (" Ticket Body", "TICKET-BODY", "ticket\u00a0 body")} == {
-        "ticket_body"
-    }
+    assert {column_key(name) for name in (" Ticket Body", "TICKET-BODY", "ticket\u00a0 body")} == {"ticket_body"}
     assert len({column_key(name) for name in ("C", "C++", "id", "_id")}) == 4
 
 

@@ -75,9 +75,7 @@ def test_a_formula_without_a_result_is_not_an_empty_cell(tmp_path):
         read_table(tmp_path / "rows.xlsx")
 
 
-@pytest.mark.parametrize(
-    ("size", "message"), [(20_000_000, "unpacks to 20,000,000 bytes"), (9, "not an xlsx")]
-)
+@pytest.mark.parametrize(("size", "message"), [(20_000_000, "unpacks to 20,000,000 bytes"), (9, "not an xlsx")])
 def test_zip_bombs_and_other_archives_are_refused(tmp_path, size, message):
     with zipfile.ZipFile(tmp_path / "rows.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", b" " * size)

@@ -66,9 +66,7 @@ class TestAtEveryLevel:
 
     @pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux caps address space")
     def test_memory_is_limited(self):
-        assert (
-            run_python("bytearray(200 * 2**20)", limits=Limits(memory_bytes=100 * 2**20)).status == "memory"
-        )
+        assert run_python("bytearray(200 * 2**20)", limits=Limits(memory_bytes=100 * 2**20)).status == "memory"
 
     def test_output_is_limited(self):
         limits = Limits(output_bytes=1000)

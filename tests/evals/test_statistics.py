@@ -72,9 +72,7 @@ def test_many_fractions_agree_with_scipy_in_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     expected = stats.ttest_rel(a, b)
-    assert (d.low, d.high) == pytest.approx(
-        tuple(expected.confidence_interval()), abs=0.15 * d.standard_error
-    )
+    assert (d.low, d.high) == pytest.approx(tuple(expected.confidence_interval()), abs=0.15 * d.standard_error)
     assert d.p_value == pytest.approx(expected.pvalue, abs=0.03)
     assert d.standard_error == pytest.approx(stats.sem(a - b))
     assert mean_interval(a) == pytest.approx(tuple(stats.ttest_1samp(a, 0).confidence_interval()), abs=2e-4)
@@ -91,14 +89,10 @@ def test_a_handful_of_rows_proves_nothing(n, a, b):
 
 def test_the_seed_fixes_the_result():
     a, b = [0.2, 0.9, 0.5, 0.7], [0.1, 0.3, 0.6, 0.2]
-    assert (
-        paired_difference(a, b, seed=1) == paired_difference(a, b, seed=1) != paired_difference(a, b, seed=2)
-    )
+    assert paired_difference(a, b, seed=1) == paired_difference(a, b, seed=1) != paired_difference(a, b, seed=2)
 
 
-@pytest.mark.parametrize(
-    ("a", "message"), [([1], "Cannot pair"), ([0, 1.5], "Row 2"), ([np.nan, 0], "Row 1")]
-)
+@pytest.mark.parametrize(("a", "message"), [([1], "Cannot pair"), ([0, 1.5], "Row 2"), ([np.nan, 0], "Row 1")])
 def test_bad_scores_are_refused(a, message):
     with pytest.raises(InputError, match=message):
         paired_difference(a, [0, 0])

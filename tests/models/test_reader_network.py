@@ -29,9 +29,7 @@ def test_attention_and_its_written_out_gradient_match_the_definition(window):
 
 def streamed(network, tokens, prefill):
     stream = network.stream()
-    return torch.stack(
-        [stream.feed(part) for part in (tokens[:, :prefill], *tokens[:, prefill:].split(1, 1))], 1
-    )
+    return torch.stack([stream.feed(part) for part in (tokens[:, :prefill], *tokens[:, prefill:].split(1, 1))], 1)
 
 
 @pytest.mark.parametrize("window", [5, 1024])

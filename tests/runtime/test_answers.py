@@ -138,9 +138,7 @@ def test_long_repetitive_replies_are_quick(unit):
 
 
 @quick
-@given(
-    st.integers(-(10**12), 10**12), st.sampled_from(["{}", "So {:,}.", "The answer is ${:,} after 3 days"])
-)
+@given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "So {:,}.", "The answer is ${:,} after 3 days"]))
 def test_integers_survive_any_phrasing(value, template):
     assert final_number(template.format(value)) == value
 

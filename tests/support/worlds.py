@@ -27,9 +27,7 @@ class Seen:
     def __init__(self, body):
         messages = body["messages"]
         self.body, self.system, self.last = body, messages[0]["content"], messages[-1]["content"]
-        starts = [
-            i for i, message in enumerate(messages) if re.search(r"Question: item \d+", message["content"])
-        ]
+        starts = [i for i, message in enumerate(messages) if re.search(r"Question: item \d+", message["content"])]
         self.item = int(re.findall(r"item (\d+)", messages[starts[-1]]["content"])[-1]) if starts else None
         self.demos = max(len(starts) - 1, 0)
         self.feedback = [message["content"] for message in messages[starts[-1] + 2 :: 2]] if starts else []
@@ -45,9 +43,7 @@ class Seen:
             "The lessons": "pool",
             "Rate how": "judge",
         }
-        self.role = next(
-            (role for opening, role in openings.items() if self.system.startswith(opening)), "task"
-        )
+        self.role = next((role for opening, role in openings.items() if self.system.startswith(opening)), "task")
 
 
 def world(knows, **roles):
@@ -80,9 +76,7 @@ def two_hints(seen):
 def write_task(folder, url, rows=150, check=True, **changes):
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "rows.csv").open("w", newline="") as stream:
-        csv.writer(stream).writerows(
-            [("question", "answer"), *((f"item {i}", f"code-{i * 7}") for i in range(rows))]
-        )
+        csv.writer(stream).writerows([("question", "answer"), *((f"item {i}", f"code-{i * 7}") for i in range(rows))])
     (folder / "checks.py").write_text(CHECK)
     task = {
         "name": "codes",

@@ -34,10 +34,7 @@ def clear_and_equivalent(inputs: dict[str, Any], outputs: dict[str, Any]) -> tup
 def meaningful(name: str) -> bool:
     """Whether `name` holds an English word of three letters or more that is no placeholder."""
     words = (word.lower() for word in re.findall(r"[A-Z]?[a-z]{2,}|[A-Z]{3,}", name))
-    return any(
-        len(word) > 2 and not _PLACEHOLDER.fullmatch(word) and simplemma.is_known(word, "en")
-        for word in words
-    )
+    return any(len(word) > 2 and not _PLACEHOLDER.fullmatch(word) and simplemma.is_known(word, "en") for word in words)
 
 
 def _share(original: str, program: str) -> float:
