@@ -1,0 +1,142 @@
+"""The exports that hold prompts and no loop: JSON for other languages, Markdown for people, and Prompty."""
+
+import difflib
+import json
+import re
+from typing import Any
+
+import yaml
+
+from burnish.exporting.source import Source
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import HISTORY, Prompt, Step, as_text, build_request, format_note
+from burnish.tables import markdown_text
+from burnish.using import read_program
+
+SCHEMA_ID = "urn:burnish:export:1"
+_ROLE_LINE = re.compile(r"(?im)^\s*#?\s*(?:system|user|assistant|developer|tool)(?:\[.*\])?\s*:\s*$")
+
+
+def _template(prompts: dict[Any, Prompt], role: str) -> dict[str, Any]:
+    """A role's messages. Only a message's listed placeholders are filled in, so braces elsewhere stay text."""
+    names = [item.name for item in prompts[role].inputs if item.name != HISTORY]
+    request = build_request(prompts, Step(role, {name: f"{{{{{name}}}}}" for name in names}))
+    *fixed, last = request.messages
+    outputs = prompts[role].outputs
+    described = {
+        "model": prompts[role].model,
+        "instruction": prompts[role].instruction,
+        "format_note": format_note(prompts["draft" if role == "refine" else role]),
+        "messages": [*(message | {"placeholders": []} for message in fixed), last | {"placeholders": names}],
+        "settings": {"max_tokens": request.max_tokens, "temperature": request.temperature},
+        "output_schema": {
+            "type": "object",
+            "properties": {item.name: {k: v for k, v in item.schema.items() if k != "$defs"} for item in outputs},
+            "required": [item.name for item in outputs],
+            "$defs": {name: part for item in outputs for name, part in item.schema.get("$defs", {}).items()},
+        },
+    }
+    if role == "refine":
+        described["each_round"] = [
+            {"role": "assistant", "content": "{{draft}}", "placeholders": ["draft"]},
+            {"role": "user", "content": "{{feedback}} {{instruction}}", "placeholders": ["feedback", "instruction"]},
+        ]
+    return described
+
+
+def fill(messages: list[dict[str, Any]], values: dict[str, Any]) -> list[dict[str, str]]:
+    """Fill in placeholders as the schema says: in one pass, text as it is, anything else as JSON."""
+
+    def filled(message: dict[str, Any]) -> str:
+        def value(found: re.Match[str]) -> str:
+            return as_text(values[found[1]]) if found[1] in message["placeholders"] else found[0]
+
+        return re.sub(r"\{\{(\w+)\}\}", value, message["content"])
+
+    return [{"role": message["role"], "content": filled(message)} for message in messages]
+
+
+def json_document(source: Source) -> dict[str, Any]:
+    saved = source.saved
+    return {
+        "$schema": SCHEMA_ID,
+        "format": 1,
+        "name": saved.name,
+        "program": saved.program,
+        "settings": saved.settings,
+        "needs_check": saved.needs_check,
+        "models": {role: model["model"] for role, model in source.models().items()},
+        "roles": {role: _template(saved.prompts, role) for role in saved.prompts},
+        "evidence": saved.evidence,
+    }
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def markdown(source: Source) -> str:
+    document = json_document(source)
+    original = read_program(source.run.path, "direct").prompts["draft"].instruction
+    diff = difflib.ndiff(original.splitlines(), source.saved.prompts["draft"].instruction.splitlines())
+    changes = [line for line in diff if not line.startswith("?")]
+    facts = source.facts() | {"Settings": json.dumps(source.saved.settings)}
+    blocks = [
+        f"# {markdown_text(source.saved.name)}",
+        "\n".join(f"- {name}: {markdown_text(text)}" for name, text in facts.items()),
+        "## The instruction, against the original",
+        _fenced("\n".join(changes), "diff"),
+    ]
+    if all(line.startswith(" ") for line in changes):
+        blocks.append("It is unchanged.")
+    for role, described in document["roles"].items():
+        settings = ", ".join(f"{name} {value}" for name, value in described["settings"].items())
+        blocks += [f"## Role: {role}", f"Answered by the {described['model']} model; {settings}."]
+        for message in described["messages"]:
+            blocks += [f"**{message['role']}**", _fenced(message["content"])]
+        for message in described.get("each_round", ()):
+            text = message["content"].replace("{{instruction}}", described["instruction"])
+            blocks += [f"**{message['role']}**, for each earlier draft", _fenced(text)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _jinja_text(text: str, role: str) -> str:
+    """Text that Prompty will render unchanged."""
+    if _ROLE_LINE.search(text) or text.splitlines() != text.split("\n") or text != text.strip("\n"):
+        raise InputError(
+            f"The {role} prompt has a line that Prompty would read as a new message, or a line break that it would "
+            "change. Use --format python or json."
+        )
+    return re.sub(r"\{(?=[{%#]|$)", "{{ '{' }}", text)
+
+
+def prompty_files(source: Source) -> dict[str, str]:
+    files, models = {}, source.models()
+    for role, described in json_document(source)["roles"].items():
+        *fixed, last = described["messages"]
+        turns = [f"{message['role']}:\n{_jinja_text(message['content'], role)}\n" for message in fixed]
+        turns.append(f"user:\n{last['content']}\n")
+        inputs = [{"name": name, "kind": "string", "required": True} for name in last["placeholders"]]
+        if role == "refine":
+            inputs.append({"name": HISTORY, "kind": "array", "required": True})
+            again = _jinja_text(described["instruction"], role)
+            turns.append(
+                f"{{% for pair in {HISTORY} %}}\nassistant:\n{{{{ pair[0] }}}}\n\n"
+                f"user:\n{{% if pair[1] %}}{{{{ pair[1] }}}} {{% endif %}}{again}\n{{% endfor %}}\n"
+            )
+        settings = described["settings"]
+        front = {
+            "name": role,
+            "model": {
+                # Prompty expands ${...} in a value, from the environment or from files.
+                "id": models[described["model"]]["model"].lstrip("$"),
+                "provider": "openai",
+                "options": {"temperature": settings["temperature"], "maxOutputTokens": settings["max_tokens"]},
+            },
+            "inputs": inputs,
+            # In strict mode an input cannot start a message of its own.
+            "template": {"format": {"kind": "jinja2", "strict": True}, "parser": {"kind": "prompty"}},
+        }
+        files[f"{role}.prompty"] = f"---\n{yaml.safe_dump(front, sort_keys=False)}---\n" + "\n".join(turns)
+    return files

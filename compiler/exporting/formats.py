@@ -1,0 +1,77 @@
+"""`burnish export`: build the files, prove them against the ledger, and only then write them."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from burnish.exporting import documents
+from burnish.exporting.python import python_files
+from burnish.exporting.replay import Sent, replay_file, replay_module
+from burnish.exporting.source import Source, read_source
+from burnish.runtime.errors import InputError
+from burnish.runtime.files import write_atomically
+
+FORMATS = ("python", "json", "markdown", "prompty")
+_OUR_CHECK = b'"""The program\'s check."""'
+
+
+def _python(source: Source, out: Path, requests: list[Sent]) -> tuple[dict[Path, str], list[str]]:
+    files, packages = python_files(source, out.name)
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, text in files.items():
+            write_atomically(Path(scratch, name), text)
+        replay_file(source, Path(scratch, out.name), requests)
+    for name, text in files.items():
+        there = out.with_name(name)
+        if there != out and there.exists() and not there.read_bytes().startswith((_OUR_CHECK, text.encode())):
+            raise InputError(f"The check would be copied over {there}. Export into another folder.")
+    notes = [f"The check needs these packages: {', '.join(packages)}."] if packages else []
+    return {out.with_name(name): text for name, text in files.items()}, notes
+
+
+def _document(source: Source, out: Path, kind: str, requests: list[Sent]) -> tuple[dict[Path, str], list[str]]:
+    document = documents.json_document(source)
+    for (inputs, _), sent in zip(source.recorded, requests, strict=True):
+        # The reading programs never send their inputs as they came.
+        if "notes" not in document["roles"] and (
+            documents.fill(document["roles"]["draft"]["messages"], inputs) != sent[0][1]["messages"]
+        ):
+            raise InputError("The template does not give the request that was recorded, so nothing was written.")
+    if kind == "prompty":
+        folder = out.with_suffix("") if out.suffix == ".prompty" else out
+        files = {folder / name: text for name, text in documents.prompty_files(source).items()}
+        files = {out: next(iter(files.values()))} if out.suffix == ".prompty" and len(files) == 1 else files
+    elif kind == "json":
+        files = {out: json.dumps(document, indent=2, ensure_ascii=False) + "\n"}
+    else:
+        files = {out: documents.markdown(source)}
+    one_call = source.saved.program in ("direct", "chain_of_thought")
+    return files, [] if one_call else ["This holds the prompts; the loop that joins them is in --format python."]
+
+
+def export(run: str | Path, out: str | Path, *, format: str = "python", candidate: str | None = None) -> dict[str, Any]:
+    """Write a run's winner, or another of its candidates. Returns the `files` written, and `notes` on them."""
+    if format not in FORMATS:
+        raise InputError(f'There is no format "{format}". Choose from: {", ".join(FORMATS)}.')
+    source, out = read_source(Path(run), candidate), Path(out)
+    if source.saved.module_state is not None:
+        raise InputError(
+            "This program wraps your own Python module, and perhaps its tools, which an export cannot carry. "
+            f"Use burnish.load({str(run)!r}, module=YourModule()) instead."
+        )
+    if format != "prompty" and out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out a file's name.")
+    if out.resolve().parent == source.run.path.resolve() and out.exists() and out.suffix in (".json", ".sqlite"):
+        try:
+            ours = json.loads(out.read_bytes()).get("$schema") == documents.SCHEMA_ID
+        except (ValueError, AttributeError):
+            ours = False
+        if not ours:
+            raise InputError(f"{out} is part of the run. Give --out another name.")
+    requests = replay_module(source)
+    files, notes = _python(source, out, requests) if format == "python" else _document(source, out, format, requests)
+    for path, text in files.items():
+        write_atomically(path, text)
+    verified = f"Verified on {len(requests)} recorded rows: {sum(map(len, requests))} requests and every answer match."
+    return {"format": 1, "files": list(map(str, files)), "verified_rows": len(requests), "notes": [verified, *notes]}

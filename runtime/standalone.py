@@ -1,0 +1,172 @@
+"""Running a loop with no DSPy: what an exported file does when it is called."""
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .chat import Reply, Request, make_reply
+from .endpoint import Endpoint, Transient
+from .errors import BurnishError, InputError, Outage
+from .loop import Answer, Check, Job, Loop, Trajectory, adrive, drive, read_answer
+from .prompts import Field, Prompt, Step, as_text, build_request
+from .threads import in_thread
+from .values import read_value
+
+Complete = Callable[..., Any]
+RETRIES = 7
+
+
+def _prompt_from(data: dict[str, Any]) -> Prompt:
+    fields: dict[str, Any] = {side: [Field(**item) for item in data[side]] for side in ("inputs", "outputs")}
+    return Prompt(**data | fields)
+
+
+def _reply_from(request: Request, result: Any) -> Reply:
+    """What a caller's `complete` gave: text, a pair of text and finish reason, or a chat completion."""
+    result = result.model_dump() if hasattr(result, "model_dump") else result
+    if isinstance(result, dict):
+        result = result["choices"][0]["message"]["content"], result["choices"][0].get("finish_reason")
+    text, reason = result if isinstance(result, tuple) else (result, None)
+    return make_reply(request, text or "", reason == "length", (None, None))
+
+
+@dataclass
+class Standalone:
+    """A loop with its settings, prompts and models. `start(job)` begins the loop."""
+
+    start: Callable[[Job], Loop]
+    prompt_data: dict[str, Any]
+    models: dict[str, Any]
+    columns: dict[str, str]
+    check: Check | None = None
+    _endpoints: dict[tuple[Any, ...], Endpoint] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.prompts = {role: _prompt_from(data) for role, data in self.prompt_data.items()}
+
+    def _endpoint(self, role: str, base_url: str | None) -> Endpoint:
+        model = self.models[self.prompts[role].model]
+        url = base_url or os.environ.get("BURNISH_BASE_URL") or model["base_url"]
+        if not url:
+            raise InputError(f"Say where {model['model']} is served: pass a base URL, or set BURNISH_BASE_URL.")
+        # A provider's own variable is read only for the provider's own URL.
+        variable = model["api_key_env"] or (model["provider_key_env"] if url == model["base_url"] else None)
+        key = (url, model["model"], os.environ.get(variable) if variable else None, model["timeout"])
+        if key not in self._endpoints:
+            self._endpoints[key] = Endpoint(*key)
+        return self._endpoints[key]
+
+    def _send(self, role: str, request: Request, base_url: str | None) -> Reply:
+        attempt = 0
+        while True:
+            try:
+                return self._endpoint(role, base_url).complete(request)
+            except Transient as error:
+                if (attempt := attempt + 1) > RETRIES:
+                    raise Outage(f"{error}. Gave up after {attempt} tries.") from None
+                time.sleep(error.delay(attempt))
+
+    def _call(self, step: Step, complete: Complete | None, base_url: str | None) -> tuple[Request, Callable[[], Any]]:
+        request = build_request(self.prompts, step)
+        if complete is None:
+            return request, lambda: self._send(step.role, request, base_url)
+        body = self._endpoint(step.role, "http://unused").body(request)
+        return request, lambda: complete(**body)
+
+    def _answer(self, step: Step, request: Request, result: Any) -> Answer:
+        return read_answer(self.prompts, step, result if isinstance(result, Reply) else _reply_from(request, result))
+
+    def job(self, inputs: dict[str, Any]) -> Job:
+        def plain(value: Any) -> Any:
+            return json.loads(json.dumps(value, default=lambda model: model.model_dump(mode="json")))
+
+        return Job({k: v if isinstance(v, str) else plain(v) for k, v in inputs.items()}, self.prompts, self.check)
+
+    def outputs(self, trajectory: Trajectory) -> Any:
+        """The outputs. Where no reply could be read they are None, and `_raw` has the text."""
+        unread = {item.name: None for item in self.prompts["draft"].outputs}
+        return trajectory.outputs or {**unread, "_raw": trajectory.rounds[trajectory.chosen].draft}
+
+    def run(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
+        def ask(step: Step) -> Answer:
+            request, call = self._call(step, complete, base_url)
+            return self._answer(step, request, call())
+
+        return self.outputs(drive(self.start(self.job(inputs)), ask))
+
+    async def arun(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
+        async def ask(step: Step) -> Answer:
+            request, call = self._call(step, complete, base_url)
+            result = await in_thread(call)
+            return self._answer(step, request, await result if hasattr(result, "__await__") else result)
+
+        return self.outputs(await adrive(self.start(self.job(inputs)), ask))
+
+    def _inputs(self, row: Any, number: int) -> dict[str, Any]:
+        def key(name: object) -> str:
+            return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
+
+        cells = {key(name): cell for name, cell in row.items()} if isinstance(row, dict) else {}
+        inputs = {}
+        for item in self.prompts["draft"].inputs:
+            cell = cells.get(key(self.columns.get(item.name, item.name)), cells.get(key(item.name)))
+            try:
+                is_text = item.schema == {"type": "string"} and cell is not None
+                inputs[item.name] = as_text(cell) if is_text else read_value(cell, item.schema)
+            except ValueError:
+                raise InputError(f'Row {number} has no usable "{item.name}". Add it, or mend its value.') from None
+        return inputs
+
+    def main(self) -> int:
+        """Answer a file of rows: one JSON line of outputs for each, in order."""
+        import argparse
+        from concurrent.futures import ThreadPoolExecutor
+
+        parser = argparse.ArgumentParser(description=self.main.__doc__)
+        parser.add_argument("--input", required=True, help="JSON Lines, a JSON list, CSV or TSV, in UTF-8")
+        parser.add_argument("--base-url", help="an OpenAI-compatible server, for every role")
+        parser.add_argument("--model", help="another name for the task model")
+        parser.add_argument("--api-key-env", help="the variable that holds the key")
+        parser.add_argument("--concurrency", type=int, default=8)
+        options = parser.parse_args()
+        task_model = self.models["task"]["model"]
+        for model in self.models.values():
+            model["model"] = options.model if options.model and model["model"] == task_model else model["model"]
+            model["api_key_env"] = options.api_key_env or model["api_key_env"]
+        pool = ThreadPoolExecutor(max(options.concurrency, 1))
+        try:
+            rows = [self._inputs(row, number) for number, row in enumerate(_rows_in(options.input), start=1)]
+            for outputs in pool.map(lambda inputs: self.run(inputs, None, options.base_url), rows):
+                print(json.dumps(outputs), flush=True)
+        except BurnishError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            return error.exit_code
+        except KeyboardInterrupt:
+            return 130
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return 0
+
+
+def _rows_in(path: str) -> Iterator[Any]:
+    import csv
+
+    csv.field_size_limit(1 << 30)
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as stream:
+            if path.lower().endswith((".csv", ".tsv")):
+                for row in (reader := csv.DictReader(stream, delimiter="\t" if path.lower().endswith(".tsv") else ",")):
+                    if any(row.pop(None, ())):
+                        raise ValueError(f"line {reader.line_num} has more cells than the header; quote its text")
+                    yield row
+            elif (text := stream.read()).lstrip().startswith("["):
+                yield from json.loads(text)
+            else:
+                yield from (json.loads(line) for line in text.split("\n") if line.strip())
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
