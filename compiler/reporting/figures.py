@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from matplotlib import colormaps, ticker
+from matplotlib import colormaps, colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
@@ -17,8 +17,9 @@ _MOST_TICKS = 12
 
 
 def _subtitle(source: Measures, points: Sequence[Point]) -> str:
-    model = str(source.model).rpartition("/")[2]
-    return f"{label(source.task, 24)} · {label(model, 28)} · {source.evidence(points)}"
+    models = {str(point.settings.get("task_model") or source.model) for point in points if point is not source.plain}
+    model = "several models" if len(models) > 1 else next(iter(models), source.model).rpartition("/")[2]
+    return f"{label(source.task, 22)} · {label(model, 24)} · {source.evidence(points)}"
 
 
 def _score_axis(axes: Axes, low: float, high: float) -> None:
@@ -61,9 +62,8 @@ def score_against_cost(source: Measures) -> str:
             axes.scatter(
                 [point.cost(dollars) for point in own],
                 [point.score for point in own],
-                s=[14 + 40 * point.rows / most for point in own],
-                alpha=[1.0 if point is source.plain else 0.25 + 0.6 * point.rows / most for point in own],
-                color=colour,
+                s=[18 + 40 * point.rows / most for point in own],
+                color=[colors.to_rgba(colour, 0.3 + 0.6 * point.rows / most) for point in own],
                 marker=marker,
                 linewidths=0,
                 gid=f"points{index}",
@@ -132,6 +132,11 @@ def score_by_iteration(grid: Slice) -> str:
         return to_svg(axes)
 
 
+def _shade(lead: float) -> str:
+    """From red at -1, through white, to blue at 1."""
+    return colors.to_hex(colormaps["RdBu"](0.5 + 0.4 * lead))
+
+
 def k_by_iterations(grid: Slice) -> str:
     """Colour is the gap to the plain program, on a scale of at least 20 points either way."""
     plain, points = grid.source.plain, grid.points
@@ -142,8 +147,7 @@ def k_by_iterations(grid: Slice) -> str:
         for point in points:
             x, y = rounds.index(point.settings["iterations"]), ks.index(point.settings["k"])
             lead = (point.score - plain.score) / reach
-            colour = colormaps["RdBu"](0.5 + 0.4 * lead)
-            axes.add_artist(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=colour, edgecolor="white", linewidth=3))
+            axes.add_artist(Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=_shade(lead), edgecolor="white", lw=3))
             if len(rounds) <= 8 and len(ks) <= 6:
                 text = f"{point.score:.0%}" + f"\n{point.rows:,} rows" * grid.source.raced
                 axes.text(x, y, text, ha="center", va="center", size=10, color="white" if abs(lead) > 0.7 else INK)
@@ -154,15 +158,10 @@ def k_by_iterations(grid: Slice) -> str:
         axes.set(xlabel="rounds allowed", ylabel="k, tokens per step")
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
-        keys = [
-            _key(f"{max(plain.score - reach, 0):.0%}", colormaps["RdBu"](0.5 - 0.4 * min(plain.score / reach, 1)), "s"),
-            _key(f"{plain.score:.0%}, as the plain program", colormaps["RdBu"](0.5), "s"),
-            _key(
-                f"{min(plain.score + reach, 1):.0%}",
-                colormaps["RdBu"](0.5 + 0.4 * min((1 - plain.score) / reach, 1)),
-                "s",
-            ),
-        ]
+        keys = []
+        for score in sorted({max(plain.score - reach, 0), plain.score, min(plain.score + reach, 1)}):
+            name = f"{score:.0%}" + ", as the plain program" * (score == plain.score)
+            keys.append(_key(name, _shade((score - plain.score) / reach), "s"))
         for key in keys:
             key.set(markersize=10, markeredgecolor=MUTED, markeredgewidth=0.5)
         _legend(axes, keys)

@@ -183,8 +183,9 @@ def ablation_loops(ablation: Document) -> list[Loop]:
 
 
 def featured_loop(loops: list[Loop]) -> Loop | None:
-    """The first loop that rewrote a draft without reading labels, which is the winner if it did."""
-    return next((loop for loop in loops if loop.rounds and not loop.oracle), None)
+    """The first loop that rewrote a draft without reading labels, preferring one with a judge. The winner is first."""
+    honest = [loop for loop in loops if loop.rounds and not loop.oracle]
+    return min(honest, key=lambda loop: loop.judge[0] == "none", default=None)
 
 
 def loops_table(loops: list[Loop]) -> Table:
