@@ -11,7 +11,7 @@ from burnish.optimizers.allowance import LEAST_TEST_ROWS
 from burnish.optimizers.race import FIRST_ROWS
 from burnish.optimizers.space import LOOPS, PLAIN, Candidate
 from burnish.programs.program import Program
-from burnish.proof import MOST_SAMPLES
+from burnish.proof import FEWEST_ROWS, MOST_SAMPLES
 from burnish.runtime.chat import Request, estimate_tokens
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Step, as_text, build_request
@@ -30,6 +30,11 @@ def first_request(session: Session, row: Any) -> Request:
     return build_request(session.workshop.plain.prompts(), Step("draft", inputs_of(row)))
 
 
+def _call(lm: Any, read: float, written: float) -> Spend:
+    price = lm.line.price
+    return Spend(1, read + written, price.of(read, written) if price else 0.0)
+
+
 class _Bound:
     def __init__(self, session: Session) -> None:
         self.session, self.splits = session, session.workspace.splits
@@ -38,10 +43,6 @@ class _Bound:
             len(str([str(value) for value in row.values()]).encode("utf-8", "replace")) for row in self.rows
         )
         self.reply = max(session.lms["task"].kwargs["max_tokens"] or 512, 256)
-
-    def call(self, lm: Any, read: float, written: float) -> Spend:
-        price = lm.line.price
-        return Spend(1, read + written, price.of(read, written) if price else 0.0)
 
     def query(self, program: Program, *, tuned: bool = False) -> Spend:
         """The most that one row can cost under a program, the judge's calls included."""
@@ -63,13 +64,11 @@ class _Bound:
                 else most_input_tokens(build_request(prompts, Step(role, {})))
             )
             read = lead + own + (carried if len(prompts) > 1 else 0)
-            total += self.call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
+            total += _call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
         if self.session.workspace.metric_name == "judge":
             judge = self.session.lms["judge"]
             read = lead + len(self.session.workspace.task.judge or "") + 300 + _CARRIED * self.reply
-            total += self.call(judge, read, judge.kwargs["max_tokens"] or 256) * (
-                calls["draft"] + calls.get("refine", 0)
-            )
+            total += _call(judge, read, judge.kwargs["max_tokens"] or 256) * (calls["draft"] + calls.get("refine", 0))
         return total
 
     def family(self, candidate: Candidate, *, tuned: bool = False) -> Spend:
@@ -95,7 +94,7 @@ class _Bound:
             if len(each) <= space.spec.trials
             else dearest * (validation * space.spec.trials)
         )
-        helper = self.call(self.session.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
+        helper = _call(self.session.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
         for name in set(space.spec.optimizers) if tuned else ():
             variants = 2 if name == "bootstrap" else 1
             learning = (plain.most(helper) * _BORROWED_CALLS[name]) if name in _BORROWED_CALLS else plain * train
@@ -117,21 +116,28 @@ def most_spend(session: Session) -> Spend:
 
 
 def least_budget(session: Session) -> Spend:
-    """Enough to try a two-call program on the first rows, and to test it against the plain one."""
+    """Enough to try a two-call program on the first rows and to test it, if replies are short.
+
+    If every reply runs to its cap, it is still enough to measure the plain program.
+    """
     splits = session.workspace.splits
     requests = [first_request(session, row) for row in splits.validation[:50]]
     read = sum(estimate_tokens(message["content"]) + 4 for item in requests for message in item.messages) / len(
         requests
     )
-    written = min(requests[0].max_tokens, 30)
+    cap = requests[0].max_tokens
+    written = min(cap, 30)
     calls = (3 * FIRST_ROWS + 3 * min(len(splits.test), LEAST_TEST_ROWS)) * session.workspace.task.repeats
-    calls *= 2 if session.workspace.metric_name == "judge" else 1
-    read, written = (
-        calls * read + max(map(most_input_tokens, requests)),
-        calls * written + requests[0].max_tokens,
-    )
-    price = session.lms["task"].line.price
-    return Spend(calls, math.ceil(read + written), math.ceil(price.of(read, written) * 1e4) / 1e4 if price else 0.0)
+    sure = (FIRST_ROWS + FEWEST_ROWS) * session.workspace.task.repeats
+    task, judge = session.lms["task"], session.lms["judge"]
+    usual, longest = _call(task, read, written), _call(task, read, cap)
+    last = _call(task, max(map(most_input_tokens, requests)), cap + 1)
+    if session.workspace.metric_name == "judge":
+        read += estimate_tokens(session.workspace.task.judge or "") + 60
+        usual, longest = usual + _call(judge, read + written, 5), longest + _call(judge, read + cap, 5)
+        last = last.most(_call(judge, 4 * (read + written) + 100, judge.kwargs["max_tokens"] or 256))
+    least = (usual * calls).most(longest * sure) + Spend(0, last.tokens, last.usd)
+    return Spend(least.calls, math.ceil(least.tokens), math.ceil(least.usd * 1e4) / 1e4)
 
 
 def require_enough(session: Session) -> None:
@@ -156,7 +162,6 @@ def require_enough(session: Session) -> None:
     least = least_budget(session)
     for name in least.over(workspace.cap):
         raise InputError(
-            f"{workspace.task.where('budget', name)} is {getattr(workspace.cap, name):g}, too small to "
-            "reach a verdict. "
-            f"The minimum is {getattr(least, name):.10g}."
+            f"{workspace.task.where('budget', name)} is {getattr(workspace.cap, name):.10g}, "
+            f"too small to reach a verdict. The minimum is {getattr(least, name):.10g}."
         )

@@ -57,10 +57,14 @@ class _Notes(logging.Handler):
 def _run() -> int:
     try:
         app(prog_name="burnish")
-    except SystemExit as stop:
-        if stop.code == 130:
+    except (SystemExit, KeyboardInterrupt) as stop:
+        code = stop.code or 0 if isinstance(stop, SystemExit) else 130
+        if code == 130:
             print("Interrupted. Finished calls are kept; run the same command again to resume.", file=sys.stderr)
-        return int(stop.code or 0)
+        if isinstance(code, int):
+            return code
+        print(f"Error: {code}", file=sys.stderr)  # the task's own code called sys.exit with a message
+        return 2
     except BurnishError as error:
         print(f"{'Paused' if error.exit_code == 3 else 'Error'}: {error}", file=sys.stderr)
         return error.exit_code

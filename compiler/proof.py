@@ -7,13 +7,14 @@ from typing import Any
 from burnish.evals.evaluator import Evaluator, Outcome
 from burnish.evals.verdict import compare, summarise, verdict_of
 from burnish.models.spend import Spend
-from burnish.optimizers.allowance import LEAST_TEST_ROWS, mean_cost
+from burnish.optimizers.allowance import mean_cost
 from burnish.optimizers.space import PLAIN, Candidate
 from burnish.optimizers.tournament import Tournament
 from burnish.runtime.errors import BudgetExhausted
 from burnish.workspace import Session
 
 MOST_SAMPLES = 8
+FEWEST_ROWS = 2  # below this there is no interval, and so no verdict
 
 
 @dataclass
@@ -33,8 +34,8 @@ def prove(session: Session, search: Tournament, winner: Candidate) -> Proof:
     session.progress.stage(f"Testing {winner.id} on {len(rows)} held-out rows", later=len(rows) * (winner != PLAIN))
     one_by_one = False
     while len(proof.rows) < len(rows):
-        spent = session.ledger.spent()
-        room = (session.ledger.cap - Spend(spent["calls"], spent["tokens"], spent["usd"] or 0.0)).fits(each * 1.5)
+        # Batches shrink as the cap nears, so that little is spent on rows that are left half done.
+        room = session.ledger.room().fits(each * (8 if session.workspace.metric_name == "judge" else 2))
         batch = rows[len(proof.rows) :][: 1 if one_by_one else int(max(min(room, len(rows)), 1))]
         try:
             table = search.evaluator.table([search.programs[item] for item in candidates], batch)
@@ -42,7 +43,7 @@ def prove(session: Session, search: Tournament, winner: Candidate) -> Proof:
             if len(batch) > 1:
                 one_by_one = True
                 continue
-            if len(proof.rows) < min(len(rows), LEAST_TEST_ROWS) / 2:
+            if len(proof.rows) < FEWEST_ROWS:
                 raise
             session.workspace.warn(
                 f"The budget covered {len(proof.rows)} of the {len(rows)} test rows. Raise it to test on all."

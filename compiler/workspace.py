@@ -24,7 +24,7 @@ from burnish.optimizers.space import Space
 from burnish.optimizers.workshop import Workshop
 from burnish.programs.methods import Direct
 from burnish.progress import Progress
-from burnish.runtime.errors import InputError
+from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.loop import Check
 from burnish.signatures.fields import task_signature
 from burnish.signatures.task import ModelRole, Task
@@ -187,6 +187,9 @@ class Workspace:
             pool = Pool(ledger, self.task.concurrency, self.task.base)
             lms = {role: pool.model(self.task.model_for(role)) for role in ROLES}
             yield Session(self, ledger, pool, lms, progress or Progress())
+        except ModelError:
+            ledger.forget_overflows()  # the cure may be a larger context behind the same URL
+            raise
         finally:
             ledger.stopping.set()
             # After Ctrl-C, replies that are about to arrive are paid for already, and are worth a short wait.

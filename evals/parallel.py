@@ -6,13 +6,19 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from burnish.runtime.errors import BudgetExhausted
+
 T = TypeVar("T")
 R = TypeVar("R")
+
+_MOST_REFUSALS = 1000
 
 
 def map_threads(work: Callable[[T], R], items: Sequence[T], threads: int, *, shuffle: bool = False) -> list[R]:
     """`work` on every item, with results in order. The first error stops new work, and is raised.
 
+    An item that the budget refuses does not stop the rest, since theirs may be smaller calls. What is left
+    undone then does not depend on the threads' timing, and a rerun finds nothing more to pay for.
     `shuffle` takes the items in a random order, so that workers with the same list seldom meet.
     """
     order = list(range(len(items)))[::-1]
@@ -20,15 +26,18 @@ def map_threads(work: Callable[[T], R], items: Sequence[T], threads: int, *, shu
         random.Random().shuffle(order)
     results: dict[int, R] = {}
     errors: list[BaseException] = []
+    refusals: list[BaseException] = []
 
     def consume() -> None:
-        while not errors:
+        while not errors and len(refusals) < _MOST_REFUSALS:
             try:
                 index = order.pop()
             except IndexError:
                 return
             try:
                 results[index] = work(items[index])
+            except BudgetExhausted as error:
+                refusals.append(error)
             except BaseException as error:
                 errors.append(error)
 
@@ -44,6 +53,6 @@ def map_threads(work: Callable[[T], R], items: Sequence[T], threads: int, *, shu
     except BaseException as interrupt:
         errors.append(interrupt)
         raise
-    if errors:
-        raise errors[0]
+    if errors or refusals:
+        raise (errors or refusals)[0]
     return [results[index] for index in range(len(items))]

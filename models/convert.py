@@ -16,13 +16,14 @@ _USE_A_GGUF = "Use a GGUF file of it: local/path/to/model.gguf, or local/<hub id
 def read_config(folder: Path, name: str) -> dict[str, Any]:
     """The model's configuration, if it is one that `convert` handles."""
     try:
-        config: dict[str, Any] = json.loads((folder / "config.json").read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+        config: dict[str, Any] = {**json.loads((folder / "config.json").read_text(encoding="utf-8"))}
+    except (OSError, ValueError, TypeError):
         raise InputError(f"local/{name} has neither a GGUF file nor a config.json. {_USE_A_GGUF}") from None
     if config.get("model_type") != "llama":
         kind = config.get("model_type", "unknown")
         raise InputError(f'local/{name} has the architecture "{kind}"; only Llama is converted. {_USE_A_GGUF}')
-    if (config.get("rope_scaling") or config.get("rope_parameters") or {}).get("rope_type", "default") != "default":
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    if rope.get("rope_type", rope.get("type", "default")) != "default":
         raise InputError(f"local/{name} scales its rotary positions, which is not converted. {_USE_A_GGUF}")
     return config
 
@@ -31,7 +32,7 @@ def _tensors(folder: Path) -> Iterator[tuple[str, Any]]:
     for path in sorted(folder.glob("model*.safetensors")):
         with path.open("rb") as stream:
             (size,) = struct.unpack("<Q", stream.read(8))
-            header = json.loads(stream.read(size))
+            header = json.loads(stream.read(min(size, path.stat().st_size)))
         data = np.memmap(path, np.uint8, "r", offset=8 + size)
         for name, entry in header.items():
             if name == "__metadata__" or name.endswith("inv_freq"):
@@ -65,6 +66,18 @@ def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], name: str)
 
 def convert(folder: Path, target: Path, name: str) -> None:
     """Write the model in `folder` to `target`: norms as 32-bit floats, the rest as Q8_0."""
+    try:
+        _convert(folder, target, name)
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, struct.error) as error:
+        raise InputError(
+            f"local/{name} cannot be converted: a file is damaged or incomplete ({type(error).__name__}: {error}). "
+            f"Download it again. {_USE_A_GGUF}"
+        ) from None
+
+
+def _convert(folder: Path, target: Path, name: str) -> None:
     import gguf
 
     config = read_config(folder, name)

@@ -56,6 +56,8 @@ def postgres_url(storage: str) -> sa.URL:
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
         raise InputError("--storage takes postgresql://user@host/database. Leave it out to use SQLite.")
+    if "@" in (url.host or "") + (url.database or ""):  # the rest of a password, which an error would show
+        raise InputError("--storage has a second @. In a password, write it as %40, or use PGPASSWORD.")
     return url.set(drivername="postgresql+psycopg")
 
 
@@ -66,6 +68,7 @@ class Database:
         self.shared = isinstance(location, str)
         self.owner = (1 << 40) + secrets.randbits(60)
         self._lock = threading.RLock()
+        self._failure: str | None = None
         if isinstance(location, str):
             url = postgres_url(location)
             self.name, options = url.set(query={}).render_as_string(), {"connect_timeout": 10}
@@ -79,7 +82,11 @@ class Database:
             raise InputError('PostgreSQL needs a driver: pip install ".[postgres]" in burnish\'s folder.') from None
         except sa.exc.DBAPIError as error:
             raise InputError(f"Cannot open {self.name}: {str(error.orig).splitlines()[0]}") from None
-        self._set_up()
+        try:
+            self._set_up()
+        except BaseException:
+            self.close()
+            raise
 
     def _set_up(self) -> None:
         with self.exclusive(), self.transaction() as connection:
@@ -102,14 +109,22 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        try:
-            with self._lock, self._connection.begin():
-                yield self._connection
-        except sa.exc.OperationalError as error:
-            cause = str(error.orig).splitlines()[0]
-            raise Paused(f"Cannot use {self.name}: {cause}. Mend that, and run the same command again.") from None
-        except sa.exc.DatabaseError as error:
-            raise InputError(f"{self.name} is damaged, or is not a ledger: {error.orig}") from None
+        """After a full disk or a lost connection, every later one fails too: a claim may be left that never ends."""
+        with self._lock:
+            if self._failure:
+                raise Paused(self._failure)
+            try:
+                with self._connection.begin():
+                    yield self._connection
+            except sa.exc.OperationalError as error:
+                cure = "Mend that" if self.shared else "If the disk is full, free some space"
+                cause = str(error.orig).splitlines()[0]
+                self._failure = f"Cannot use {self.name}: {cause}. {cure}, and run the same command again."
+                raise Paused(self._failure) from None
+            except sa.exc.DatabaseError as error:
+                cure = "Check the user's rights" if self.shared else "Restore it, or choose another folder"
+                cause = str(error.orig).splitlines()[0]
+                raise InputError(f"{self.name} cannot serve as a ledger: {cause}. {cure}.") from None
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -133,4 +148,5 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
+            self._failure = self._failure or f"{self.name} is closed."
             self._connection.close()

@@ -21,6 +21,15 @@ _servers: dict[tuple[Path, int, int], tuple[Any, Endpoint]] = {}
 _lock = threading.RLock()
 
 
+def _threads() -> int:
+    if given := os.environ.get("BURNISH_THREADS"):
+        if not given.isdecimal() or int(given) < 1:
+            raise InputError(f'BURNISH_THREADS has "{given}". Set it to a number of threads, such as 4.')
+        return int(given)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores if cores <= 4 else cores // 2
+
+
 class Embedded:
     """`local/<name>`. The weights are loaded at the first call that the ledger cannot answer."""
 
@@ -54,9 +63,7 @@ class Embedded:
         params.n_parallel = self._streams
         params.n_ctx = self._context * self._streams
         params.n_threads_http = self._streams + 2
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        threads = int(os.environ.get("BURNISH_THREADS") or (cores if cores <= 4 else cores // 2))
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
         params.cache_ram_mib = 2048
         params.verbosity = 0
         params.warmup = False

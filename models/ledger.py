@@ -21,8 +21,7 @@ _CLAIM = sa.text(
     " VALUES (:key, :account, :model, :request, :tokens, :usd, :owner) ON CONFLICT DO NOTHING"
 )
 _RESERVE = sa.text(
-    "UPDATE burnish_accounts SET calls = calls + 1, tokens = tokens + :tokens, usd = usd + :usd WHERE name "
-    "= :account"
+    "UPDATE burnish_accounts SET calls = calls + 1, tokens = tokens + :tokens, usd = usd + :usd WHERE name = :account"
     " AND calls + 1 <= :most_calls AND tokens + :tokens <= :most_tokens AND usd + :usd <= :most_usd"
 )
 _RECORD = sa.text(
@@ -32,6 +31,10 @@ _FORGET = sa.text("DELETE FROM burnish_calls WHERE key = :key")
 _ADJUST = sa.text(
     "UPDATE burnish_accounts SET calls = calls + :calls, tokens = tokens + :tokens, usd = usd + :usd,"
     " estimated = estimated + :estimated, unpriced = unpriced + :unpriced WHERE name = :account"
+)
+_FINAL_TOTAL = sa.text(
+    "SELECT calls, tokens, usd FROM burnish_accounts WHERE name = :account"
+    " AND NOT EXISTS (SELECT 1 FROM burnish_calls WHERE owner IS NOT NULL AND account = :account)"
 )
 
 
@@ -51,13 +54,15 @@ class Ledger:
 
     `location` is a SQLite file, a PostgreSQL URL, or None for memory. `held` is kept back from the cap.
     `used` is what this process's distinct calls would cost on an empty ledger: unlike the spend, it is
-    the same on a resumed run, so decisions may depend on it.
+    the same on a resumed run, so decisions may depend on it. So is `dearest`, the largest worst case among them.
     """
 
     def __init__(self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run") -> None:
         self.database = Database(location)
         self.cap, self.held, self.used, self.paid = cap, Spend(), Spend(), Spend()
+        self.dearest = Spend()
         self.stopping = threading.Event()
+        self._lasting = location is not None
         self._account = account
         self._lock = threading.Lock()
         self._known: dict[str, Reply] = {}
@@ -100,6 +105,12 @@ class Ledger:
         mine.set_result(reply)
         return reply
 
+    def expect(self, worst: Spend) -> None:
+        """Note a call's worst case, whether or not it will have to be made."""
+        if worst.over(self.dearest):
+            with self._lock:
+                self.dearest = self.dearest.most(worst)
+
     def find(self, key: str) -> Reply | bool:
         """The stored reply; else True if another worker is making the call, and False if nobody is."""
         with self.database.transaction() as connection:
@@ -111,22 +122,22 @@ class Ledger:
         limit = (self.cap - self.held).least(Spend(1e18, 1e18, 1e18))
         values = {"key": key, "account": self._account, "tokens": int(worst.tokens), "usd": worst.usd}
         with self.database.transaction() as connection:
-            claim = values | {"model": model, "request": request, "owner": self.database.owner}
+            claim = values | {"model": model, "request": request if self._lasting else "", "owner": self.database.owner}
             if not connection.execute(_CLAIM, claim).rowcount:
                 return False
             most = {"most_calls": int(limit.calls), "most_tokens": int(limit.tokens), "most_usd": limit.usd}
             if connection.execute(_RESERVE, values | most).rowcount:
                 return True
             connection.execute(_FORGET, values)
-            in_flight = (calls.c.owner.is_not(None)) & (calls.c.account == self._account)
-            if connection.scalar(sa.select(calls.c.key).where(in_flight).limit(1)):
-                return False
-            total = self._totals(connection)
+            # One statement sees one moment: a total that holds another worker's reservation is not final.
+            total = connection.execute(_FINAL_TOTAL, values).first()
+        if total is None:
+            return False
         passed = (Spend(total.calls, total.tokens, total.usd) + worst).over(limit)
         if not passed:  # another worker settled a call between the two statements
             return False
         raise BudgetExhausted(
-            f"The next call could pass budget.{passed[0]} ({getattr(self.cap, passed[0]):,g}). "
+            f"The next call could pass budget.{passed[0]} ({getattr(self.cap, passed[0]):,.12g}). "
             "Raise it in the task file and run the same command again; finished calls are kept."
         )
 
@@ -156,6 +167,11 @@ class Ledger:
                     connection.execute(calls.delete().where(calls.c.owner == owner))
                     self._adjust(connection, Spend(), estimated=lost > 0)
 
+    def forget_overflows(self) -> None:
+        """Drop the stored "too long" answers, which cost nothing, so that a server with more context is asked anew."""
+        with self.database.transaction() as connection:
+            connection.execute(calls.delete().where((calls.c.tokens == 0) & calls.c.reply.contains('"overflow"')))
+
     def _adjust(self, connection: sa.Connection, by: Spend, *, estimated: bool, unpriced: bool = False) -> None:
         change = {"calls": int(by.calls), "tokens": int(by.tokens), "usd": by.usd, "account": self._account}
         connection.execute(_ADJUST, change | {"estimated": int(estimated), "unpriced": int(unpriced)})
@@ -169,6 +185,12 @@ class Ledger:
             total = self._totals(connection)
         usd = None if total.unpriced else round(total.usd, 10) + 0.0
         return {"calls": total.calls, "tokens": total.tokens, "usd": usd, "estimated": total.estimated > 0}
+
+    def room(self) -> Spend:
+        """What can be spent before a call like the dearest so far would be refused."""
+        with self.database.transaction() as connection:
+            total = self._totals(connection)
+        return self.cap - self.held - self.dearest - Spend(total.calls, total.tokens, total.usd)
 
     def announce(self, fingerprint: str, *, replace: bool) -> bool:
         """Record which task the account is compiling; False if it is another one and may not be replaced."""

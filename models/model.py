@@ -67,6 +67,7 @@ class Line:
     def _obtain(self, key: str, stored: str, request: Request) -> Reply:
         failures: list[float] = []
         polls = 0
+        self.ledger.expect(self._worst(request, 0))
         while not isinstance(found := self.ledger.find(key), Reply):
             try:
                 if not found and (reply := self._attempt(key, stored, request)):
@@ -90,13 +91,16 @@ class Line:
                 self.ledger.take_over()
         return found
 
+    def _worst(self, request: Request, overrun: int) -> Spend:
+        read, written = most_input_tokens(request), max(request.max_tokens + 1, 2 * overrun)
+        return Spend(1, read + written, self.price.of(read, written) if self.price else 0.0)
+
     def _attempt(self, key: str, stored: str, request: Request) -> Reply | None:
-        read, written = most_input_tokens(request), max(request.max_tokens + 1, 2 * self._overrun)
-        worst = Spend(1, read + written, self.price.of(read, written) if self.price else 0.0)
         with self.slots:
             if self._failure and time.monotonic() - self._failure[0] < _FAILURE_HOLDS:
                 raise self._failure[1]
             self._wait(self.spacing.take_turn())
+            worst = self._worst(request, self._overrun)
             if not self.ledger.reserve(key, self.identity, stored, worst):
                 return None
             try:
@@ -111,8 +115,7 @@ class Line:
                 if not self._overrun:
                     log.warning(
                         "The server ignores the token cap (it wrote %d tokens for a cap of %d). "
-                        "Replies are cut "
-                        "here but billed in full, so only budget.calls is sure to hold.",
+                        "Replies are billed in full, so only budget.calls is sure to hold.",
                         *(reply.output_tokens, request.max_tokens),
                     )
                 self._overrun = max(self._overrun, reply.output_tokens)

@@ -1,6 +1,7 @@
 """Building the model that a task names for a role."""
 
 import ipaddress
+import logging
 import os
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,6 +18,8 @@ from burnish.models.spend import Price
 from burnish.runtime.chat import Reply, Request
 from burnish.runtime.endpoint import Endpoint
 from burnish.runtime.errors import InputError
+
+log = logging.getLogger("burnish")
 
 
 class Spec(Protocol):
@@ -75,12 +78,17 @@ class _Served:
     def __init__(self, spec: Spec, url: str) -> None:
         self._identity = f"{url.rstrip('/')} {spec.model}"
         self._endpoint = Endpoint(url, spec.model, _key(spec), spec.timeout)
+        self._told: dict[str, Request] = {}
 
     def identity(self) -> str:
         return self._identity
 
     def complete(self, request: Request) -> Reply:
-        return self._endpoint.complete(request)
+        reply = self._endpoint.complete(request)
+        for name in self._endpoint.rejected:
+            if name not in self._told and self._told.setdefault(name, request) is request:  # one thread tells
+                log.warning("%s does not accept %s, so it is left out.", self._endpoint.model, name)
+        return reply
 
 
 def backend_for(spec: Spec, base: Path, streams: int) -> Backend:

@@ -53,7 +53,7 @@ def find_weights(name: str, base: Path) -> Path:
     if found := sorted(path.glob("*.gguf")):
         if len(found) > 1:
             raise InputError(f"local/{name} holds several GGUF files. Name one, such as local/{name}/{found[0].name}.")
-        return found[0]
+        return find_weights(str(found[0].absolute()), base)
     read_config(path, name)
     sources = sorted(path.glob("model*.safetensors"))
     if not sources:
@@ -63,8 +63,12 @@ def find_weights(name: str, base: Path) -> Path:
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
             log.info("Converting %s to GGUF, once.", name)
-            convert(path, target.with_suffix(".part"), name)
-            target.with_suffix(".part").replace(target)
+            scratch = target.with_suffix(".part")
+            try:
+                convert(path, scratch, name)
+                scratch.replace(target)
+            finally:
+                scratch.unlink(missing_ok=True)
     return target
 
 
@@ -94,5 +98,5 @@ def _download(name: str) -> Path:
     except InputError:
         raise
     except Exception as error:  # the hub client raises its HTTP library's errors as well as its own
-        cause = str(error).strip().splitlines()[0]
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise InputError(f"Cannot download local/{name}: {cause} Check the name and the network.") from None

@@ -92,7 +92,12 @@ def importances(trials: Sequence[FrozenTrial]) -> dict[str, dict[str, float]]:
 def store(trials: Sequence[FrozenTrial], place: Path | sa.URL, name: str) -> None:
     """Write the study to a database that optuna-dashboard can open, unless it is there already."""
     if isinstance(place, sa.URL):
-        _store(trials, place, name)
+        try:
+            _store(trials, place, name)
+        except (sa.exc.DBAPIError, optuna.exceptions.StorageInternalError) as error:
+            raise Paused(
+                f"Cannot write the study to the database ({type(error).__name__}). Run the same command again."
+            ) from None
         return
     # Optuna builds its tables in several steps, so a kill must never find it at work on the real file.
     scratch = place.with_suffix(".part")

@@ -44,20 +44,31 @@ def estimate_tokens(text: str) -> int:
 
 
 def make_reply(
-    request: Request, text: str, cut_off: bool, usage: tuple[object, object], problem: str | None = None
+    request: Request,
+    text: str,
+    cut_off: bool,
+    usage: tuple[object, object],
+    problem: str | None = None,
+    thought: bool = False,
 ) -> Reply:
-    """A reply from a server's raw facts. Missing usage is estimated, and an ignored cap is applied here."""
+    """A reply from a server's raw facts. Missing usage is estimated, and an ignored cap is applied here.
+
+    `thought` says that the count includes reasoning that is not in `text`, so it cannot tell where to cut.
+    """
     read, written = usage
     text = text.encode("utf-8", "replace").decode()
     if isinstance(read, int) and isinstance(written, int) and read > 0 and written >= 0:
         estimated = False
     else:
         read = sum(estimate_tokens(message["content"]) + 4 for message in request.messages)
-        written, estimated = min(estimate_tokens(text), request.max_tokens), True
-    if text.lstrip().startswith("<think>"):
+        written, estimated = estimate_tokens(text), True
+        if cut_off or request.max_tokens < written <= 3 * request.max_tokens:  # too rough to prove an overrun
+            written = request.max_tokens
+    # Some chat templates write the opening tag into the prompt.
+    if text.lstrip().startswith("<think>") or "\n</think>\n" in text:
         text = text.partition("</think>")[2].lstrip()
         problem = problem or (None if text or not cut_off else "thinking")
-    elif written > request.max_tokens + 1:
+    elif not thought and request.max_tokens + 1 < written <= len(text.encode()) + 1:
         text, cut_off = text[: len(text) * request.max_tokens // written], True
     if cut_off and not text.strip():
         problem = problem or "thinking"

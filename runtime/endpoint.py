@@ -15,14 +15,17 @@ from .errors import InputError, ModelError
 MAX_REPLY_BYTES = 16_000_000
 MAX_RETRY_AFTER = 20.0
 
-# OpenAI's code and words, vLLM's two wordings, llama.cpp's type and words, and Anthropic's.
+# OpenAI's code and words, vLLM's wordings, llama.cpp's type and words, and Anthropic's.
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|longer than the maximum model length"
-    r"|exceed_context_size_error|exceeds the (?:available context size|context window)|prompt is too long",
+    r"|model's context length|exceed_context_size_error|context size has been exceeded"
+    r"|exceeds? the (?:available context size|context window)|prompt is too long",
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
-_NO_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|exceeded your current quota|credit balance", re.I)
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|billing_hard_limit|exceeded your current quota|credit balance", re.IGNORECASE
+)
 
 
 class Transient(Exception):
@@ -38,6 +41,22 @@ class Transient(Exception):
         return max(backoff, min(self.retry_after, MAX_RETRY_AFTER))
 
 
+def declined(request: Request, status: int, complaint: str) -> Reply | None:
+    """The outcome for an error that is about this one request, and that no retry would mend."""
+    if status in (400, 413, 422, 500) and _OVERFLOW.search(complaint):
+        return Reply("", problem="overflow")
+    if status == 400 and _REFUSAL.search(complaint):
+        return Reply("", problem="refused")
+    if status == 400 and "model output limit was reached" in complaint:
+        return make_reply(request, "", True, (None, None))
+    return None
+
+
+def out_of_quota(status: int, complaint: str) -> bool:
+    # Gemini words its per-minute limit like a lack of credit, but says when to retry.
+    return status == 402 or bool(_NO_QUOTA.search(complaint) and not re.search("retry ?(in|delay)", complaint, re.I))
+
+
 def _retry_after(header: str | None) -> float:
     from email.utils import mktime_tz, parsedate_tz
 
@@ -51,8 +70,12 @@ class Endpoint:
     """One model behind one URL. Thread-safe; it keeps connections open and follows no redirect."""
 
     def __init__(self, base_url: str, model: str, api_key: str | None = None, timeout: float = 120.0) -> None:
-        self._url = urlsplit(base_url.rstrip("/").removesuffix("/chat/completions"))
-        if self._url.scheme not in ("http", "https") or not self._url.hostname:
+        try:
+            self._url = urlsplit(base_url.rstrip("/").removesuffix("/chat/completions"))
+            sound = self._url.scheme in ("http", "https") and self._url.hostname and self._url.port != 0
+        except ValueError:
+            sound = False
+        if not sound:
             raise InputError("The base URL must look like http://127.0.0.1:8000/v1.")
         self._key = (api_key or "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -61,7 +84,7 @@ class Endpoint:
         self._name = f"{model} at {self._url.hostname}" + (f":{self._url.port}" if self._url.port else "")
         self._idle: list[Any] = []
         self._cap_names = ["max_tokens"]
-        self._rejected: set[str] = set()
+        self.rejected: frozenset[str] = frozenset()
 
     def body(self, request: Request) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self.model, "messages": request.messages}
@@ -71,7 +94,7 @@ class Endpoint:
         if request.schema:
             shape = {"name": "answer", "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
-        return {name: value for name, value in body.items() if name not in self._rejected}
+        return {name: value for name, value in body.items() if name not in self.rejected}
 
     def complete(self, request: Request) -> Reply:
         """One attempt. Raises Transient where another may succeed, and ModelError where none will."""
@@ -79,11 +102,13 @@ class Endpoint:
             body = self.body(request)
             status, retry_after, text = self._post(json.dumps(body).encode())
             if status == 200:
-                return self._read(request, text)
-            if status in (400, 413, 422, 500) and _OVERFLOW.search(text):
-                return Reply("", problem="overflow")
-            if status == 400 and _REFUSAL.search(text):
-                return Reply("", problem="refused")
+                # A gateway that has sent its headers already reports a failure in the body.
+                inner = re.match(r'\s*{\s*"error"\s*:\s*{.*?"code"\s*:\s*([45]\d\d)\b', text, re.S)
+                if not inner:
+                    return self._read(request, text)
+                status = int(inner[1])
+            if reply := declined(request, status, text):
+                return reply
             if status not in (400, 422) or not self._adapt(body, text):
                 raise self._failure(status, retry_after, text)
 
@@ -92,13 +117,14 @@ class Endpoint:
         if "max_tokens" in body and re.search(r"max_completion_tokens['\"`]? instead", complaint):
             self._cap_names = ["max_completion_tokens"]
             return True
-        named = {name for name in ("temperature", "seed", "response_format") if name in body and name in complaint}
-        self._rejected |= named
+        optional = ["temperature", "seed", "response_format", *self._cap_names[1:]]
+        named = {name for name in optional if name in body and re.search(rf"\b{name}\b", complaint)}
+        self.rejected |= named
         return bool(named)
 
     def _failure(self, status: int, retry_after: str | None, text: str) -> Exception:
         said = " ".join((text.replace(self._key, "[key]") if self._key else text).split())[:300]
-        if status == 402 or _NO_QUOTA.search(text):
+        if out_of_quota(status, text):
             return ModelError(f"{self._name} has no quota left. Add credit, then run the same command again.")
         if status in (401, 403):  # the reply is left out: servers quote part of the key in it
             return ModelError(f"{self._name} refused the key (HTTP {status}). Check the variable in api_key_env.")
@@ -119,8 +145,13 @@ class Endpoint:
             if reason in ("error", "abort"):
                 raise ValueError(reason)
             refused = choice["message"].get("refusal") or reason == "content_filter"
-            counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-            reply = make_reply(request, content, reason == "length", counts, "refused" if refused else None)
+            read, written, total = (usage.get(f"{name}_tokens") for name in ("prompt", "completion", "total"))
+            thought = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+            if all(isinstance(count, int) for count in (read, written, total)) and total > read + written:
+                written, thought = total - read, True  # reasoning that is billed, and shows only in the total
+            thought = bool(thought or choice["message"].get("reasoning_content"))
+            problem = "refused" if refused else None
+            reply = make_reply(request, content, reason == "length", (read, written), problem, thought)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Transient(f"{self._name} sent a reply that is not a chat completion", billed=True) from None
         if reply.output_tokens > request.max_tokens + 1 and self._cap_names == ["max_tokens"]:
@@ -160,11 +191,8 @@ class Endpoint:
             except IndexError:
                 break
             # An idle socket with something to read has been closed by the server.
-            if (
-                connection.sock
-                and connection.sock.fileno() < 1024
-                and not select.select([connection.sock], [], [], 0)[0]
-            ):
+            sock = connection.sock
+            if sock and sock.fileno() < 1024 and not select.select([sock], [], [], 0)[0]:
                 return connection
             connection.close()
         host, port = self._url.hostname or "", self._url.port

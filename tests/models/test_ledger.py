@@ -1,0 +1,69 @@
+import contextlib
+import sqlite3
+
+import pytest
+
+from burnish.models.database import postgres_url
+from burnish.models.ledger import Ledger, describe_call
+from burnish.models.spend import Spend
+from burnish.runtime.chat import Reply, Request
+from burnish.runtime.errors import BudgetExhausted, InputError, Paused
+
+WORST, CAP = Spend(1, 100, 0.5), Spend(10, 150, 10)
+
+
+def test_a_key_is_the_hash_of_model_and_request():
+    """Stored ledgers depend on these very bytes."""
+    key, text = describe_call("sim", Request([{"role": "user", "content": "é"}], 5))
+    assert text == (
+        '{"messages": [{"role": "user", "content": "\\u00e9"}], "max_tokens": 5, "temperature": 0.0, '
+        '"sample": 0, "schema": null}'
+    )
+    assert key == "255ff0354608dfe7e583cc23727d9ef7fa620785bf82e05003696aff86bdd9b5"
+
+
+def test_a_call_waits_for_room_that_may_come_free():
+    ledger = Ledger(cap=CAP)
+    assert [ledger.reserve(key, "sim", "{}", WORST) for key in "aab"] == [True, False, False]
+    ledger.settle("a", WORST, Reply("Yes", False, 8, 2, 0.01))
+    assert ledger.reserve("b", "sim", "{}", WORST)
+
+
+def test_a_dead_process_leaves_its_worst_case_spent(tmp_path):
+    with contextlib.closing(Ledger(tmp_path / "ledger", cap=CAP)) as dead:
+        dead.reserve("a", "sim", "{}", WORST)
+    ledger = Ledger(tmp_path / "ledger", cap=CAP)
+    assert ledger.find("a") is False and ledger.spent() == {"calls": 1, "tokens": 100, "usd": 0.5, "estimated": True}
+    with pytest.raises(BudgetExhausted, match=r"budget.tokens \(150\)"):
+        ledger.reserve("a", "sim", "{}", WORST)
+
+
+def test_after_a_failed_write_nobody_waits_for_the_claim(tmp_path):
+    ledger = Ledger(tmp_path / "ledger")
+    ledger.reserve("a", "sim", "{}", WORST)
+    with ledger.database.transaction() as connection:
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+    with pytest.raises(Paused, match="disk is full"):
+        ledger.settle("a", WORST, Reply("word " * 10_000, False, 8, 2))
+    with pytest.raises(Paused, match="disk is full"):
+        ledger.find("a")
+
+
+def test_a_newer_or_foreign_file_is_refused(tmp_path):
+    Ledger(tmp_path / "newer").close()
+    with contextlib.closing(sqlite3.connect(tmp_path / "newer")) as database, database:
+        database.execute("UPDATE burnish_format SET version = 2")
+    with pytest.raises(InputError, match=r"has format 2.*Upgrade"):
+        Ledger(tmp_path / "newer")
+    (tmp_path / "foreign").write_text("Dear diary. " * 100)
+    with pytest.raises(InputError, match="cannot serve as a ledger"):
+        Ledger(tmp_path / "foreign")
+
+
+@pytest.mark.parametrize(
+    "url", ["mysql://me:planted@127.0.0.1/runs", "planted", "postgresql://me:a@planted@127.0.0.1/b"]
+)
+def test_a_bad_storage_url_is_refused_and_not_quoted(url):
+    with pytest.raises(InputError, match="--storage") as caught:
+        postgres_url(url)
+    assert "planted" not in str(caught.value)
