@@ -1,6 +1,7 @@
 """What every loop shares. A loop is a generator: it yields steps, receives answers, and does no I/O."""
 
 import numbers
+import re
 from collections.abc import Awaitable, Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -107,10 +108,17 @@ def best_round(rounds: list[Round]) -> int:
     return max(scored, key=lambda index: rounds[index].score or 0.0) if scored else readable[-1]
 
 
+def _continued(prefix: str, rest: str) -> str:
+    """A chat reply never opens with a space, so the one between two words is put back."""
+    between_words = re.search(r"[^\s(\[{$/-]\Z", prefix[-1:]) and rest[:1].isalnum()
+    inside_number = re.search(r"\d[.,]?\Z", prefix[-2:]) and rest[:1].isdigit()
+    return f"{prefix} {rest}" if between_words and not inside_number else prefix + rest
+
+
 def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answer:
     """Parse the reply to a step. One that cannot be read is an outcome, with its text kept."""
     fields = prompts[step.role].outputs
-    text = step.prefix + reply.text
+    text = _continued(step.prefix, reply.text)
     values = {} if reply.problem else parse(fields, text)
     outputs = values if len(values) == len(fields) else None
     problem = reply.problem

@@ -67,7 +67,8 @@ def output_text(fields: Sequence[Field], values: Mapping[str, Any]) -> str:
     return as_text(values[fields[0].name]) if len(fields) == 1 else labelled(fields, values)
 
 
-def _shape(item: Field) -> str:
+def shape_of(item: Field) -> str:
+    """What the model is told about an output's form."""
     schema, kind = item.schema, item.schema.get("type")
     if "enum" in schema:
         shape = "one of: " + ", ".join(as_text(option) for option in schema["enum"])
@@ -91,8 +92,8 @@ def format_note(prompt: Prompt) -> str:
     lines = [f"{item.label}: {item.description}" for item in prompt.inputs if item.description]
     if len(prompt.outputs) > 1:
         lines.append("Reply in this form:")
-        lines += [f"{item.label}: <{_shape(item) or 'text'}>" for item in prompt.outputs]
-    elif shape := _shape(prompt.outputs[0]):
+        lines += [f"{item.label}: <{shape_of(item) or 'text'}>" for item in prompt.outputs]
+    elif shape := shape_of(prompt.outputs[0]):
         lines.append(f"Reply with only this: {shape}")
     return "\n".join(lines)
 

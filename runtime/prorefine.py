@@ -6,7 +6,9 @@ from collections.abc import Generator
 from .loop import Answer, Job, Loop, Round, Trajectory, apply_check
 from .prompts import Step
 
-_NOTHING_FOUND = re.compile(r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.I)
+_NOTHING_FOUND = re.compile(
+    r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.IGNORECASE
+)
 CUT_OFF_NOTE = " [cut off here on purpose]"
 
 
@@ -37,7 +39,7 @@ def prorefine(
         if draft.text.strip():
             shown = draft.text + (CUT_OFF_NOTE if draft.cut_off else "")
             said = yield Step("feedback", job.about(shown), partial=draft.cut_off)
-            rounds[-1].feedback = feedback = said.text.strip()
+            rounds[-1].feedback = feedback = said.values.get("feedback", "")
             if adaptive and _NOTHING_FOUND.fullmatch(feedback):
                 stopped = "no_problem"
                 break
@@ -61,7 +63,9 @@ def _rewrite(instruction: str, feedback: str) -> Generator[Step, Answer, str]:
     if not feedback:
         return instruction
     rewrite = yield Step("optimizer", {"instruction": instruction, "feedback": feedback})
-    return instruction if rewrite.problem else str(rewrite.values["new_instruction"])
+    text = str(rewrite.values.get("new_instruction", "")).removeprefix("Instruction:").strip()
+    echoes_the_request = re.search(r"(?m)^Feedback:", text)
+    return instruction if rewrite.problem or echoes_the_request or not re.search(r"\w", text) else text
 
 
 def _verify(job: Job, draft: Answer, instruction: str) -> Generator[Step, Answer, Round]:
