@@ -89,19 +89,24 @@ def _keys_at(key: Key) -> list[str]:
 
 
 def _explain(error: Any, source: str, lines: dict[Key, int]) -> str:
+    key, kind = error["loc"], error["type"]
     # Pydantic adds the names of union branches to a location; they are not keys of the file.
-    key = tuple(part for part in error["loc"] if isinstance(part, int) or part.isidentifier())
-    key = key[:1] if key[:1] in (("signature",), ("metric",), ("check",)) else key
-    place, kind = locate(source, lines, key), error["type"]
+    text_or_code = key[:1] in (("signature",), ("metric",), ("check",))
+    key = key[:1] if text_or_code else tuple(part for part in key if part != "[key]")
+    place = locate(source, lines, key)
+    if text_or_code and kind not in ("missing", "value_error"):
+        return f"{place} should be one line of text. Put it in quotes."
     if kind == "missing":
         return f"{place} is missing. Add it; docs/task-file.md has an example."
     if kind == "extra_forbidden":
-        if key[-1] == "api_key":
+        if key[-1] in ("api_key", "api-key"):
             return f"{place}: keys are never stored. Put it in a variable, and name that in api_key_env."
         allowed = _keys_at(key[:-1])
         close = difflib.get_close_matches(str(key[-1]), allowed, n=1)
         cure = f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(allowed)}."
         return f"{place} is not a known key. {cure}"
+    if kind == "too_short":
+        return f"{place} is empty. List a value, or leave the key out."
     if kind == "value_error":
         return f"{place} {error['ctx']['error']}."
     given = f' has "{error["input"][:60]}".' if isinstance(error["input"], str) else ":"
@@ -118,8 +123,7 @@ def validate_task(data: Any, source: str, base: Path, lines: dict[Key, int] | No
     try:
         return Task.model_validate(data).placed(base, source, lines)
     except ValidationError as error:
-        by_place = {tuple(item["loc"][:3]): item for item in reversed(error.errors())}
-        messages = dict.fromkeys(_explain(item, source, lines or {}) for item in reversed(by_place.values()))
+        messages = dict.fromkeys(_explain(item, source, lines or {}) for item in error.errors())
         raise InputError("\n".join(list(messages)[:10])) from None
 
 
