@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dspy
@@ -12,16 +12,23 @@ from burnish.models.model import DEFAULT_MAX_TOKENS, aask, ask, max_tokens_of
 from burnish.runtime.chat import Request
 from burnish.runtime.loop import Answer, read_answer
 from burnish.runtime.parsing import parse
-from burnish.runtime.prompts import Prompt, Step, build_request
+from burnish.runtime.prompts import Field, Prompt, Step, build_request, output_text
+from burnish.runtime.values import is_nullable
 from burnish.signatures.fields import fields_of, to_plain, to_typed
+
+
+def has_value(values: Any, field: Field) -> bool:
+    """Whether a demo fills a field. None fills only an optional one."""
+    return field.name in values and (values[field.name] is not None or is_nullable(field.schema))
 
 
 def prompt_of(signature: Any, demos: Iterable[Any], config: Mapping[str, Any], lm: Any, model: str = "task") -> Prompt:
     """A predictor as plain data. Demos that lack its fields, as DSPy hands to every predictor, are left out."""
     inputs, outputs = fields_of(signature)
-    names = [item.name for item in (*inputs, *outputs)]
-    plain = [{name: to_plain(demo[name]) for name in names if demo.get(name) is not None} for demo in demos]
-    usable = [demo for demo in plain if all(name in demo for name in names if name != "reasoning")]
+    fields = [*inputs, *outputs]
+    plain = [{item.name: to_plain(demo[item.name]) for item in fields if has_value(demo, item)} for demo in demos]
+    needed = [item.name for item in fields if item.name != "reasoning" or len(outputs) == 1]
+    usable = [demo for demo in plain if all(name in demo for name in needed)]
     defaults = getattr(lm, "kwargs", {})
     cap = config.get("max_tokens") or (lm and max_tokens_of(lm)) or (DEFAULT_MAX_TOKENS if model == "task" else 256)
     temperature = config.get("temperature", defaults.get("temperature")) or 0.0
@@ -46,6 +53,8 @@ class Exchange:
 
 def _is_native(annotation: Any) -> bool:
     """Whether a field needs DSPy's own handling: tools, a history, an image."""
+    if annotation is dspy.Reasoning:  # dspy.ChainOfThought's, which is only text
+        return False
     special = isinstance(annotation, type) and issubclass(annotation, dspy.Type | dspy.History)
     return special or any(_is_native(argument) for argument in typing.get_args(annotation))
 
@@ -92,6 +101,11 @@ class PlainAdapter(dspy.Adapter):
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         return to_typed(signature, parse(fields_of(signature)[1], completion))
 
+    def format_field_with_value(self, fields_with_values: Mapping[Any, Any]) -> str:
+        """Outputs as a model would write them. DSPy's DummyLM builds its replies with this."""
+        values = {field.name: to_plain(value) for field, value in fields_with_values.items()}
+        return output_text([Field(name, {}) for name in values], values)
+
     def _exchange(
         self, lm: Any, config: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
     ) -> Exchange | None:
@@ -105,7 +119,7 @@ class PlainAdapter(dspy.Adapter):
     def _request(self, exchange: Exchange) -> Request:
         request = build_request(exchange.prompts, exchange.step)
         offset = dspy.settings.get("burnish_sample", 0)  # set for repeats, which must not share replies
-        return Request(**vars(request) | {"sample": request.sample + offset}) if offset else request
+        return replace(request, sample=request.sample + offset)
 
     def _completions(self, answer: Answer, signature: Any, *, tolerant: bool) -> list[dict[str, Any]]:
         outputs = typed_outputs(signature, answer.outputs)

@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import dspy
 import pydantic
 from dspy.predict.parameter import Parameter
 
-from burnish.programs.adapter import prompt_of
+from burnish.programs.adapter import has_value, prompt_of
 from burnish.programs.query import Query
 from burnish.programs.wrapped import signature_of_module
 from burnish.runtime.errors import InputError
@@ -16,6 +16,7 @@ from burnish.runtime.loop import Check, Job, Loop, adrive, drive
 from burnish.runtime.prompts import HISTORY, Prompt, labelled
 from burnish.signatures.fields import fields_of, task_signature
 from burnish.signatures.settings import NoSettings
+from burnish.signatures.task import ModelRole
 
 # The role in a task's `models` that answers each prompt.
 MODEL_ROLES = {
@@ -26,37 +27,64 @@ MODEL_ROLES = {
     "optimizer": "optimizer",
     "verifier": "verifier",
 }
+_CONFIG = {"max_tokens", "temperature"}
+
+
+def _shared(module: Any) -> dict[int, Any]:
+    """A module's models and tools, by id."""
+    values = [value for _, part in module.named_sub_modules() for value in vars(part).values()]
+    items = (item for value in values for item in (value.values() if isinstance(value, dict) else [value]))
+    return {id(item): item for item in items if isinstance(item, dspy.BaseLM | dspy.Tool)}
 
 
 def clone(module: Any) -> Any:
     """A deep copy that shares models and tools: copying those would copy connections and counters."""
-    memo: dict[int, Any] = {}
-    for _, part in module.named_sub_modules():
-        for value in vars(part).values():
-            for item in value.values() if isinstance(value, dict) else [value]:
-                if isinstance(item, dspy.BaseLM | dspy.Tool):
-                    memo[id(item)] = item
-    return copy.deepcopy(module, memo)
+    return copy.deepcopy(module, _shared(module))
 
 
 class Settings(Parameter):
     """A program's settings. As a DSPy parameter they are saved and loaded, also inside another module."""
 
-    def __init__(self, schema: type[pydantic.BaseModel], values: Mapping[str, Any]) -> None:
-        self._schema = schema
-        self.load_state(values)
+    def __init__(self, owner: "Program", values: Mapping[str, Any]) -> None:
+        self._owner = owner
+        self.values = self._checked(values)
 
-    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
-        return dict(self.values)
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
+    def _checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        schema = self._owner.schema
         try:
-            self.values: dict[str, Any] = self._schema(**state).model_dump()
+            return schema(**values).model_dump()
         except pydantic.ValidationError as error:
             first = error.errors()[0]
-            known = ", ".join(self._schema.model_fields) or "none"
+            known = ", ".join(schema.model_fields) or "none"
             cure = f"The settings are: {known}" if first["type"] == "extra_forbidden" else first["msg"]
             raise InputError(f"The setting {first['loc'][0]} cannot be {first['input']!r}. {cure}.") from None
+
+    def change(self, values: Mapping[str, Any]) -> None:
+        """Take new values, and give the program the predictors that they need. On an error nothing changes."""
+        before, self.values = self.values, self._checked(values)
+        try:
+            self._owner.cast()
+        except InputError:
+            self.values = before
+            raise
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        steps = self._owner.steps()
+        # DSPy's own state leaves out a predictor's config.
+        configs = {
+            role: {key: step.config[key] for key in _CONFIG & step.config.keys()} for role, step in steps.items()
+        }
+        # A parent module lists its predictors before it loads any, so it misses those that only these values add.
+        judges = {role: steps[role].dump_state(json_mode) for role in ("feedback", "verifier") if role in steps}
+        return {"values": dict(self.values), "configs": configs, "judges": judges}
+
+    def load_state(self, state: Mapping[str, Any]) -> None:
+        present = set(self._owner.steps())
+        self.change(state["values"])
+        for role, step in self._owner.steps().items():
+            step.config = step.config | state["configs"].get(role, {})
+            if role not in present and role in state["judges"]:
+                step.load_state(state["judges"][role])
 
     def reset(self) -> None:
         """Optimizers reset what they learn; settings are not learned."""
@@ -88,7 +116,11 @@ class Program(dspy.Module):
     ) -> None:
         super().__init__()
         self.check, self.lms = check, dict(lms or {})
-        self.settings = Settings(self.schema, settings)
+        if unknown := self.lms.keys() - get_args(ModelRole):
+            raise InputError(f'lms has "{min(unknown)}". Choose from: task, feedback, optimizer, verifier.')
+        if unknown := (demos or {}).keys() - MODEL_ROLES.keys():
+            raise InputError(f'demos has "{min(unknown)}". Choose from: {", ".join(MODEL_ROLES)}.')
+        self.settings = Settings(self, settings)
         self.module = self._module_signature = None
         if isinstance(source, Program):
             self.lms = source.lms | self.lms
@@ -102,7 +134,7 @@ class Program(dspy.Module):
             self._module_signature = task_signature(signature or signature_of_module(source))
         else:
             self.draft_step = dspy.Predict(self._draft_signature(task_signature(source)))
-        self._cast()
+        self.cast()
         for role, examples in (demos or {}).items():
             if role in self.steps():
                 self.steps()[role].demos = [self._demo(role, example) for example in examples]
@@ -121,16 +153,16 @@ class Program(dspy.Module):
         """The most calls that each role can make for one query."""
         return {"draft": 1}
 
-    def _cast(self) -> None:
+    def cast(self) -> None:
         """Hold one named predictor for each role in use, and none that an optimizer would tune in vain."""
+        if self.needs_check() and self.check is None:
+            raise InputError(f"This {self.method} program needs a check. Pass check=your_function.")
         roles = self._roles()
         for role in list(MODEL_ROLES)[1:]:
             if role not in roles or (role == "refine" and self.module is not None):
                 self.__dict__.pop(f"{role}_step", None)
             elif f"{role}_step" not in vars(self):
                 setattr(self, f"{role}_step", dspy.Predict(roles[role]))
-        if self.needs_check() and self.check is None:
-            raise InputError(f"This {self.method} program needs a check. Pass check=your_function.")
 
     def steps(self) -> dict[str, Any]:
         """The predictors, by role."""
@@ -145,7 +177,8 @@ class Program(dspy.Module):
             values = {"task": self.signature.instructions, "input": given or None} | values
         if role == "refine" and "draft" in values:
             values[HISTORY] = [[values["draft"], values.get("feedback", "")]]
-        if missing := [name for name in signature.fields if values.get(name) is None and name != "reasoning"]:
+        inputs, outputs = fields_of(signature)
+        if missing := [f.name for f in (*inputs, *outputs) if not has_value(values, f) and f.name != "reasoning"]:
             wanted = ", ".join(missing).replace(HISTORY, "draft, feedback")
             raise InputError(f"A demo for the {role} role lacks: {wanted}.")
         return dspy.Example({name: values[name] for name in signature.fields if name in values})
@@ -160,38 +193,45 @@ class Program(dspy.Module):
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "settings" in vars(self) and name in self.settings.values:
-            self.settings.load_state(self.settings.values | {name: value})
-            self._cast()
+        is_call_log = name == "history" and isinstance(value, list)  # DSPy's attribute shares a setting's name
+        if "settings" in vars(self) and name in self.settings.values and not is_call_log:
+            self.settings.change(self.settings.values | {name: value})
         else:
             super().__setattr__(name, value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
-        shared = [self.check, *self.lms.values(), *(item.lm for item in self.predictors())]
-        memo.update({id(item): item for item in shared if item is not None})
+        memo.update(_shared(self) | {id(self.check): self.check})
         twin = memo[id(self)] = type(self).__new__(type(self))
-        twin.__dict__.update(copy.deepcopy(self.__getstate__(), memo), history=[], callbacks=list(self.callbacks))
+        twin.__setstate__(copy.deepcopy(super().__getstate__(), memo) | {"callbacks": list(self.callbacks)})
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a pickle holds: no model, since models hold keys."""
+        memo: dict[int, Any] = {key: None if isinstance(it, dspy.BaseLM) else it for key, it in _shared(self).items()}
+        state: dict[str, Any] = copy.deepcopy(super().__getstate__(), memo | {id(self): self})
+        return state | {"lms": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({"history": [], "callbacks": []} | state)
 
     def load_state(self, state: dict[str, Any], **options: Any) -> None:
         """Load settings first, since they decide which predictors exist. On any error nothing changes."""
         for program in (clone(self), self):
             program.settings.load_state(state["settings"])
-            program._cast()
             dspy.Module.load_state(program, state, **options)
 
     def lm_for(self, role: str) -> Any:
         step = self.steps().get(role)
-        lead = self.steps().get("draft")
+        lead = self.draft_step if self.module is None else next(iter(self.module.predictors()), None)
         chosen = (step and step.lm) or self.lms.get(MODEL_ROLES[role]) or (lead and lead.lm)
         return chosen or self.lms.get("task") or dspy.settings.lm
 
     def prompts(self) -> dict[str, Prompt]:
         """Every role's prompt as plain data: all that a loop, or an export, needs."""
-        prompts = {
-            role: prompt_of(step.signature, step.demos, step.config, self.lm_for(role), MODEL_ROLES[role])
-            for role, step in self.steps().items()
-        }
+        prompts = {}
+        for role, step in self.steps().items():
+            config = self.draft_step.config | step.config if role == "refine" else step.config
+            prompts[role] = prompt_of(step.signature, step.demos, config, self.lm_for(role), MODEL_ROLES[role])
         if self.module is not None:
             prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"))
         return prompts

@@ -1,6 +1,7 @@
 """One call of a program: it answers the loop's steps, and builds the prediction and the trace."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import dspy
 from dspy.dsp.utils.settings import main_thread_config
@@ -12,6 +13,15 @@ from burnish.runtime.loop import Answer, Job, Trajectory
 from burnish.runtime.prompts import Step
 from burnish.runtime.threads import in_thread
 from burnish.signatures.fields import to_plain
+
+
+class _Done(NamedTuple):
+    """A step that was answered. `prediction` is a wrapped module's own."""
+
+    step: Step
+    answer: Answer
+    trace: list[Any]
+    prediction: Any
 
 
 class Query:
@@ -26,8 +36,11 @@ class Query:
         if missing := [name for name in fields if name not in self._inputs]:
             raise InputError(f"Missing input: {', '.join(missing)}. This program takes: {', '.join(fields)}.")
         self._program = program
-        self._done: list[tuple[Step, Answer, list[Any], Any]] = []
-        self.job = Job({name: to_plain(self._inputs[name]) for name in fields}, program.prompts(), program.check)
+        self._done: list[_Done] = []
+        prompts = program.prompts()
+        if hint := dspy.settings.get("burnish_hint"):
+            prompts["draft"] = replace(prompts["draft"], instruction=f"{prompts['draft'].instruction}\n\n{hint}")
+        self.job = Job({name: to_plain(self._inputs[name]) for name in fields}, prompts, program.check)
 
     def _module_run(self, step: Step) -> ModuleRun | None:
         if self._program.module is None or step.role not in ("draft", "refine"):
@@ -41,7 +54,7 @@ class Query:
 
     def _note(self, step: Step, answer: Answer | None, trace: list[Any], prediction: Any = None) -> Answer:
         assert answer is not None
-        self._done.append((step, answer, trace, prediction))
+        self._done.append(_Done(step, answer, trace, prediction))
         return answer
 
     def ask(self, step: Step) -> Answer:
@@ -68,25 +81,29 @@ class Query:
 
     def finish(self, trajectory: Trajectory) -> Any:
         signature, text = self._program.signature, trajectory.rounds[trajectory.chosen].draft
-        drafts = [entry for entry in self._done if entry[0].role in ("draft", "refine")]
-        chosen = next(entry for entry in drafts if entry[1].text == text and entry[1].outputs == trajectory.outputs)
+        drafts = (done for done in self._done if done.step.role in ("draft", "refine") and not _is_probe(done))
+        chosen = next(done for done in drafts if (done.answer.text, done.answer.outputs) == (text, trajectory.outputs))
         outputs = typed_outputs(signature, trajectory.outputs) or dict.fromkeys(signature.output_fields)
         outer = dspy.settings.trace
         # DSPy's global trace only grows; an optimizer that wants one sets its own.
         if outer is not None and outer is not main_thread_config["trace"]:
             outer.extend(self._lessons(chosen, outputs))
-        own = {} if chosen[3] is None else dict(chosen[3].items())
+        own = {} if chosen.prediction is None else dict(chosen.prediction.items())
         return dspy.Prediction(**outputs | own | {"trajectory": trajectory})
 
-    def _lessons(self, chosen: tuple[Step, Answer, list[Any], Any], outputs: dict[str, Any]) -> list[Any]:
+    def _lessons(self, chosen: _Done, outputs: dict[str, Any]) -> list[Any]:
         """What an optimizer may learn from: no cut-off probe, and of all the drafts only the one returned."""
-        entries = list(chosen[2])
-        if chosen[0].role == "refine" and self._program.module is None:
+        entries = list(chosen.trace)
+        if chosen.step.role == "refine" and self._program.module is None:
             entries.insert(0, (self._program.draft_step, self.job.inputs, dspy.Prediction(**outputs)))
         for step, answer, trace, _ in self._done:
             if step.role not in ("draft", "refine") and not step.partial and not answer.problem:
                 entries += trace
         return entries
+
+
+def _is_probe(done: _Done) -> bool:
+    return done.step.partial and done.answer.cut_off
 
 
 async def _acall(module: Any, inputs: dict[str, Any]) -> Any:

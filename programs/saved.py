@@ -64,7 +64,7 @@ def save_program(program: Program, name: str, evidence: Mapping[str, Any] | None
         {
             "name": name,
             "program": program.method,
-            "settings": program.settings.dump_state(),
+            "settings": program.settings.values,
             "needs_check": program.needs_check(),
             "prompts": program.prompts(),
             "module_state": state,
@@ -82,6 +82,10 @@ def validate_program(document: Any, source: str) -> SavedProgram:
         raise InputError(f"{source} is damaged ({place}: {first['msg']}). Restore it, or compile again.") from None
     if "draft" not in saved.prompts or not all(item.outputs and item.max_tokens > 0 for item in saved.prompts.values()):
         raise InputError(f"{source} is damaged (a prompt is missing or empty). Restore it, or compile again.")
+    for role, prompt in saved.prompts.items():
+        names = {item.name for item in (*prompt.inputs, *prompt.outputs)} - {"reasoning"}
+        if any(names - demo.keys() for demo in prompt.demos):
+            raise InputError(f"{source} is damaged (a {role} demo lacks a field). Restore it, or compile again.")
     return saved
 
 

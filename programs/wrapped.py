@@ -39,6 +39,14 @@ def our_error(error: BaseException | None) -> BurnishError | None:
     return error
 
 
+def is_unreadable(error: Exception) -> bool:
+    """Whether a DSPy module failed only because of what its model wrote, or of a prompt that did not fit."""
+    gave_up = isinstance(error, ValueError) and str(error).startswith("ReAct failed")
+    return our_error(error) is None and (
+        gave_up or isinstance(error, AdapterParseError | dspy.ContextWindowExceededError)
+    )
+
+
 class _Hinted:
     """An adapter that adds a loop's guidance to the instruction of every predictor."""
 
@@ -64,7 +72,6 @@ class ModuleRun(BaseCallback):
         self._tools: dict[str, str] = {}
         self._failure = ""
         self.prediction: Any = None
-        self.inputs = {name: value for name, value in step.inputs.items() if name != HISTORY}
 
     def on_lm_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
         if isinstance(outputs, Reply):
@@ -104,16 +111,16 @@ class ModuleRun(BaseCallback):
                 adapter=_Hinted(adapter, hint) if hint else adapter,
                 callbacks=[*dspy.settings.callbacks, self],
                 burnish_sample=dspy.settings.get("burnish_sample", 0) + self._step.sample,
+                burnish_hint=hint,  # for our own programs inside the module, which set their own adapter
                 disable_history=True,
             ):
                 yield
-        except (AdapterParseError, dspy.ContextWindowExceededError) as error:
-            self._failure = getattr(error, "lm_response", "")
         except Exception as error:
             if ours := our_error(error):
                 raise ours from None
-            if not (isinstance(error, ValueError) and str(error).startswith("ReAct failed")):
+            if not is_unreadable(error):
                 raise
+            self._failure = getattr(error, "lm_response", "")
 
     def answer(self) -> Answer:
         fields, prediction = self._task.outputs, self.prediction

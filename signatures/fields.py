@@ -16,6 +16,7 @@ RESERVED_OUTPUTS = frozenset(
     {"completions", "copy", "get", "inputs", "items", "keys", "labels", "trajectory", "values"}
 )
 
+_ANY: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
 
 
@@ -45,7 +46,8 @@ def fields_of(signature: Any) -> tuple[list[Field], list[Field]]:
 
     def plain(name: str, info: Any) -> Field:
         extra = info.json_schema_extra
-        schema = extra.get("saved_schema") or _untitled(_adapters(signature)[name].json_schema())
+        known = {"type": "string"} if info.annotation is dspy.Reasoning else extra.get("saved_schema")
+        schema = known or _untitled(_adapters(signature)[name].json_schema())
         description = extra.get("desc", "")
         return Field(name, schema, "" if description == f"${{{name}}}" else description)
 
@@ -77,7 +79,9 @@ def with_instruction(signature: Any, instruction: str) -> Any:
 
 def to_plain(value: Any) -> Any:
     """A value as JSON data."""
-    return value if type(value) is str else pydantic.TypeAdapter(Any).dump_python(value, mode="json", fallback=str)
+    if type(value) is str or isinstance(value, dspy.Reasoning):
+        return str(value)
+    return _ANY.dump_python(value, mode="json", fallback=str)
 
 
 def to_typed(signature: Any, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,7 +102,8 @@ def task_signature(signature: Any, instruction: str | None = None, place: str = 
         raise InputError(f"{place} must be a string like question -> answer, or a dspy.Signature class.")
     if not signature.input_fields or not signature.output_fields:
         raise InputError(f"{place} needs an input and an output, as in question -> answer.")
-    for name in sorted(RESERVED_INPUTS & set(signature.input_fields) | RESERVED_OUTPUTS & set(signature.output_fields)):
+    taken = RESERVED_INPUTS & set(signature.input_fields) | RESERVED_OUTPUTS & set(signature.output_fields)
+    if name := min(taken, default=None):
         raise InputError(
             f'{place} has a field named "{name}", which DSPy keeps for itself. Rename it, say {name}_text.'
         )
