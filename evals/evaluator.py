@@ -10,14 +10,13 @@ from statistics import fmean
 from typing import Any
 
 import dspy
-from dspy.utils.exceptions import AdapterParseError
 
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import where
 from burnish.evals.scorers import Metric
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
-from burnish.programs.wrapped import our_error
+from burnish.programs.wrapped import is_unreadable, our_error
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Trajectory
 from burnish.signatures.fields import to_plain
@@ -72,7 +71,8 @@ class Evaluator:
     ) -> None:
         self.metric, self.threads, self.repeats = metric, threads, repeats
         self._shuffle, self._on_row = shuffle, on_row
-        required = [p for p in inspect.signature(metric).parameters.values() if p.default is p.empty and p.kind <= 1]
+        parameters = inspect.signature(metric).parameters.values()
+        required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._padding = (None,) * (len(required) - 2)  # a metric for GEPA takes five arguments
 
     def score(self, row: Any, prediction: Any) -> tuple[float, str]:
@@ -121,9 +121,9 @@ class Evaluator:
         try:
             with dspy.context(**context):
                 prediction = program(**row.inputs())
-        except AdapterParseError:
-            return Outcome(0.0, None, None)
         except Exception as error:
+            if is_unreadable(error):
+                return Outcome(0.0, None, None)
             raise blame(error, row, "program") from error
         if not ours:
             score, feedback = self.score(row, prediction)

@@ -10,7 +10,7 @@ import dspy
 from burnish.evals.readers import Table, column_key, from_dataset, read_table
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Field, as_text
-from burnish.runtime.values import read_value
+from burnish.runtime.values import is_nullable, read_value
 from burnish.signatures.fields import fields_of, to_plain, to_typed
 
 
@@ -51,23 +51,34 @@ def _find_column(table: Table, field: str, mapping: Mapping[str, str]) -> str | 
     return None
 
 
+def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """An optional field's schema as the schema of its value, with a named enum spelled out."""
+    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
+    inner: dict[str, Any] = options[0] if len(options) == 1 else schema
+    return schema["$defs"][inner["$ref"].rpartition("/")[2]] if "$ref" in inner else inner
+
+
 def _typed(signature: Any, field: Field, cell: Any) -> Any:
     """A cell as its field's type. Unlike a model's reply, a cell must be the value and nothing more."""
-    if field.schema == {"type": "string"}:
+    schema = _without_null(field.schema)
+    if schema == {"type": "string"}:
         return as_text(to_plain(cell)) if isinstance(cell, list | dict | bool) else str(cell)
-    if isinstance(cell, str) and "enum" in field.schema:
-        options = {as_text(option).casefold(): option for option in field.schema["enum"]}
-        cell = cell if cell in field.schema["enum"] else options.get(cell.strip().casefold(), cell)
+    if isinstance(cell, str) and "enum" in schema:
+        options = {as_text(option).casefold(): option for option in schema["enum"]}
+        cell = cell if cell in schema["enum"] else options.get(cell.strip().casefold(), cell)
     try:
         return to_typed(signature, {field.name: cell})[field.name]
     except ValueError:
-        if (
-            not isinstance(cell, str)
-            or "enum" in field.schema
-            or field.schema.get("type") in ("integer", "number", "boolean")
-        ):
+        is_container = any(option.get("type") in ("array", "object") for option in schema.get("anyOf", [schema]))
+        if not (isinstance(cell, str) and is_container):
             raise
         return to_typed(signature, {field.name: read_value(cell, field.schema)})[field.name]
+
+
+def _is_empty(cell: Any, field: Field, is_input: bool) -> bool:
+    """Blank text is a value only for a text input."""
+    blank = isinstance(cell, str) and not cell.strip()
+    return cell is None or (blank and not (is_input and field.schema == {"type": "string"}))
 
 
 def make_rows(
@@ -94,16 +105,13 @@ def make_rows(
 
     rows = []
     for cells, line in zip(table.rows, table.lines, strict=True):
-        values, place = (
-            {name: cell for name, cell in cells.items() if name not in columns},
-            f"{table.source}:{line}",
-        )
+        place = f"{table.source}:{line}"
+        values = {name: cell for name, cell in cells.items() if name not in columns}
         for item in (*inputs, *outputs):
             column, is_input = columns[item.name], item.name in signature.input_fields
             cell = cells.get(column) if column else None
-            nullable = {"type": "null"} in item.schema.get("anyOf", ())
-            if cell is None or (cell == "" and not (is_input and item.schema == {"type": "string"})):
-                if column and nullable:
+            if _is_empty(cell, item, is_input):
+                if column and is_nullable(item.schema):
                     values[item.name] = None
                 elif column and item.name not in optional and (is_input or labels):
                     raise InputError(f'{place}: "{column}" is empty. Fill it in, or delete the row.')
@@ -112,7 +120,8 @@ def make_rows(
                 values[item.name] = _typed(signature, item, cell)
             except ValueError:
                 if is_input or exact:
-                    kind = ", ".join(map(str, item.schema.get("enum", ()))) or item.schema.get("type", "its type")
+                    schema = _without_null(item.schema)
+                    kind = ", ".join(map(str, schema.get("enum", ()))) or schema.get("type", "its type")
                     raise InputError(
                         f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. '
                         "Mend the cell or the signature."

@@ -5,7 +5,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import Any
 
 from burnish.evals.readers import Table, read_hub
@@ -51,20 +50,21 @@ def _groups(rows: Rows, seed: int) -> list[Rows]:
     return [groups[key] for key in sorted(groups)]
 
 
-def _flat(groups: list[Rows]) -> Rows:
-    """Every distinct row first, so that the first rows of a race are all different."""
-    return [row for layer in zip_longest(*groups) for row in layer if row is not None]
+def in_turn(groups: Sequence[Rows]) -> Rows:
+    """Each group's first row, then each one's second, and so on: the first rows of a race are all different."""
+    layered = [(layer, row) for group in groups for layer, row in enumerate(group)]
+    return [row for _, row in sorted(layered, key=lambda pair: pair[0])]
 
 
 def shuffled(rows: Rows, seed: int) -> Rows:
-    return _flat(_groups(rows, seed))
+    return in_turn(_groups(rows, seed))
 
 
 def carve(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
     """About `share` of the rows, and the rest."""
     groups = _groups(rows, seed)
     cut = round(len(groups) * share)
-    return _flat(groups[:cut]), _flat(groups[cut:])
+    return in_turn(groups[:cut]), in_turn(groups[cut:])
 
 
 def split_rows(rows: Rows, split: Split, seed: int, place: str) -> Splits:
@@ -84,7 +84,7 @@ def split_rows(rows: Rows, split: Split, seed: int, place: str) -> Splits:
         sizes[(rest or NAMES)[-1]] += len(groups) - sum(sizes.values())
     test_end, validation_end = sizes["test"], sizes["test"] + sizes["validation"]
     train = groups[validation_end : validation_end + sizes["train"]]
-    return Splits(_flat(train), _flat(groups[test_end:validation_end]), _flat(groups[:test_end]))
+    return Splits(in_turn(train), in_turn(groups[test_end:validation_end]), in_turn(groups[:test_end]))
 
 
 def _from_parts(parts: dict[str, Rows], seed: int) -> Splits:

@@ -5,13 +5,13 @@ import io
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import zip_longest
 from typing import Any
 
 import dspy
 from dspy.utils.callback import BaseCallback
 
 from burnish.evals.evaluator import Evaluator
+from burnish.evals.splits import in_turn
 from burnish.optimizers.lab import task_predictors
 from burnish.programs.adapter import ADAPTER
 from burnish.programs.program import Program, clone
@@ -111,7 +111,7 @@ def _classes(rows: list[Any], student: Program) -> list[list[Any]]:
 
 def _varied(rows: list[Any], student: Program) -> list[Any]:
     """The rows with each label in turn, so that demos do not all teach one answer."""
-    return [row for layer in zip_longest(*_classes(rows, student)) for row in layer if row is not None]
+    return in_turn(_classes(rows, student))
 
 
 def labelled(student: Program, train: list[Any]) -> Program | None:

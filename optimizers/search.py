@@ -13,6 +13,7 @@ from burnish.optimizers.space import Space
 from burnish.optimizers.tournament import Tournament
 from burnish.optimizers.workshop import Workshop
 from burnish.programs.methods import Direct
+from burnish.programs.program import Program
 from burnish.runtime.loop import Check
 from burnish.signatures.task import SearchSpace
 
@@ -42,7 +43,7 @@ class Search(Teleprompter):
 
     def compile(self, student: Any, *, trainset: Sequence[Any], valset: Sequence[Any] | None = None) -> Any:
         train, validation = training_rows(trainset, valset, self.seed)
-        check = self.check or getattr(student, "check", None)
+        check = self.check or (student.check if isinstance(student, Program) else None)
         lab = Lab(self.lms, self.concurrency)
         with lab.working_on(Direct(student)) as plain:
             space = Space(self.space, has_check=check is not None, wrapped=plain.module is not None)

@@ -73,12 +73,7 @@ class _Refiner(Teleprompter):
             return lab.hand_back(best_on_validation([working, *proposals], validation, evaluator))
 
     def propose(
-        self,
-        student: Any,
-        train: list[Any],
-        validation: list[Any],
-        evaluator: Evaluator,
-        lms: Mapping[str, Any],
+        self, student: Any, train: list[Any], validation: list[Any], evaluator: Evaluator, lms: Mapping[str, Any]
     ) -> list[Any]:
         """Tuned copies of the student, not yet validated."""
         raise NotImplementedError
@@ -99,14 +94,10 @@ class SelfRefineTeleprompter(_Refiner):
         self.max_demos, self.aspects = max_demos, aspects
 
     def propose(
-        self,
-        student: Any,
-        train: list[Any],
-        validation: list[Any],
-        evaluator: Evaluator,
-        lms: Mapping[str, Any],
+        self, student: Any, train: list[Any], validation: list[Any], evaluator: Evaluator, lms: Mapping[str, Any]
     ) -> list[Any]:
-        loop = SelfRefine(student, check=self.check, iterations=self.iterations, aspects=self.aspects, lms=lms)
+        check = self.check or (student.check if isinstance(student, Program) else None)
+        loop = SelfRefine(student, check=check, iterations=self.iterations, aspects=self.aspects, lms=lms)
         screen = self._screen(loop, train)
         improved: list[Outcome] = []
         feedback: list[str] = []
@@ -117,9 +108,8 @@ class SelfRefineTeleprompter(_Refiner):
                 first = outcome.trajectory.rounds[0]
                 if first.feedback and not first.passed:
                     feedback.append(first.feedback)
-                if outcome.trajectory.chosen and outcome.score > evaluator.score_outputs(
-                    loop.signature, row, first.outputs
-                ):
+                rewritten = outcome.trajectory.chosen > 0
+                if rewritten and outcome.score > evaluator.score_outputs(loop.signature, row, first.outputs):
                     improved.append(outcome)
             if sum(outcome.score == 1 for outcome in improved) >= self.max_demos:
                 break
@@ -173,12 +163,7 @@ class ProRefineTeleprompter(_Refiner):
         self.k, self.mode, self.proposals = k, mode, proposals
 
     def propose(
-        self,
-        student: Any,
-        train: list[Any],
-        validation: list[Any],
-        evaluator: Evaluator,
-        lms: Mapping[str, Any],
+        self, student: Any, train: list[Any], validation: list[Any], evaluator: Evaluator, lms: Mapping[str, Any]
     ) -> list[Any]:
         train = train[: self.max_rows]
         plain = Direct(student, lms=lms)
