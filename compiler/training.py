@@ -40,9 +40,7 @@ def train_program(
     student, checkpoint = TrainedProgram(mode), out / "checkpoint.safetensors"
     _make_folder(out)
     if (out / "program.json").exists() and not checkpoint.exists():
-        raise InputError(
-            f"{out} already holds a program, which training would replace. Choose another folder."
-        )
+        raise InputError(f"{out} already holds a program, which training would replace. Choose another folder.")
     optimizer = FineTune(
         recipe,
         checkpoint=checkpoint,
@@ -53,9 +51,7 @@ def train_program(
             program = optimizer.compile(student, trainset=rows, valset=validation)
             program.save(out)
     except Timeout as error:
-        raise InputError(
-            f"Another process is training in {out}. Wait for it, or choose another folder."
-        ) from error
+        raise InputError(f"Another process is training in {out}. Wait for it, or choose another folder.") from error
     return program
 
 
@@ -63,7 +59,7 @@ def train_program(
 class _Task:
     train: Generator
     train_rows: int
-    tokens: int
+    recipe: Recipe
     columns: dict[str, Generator]
 
 
@@ -83,13 +79,13 @@ TASKS = {
     "algorithmic": _Task(
         partial(algorithmic.rows, "train", statements=100),
         train_rows=20_000,
-        tokens=7_000_000,
+        recipe=Recipe(tokens=7_000_000, width=96, layers=3),
         columns={f"≤{n}": partial(algorithmic.rows, "test", statements=n) for n in (50, 100, 200)},
     ),
     "toy_story": _Task(
         partial(toy_story.rows, "train", hops=(1, 2)),
         train_rows=120_000,
-        tokens=15_000_000,
+        recipe=Recipe(tokens=9_000_000, width=80, layers=5),
         columns={f"{n}-hop": partial(toy_story.rows, "test", hops=n) for n in (3, 4)},
     ),
 }
@@ -107,13 +103,15 @@ def published_table(
 ) -> dict[str, Any]:
     """Train each task's models on one budget, in `out`/TASK/MODEL, and score them on the same test rows.
 
-    The same call again resumes. Two calls for different tasks may share `out` at the same time.
+    What `recipe` leaves at its default is the task's own choice. The same call again resumes. Two calls
+    for different tasks may share `out` at the same time.
     """
     if unknown := [name for name in tasks or [""] if name not in TASKS]:
         raise InputError(f'There is no table for "{unknown[0]}". Choose from: {", ".join(TASKS)}.')
     if test_rows < 1 or (train_rows is not None and train_rows < 1):
         raise InputError("A table needs at least one training row and one test row. Ask for more.")
     recipe = recipe or Recipe()
+    chosen = {name: value for name, value in asdict(recipe).items() if value != getattr(Recipe, name)}
     shares = [replace(recipe, supervision=share).supervision for share in supervision if share != 1]
     lines = [
         _Line("Vanilla", "vanilla"),
@@ -127,8 +125,8 @@ def published_table(
     models: dict[str, Any] = {}
     for name in dict.fromkeys(tasks):
         task = TASKS[name]
-        budget = replace(recipe, tokens=recipe.tokens or task.tokens)
-        bench = _Bench(task, out / name, budget, train_rows or task.train_rows, test_rows, report)
+        filled = replace(task.recipe, **chosen)
+        bench = _Bench(task, out / name, filled, train_rows or task.train_rows, test_rows, report)
         # The method itself goes first, so that an interrupted run has the figures that matter most.
         for line in sorted(lines, key=lambda line: (line.mode != "self_questioning", line.supervision != 1)):
             measured = bench.measure(line)
@@ -170,23 +168,23 @@ class _Bench:
         folder, recipe = self.folder / line.model, replace(self.recipe, supervision=line.supervision)
         path, settings = folder / f"scores_{line.notes}.json", asdict(recipe) | self.sizes
         stored = _read_scores(path)
-        if stored.get("format") == FORMAT and stored.get("settings") == settings:
+        current = stored.get("format") == FORMAT and stored.get("settings") == settings
+        cells = stored["cells"] if current else []
+        if len(cells) == len(self.task.columns):
             return stored
         if line.model not in self.trained:
             self.report(f"{self.folder.name}: preparing rows for {line.model}", 0)
             train_program(self.trainset(), folder, mode=line.mode, recipe=recipe, report=self.report)
             self.trained.add(line.model)
-        program, cells = load_trained(folder), []
-        for done, column in enumerate(self.task.columns):
-            self.report(f"{line.label}: testing {column}", done / len(self.task.columns))
+        program = load_trained(folder)
+        measured = {"format": FORMAT, "settings": settings, "training": program.training, "cells": cells}
+        for column in list(self.task.columns)[len(cells) :]:
+            self.report(f"{line.label}: testing {column}", len(cells) / len(self.task.columns))
             rows = self.testset(column)
             right = correct(program, rows, line.notes)
             interval = mean_interval([1.0] * right + [0.0] * (len(rows) - right))
-            cells.append(
-                {"column": column, "score": right / len(rows), "n": len(rows), "interval": [*interval]}
-            )
-        measured = {"format": FORMAT, "settings": settings, "training": program.training, "cells": cells}
-        write_atomically(path, json.dumps(measured, indent=2) + "\n")
+            cells.append({"column": column, "score": right / len(rows), "n": len(rows), "interval": [*interval]})
+            write_atomically(path, json.dumps(measured, indent=2) + "\n")
         return measured
 
 

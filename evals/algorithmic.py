@@ -12,9 +12,7 @@ VARIABLES = 5
 VALUES = range(1, 11)
 
 
-def rows(
-    split: Split, count: int, seed: int = 0, *, statements: int = 100, shortest: int = 2
-) -> list[dict[str, Any]]:
+def rows(split: Split, count: int, seed: int = 0, *, statements: int = 100, shortest: int = 2) -> list[dict[str, Any]]:
     """`count` programs whose lengths are uniform from `shortest` to `statements`.
 
     A row has `context`, `question`, `answer`, `annotated` (the gold notes in place) and `statements`.

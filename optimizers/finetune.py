@@ -92,12 +92,9 @@ class FineTune(Teleprompter):
             raise InputError("There are no training rows. Supply some.")
         rng = random.Random(recipe.seed)
         plain = [
-            mode != "vanilla" and (rng.random() >= recipe.supervision or not row.get("annotated"))
-            for row in trainset
+            mode != "vanilla" and (rng.random() >= recipe.supervision or not row.get("annotated")) for row in trainset
         ]
-        if mode != "vanilla" and not any(
-            p.notes and not bare for p, bare in zip(passages, plain, strict=True)
-        ):
+        if mode != "vanilla" and not any(p.notes and not bare for p, bare in zip(passages, plain, strict=True)):
             raise InputError(
                 f'No training row has notes, which the mode {mode} learns from. Add a column "annotated" '
                 "with the context and its [[notes]] in place, raise supervision, or use the mode vanilla."
@@ -114,9 +111,7 @@ class FineTune(Teleprompter):
             shape = {"width": recipe.width, "layers": recipe.layers}
             reader = Reader.untrained(passages, mode, recipe.model, recipe.window, **shape)
             batches = Batches(reader.layout, passages, plain, reader.network.window)
-            budget = recipe.tokens or min(
-                _MOST_TOKENS, batches.tokens * (3 if recipe.model else _MOST_EPOCHS)
-            )
+            budget = recipe.tokens or min(_MOST_TOKENS, batches.tokens * (3 if recipe.model else _MOST_EPOCHS))
             rate = recipe.learning_rate or (1e-4 if recipe.model else 6e-3)
             trainer = Trainer(reader, rate, self.checkpoint, _fingerprint(recipe, mode, passages, plain))
             progress = trainer.run(
@@ -141,9 +136,7 @@ class FineTune(Teleprompter):
 def correct(program: TrainedProgram, rows: Sequence[Row], notes: Notes = "own") -> int:
     """How many answers match the row's exactly, white space aside."""
     predictions = program.answer_all(rows, notes=notes)
-    return sum(
-        prediction.answer == squeeze(row["answer"]) for prediction, row in zip(predictions, rows, strict=True)
-    )
+    return sum(prediction.answer == squeeze(row["answer"]) for prediction, row in zip(predictions, rows, strict=True))
 
 
 def _passages(rows: Sequence[Row], kind: str) -> list[Passage]:

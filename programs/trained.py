@@ -87,9 +87,7 @@ def load_trained(folder: str | Path) -> TrainedProgram:
     if not isinstance(record, dict) or record.get("kind") != KIND:
         raise InputError(f"{path} is not a trained program. Name a folder that burnish train wrote.")
     if record.get("format") != FORMAT:
-        raise InputError(
-            f"{path} has format {record.get('format')}, and this burnish reads {FORMAT}. Upgrade burnish."
-        )
+        raise InputError(f"{path} has format {record.get('format')}, and this burnish reads {FORMAT}. Upgrade burnish.")
     require_torch()
     from burnish.models.reader.reader import Reader
 

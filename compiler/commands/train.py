@@ -40,12 +40,8 @@ def train(
         str | None, typer.Option(help="A hub model or folder to start from; by default none, from scratch.")
     ] = None,
     tokens: Annotated[int | None, typer.Option(min=1, help="The training budget of each model.")] = None,
-    learning_rate: Annotated[
-        float | None, typer.Option(help="By default 6e-3, or 1e-4 with --model.")
-    ] = None,
-    window: Annotated[
-        int, typer.Option(help="How far back it sees: sentences, or tokens with --model.")
-    ] = 1024,
+    learning_rate: Annotated[float | None, typer.Option(help="By default 6e-3, or 1e-4 with --model.")] = None,
+    window: Annotated[int, typer.Option(help="How far back it sees: sentences, or tokens with --model.")] = 1024,
     train_rows: Annotated[int | None, typer.Option(min=1, help="With --table, rows to train on.")] = None,
     test_rows: Annotated[int, typer.Option(min=1, help="With --table, test rows in each cell.")] = 1000,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads; by default every core.")] = None,
@@ -103,9 +99,7 @@ def _shares(percentages: str) -> list[float]:
     except ValueError:
         numbers = []
     if not numbers or not all(1 < number <= 100 for number in numbers):
-        raise InputError(
-            f'--supervision has "{percentages}". Give a percentage above 1, up to 100, such as 25.'
-        )
+        raise InputError(f'--supervision has "{percentages}". Give a percentage above 1, up to 100, such as 25.')
     return [number / 100 for number in numbers]
 
 

@@ -17,9 +17,7 @@ _RAMP = 0.3  # the share of the budget over which the longer examples join
 class Batches:
     """Short examples come first, having less in them to search. After that every token is as likely."""
 
-    def __init__(
-        self, layout: Layout, passages: Sequence[Passage], plain: Sequence[bool], window: int
-    ) -> None:
+    def __init__(self, layout: Layout, passages: Sequence[Passage], plain: Sequence[bool], window: int) -> None:
         groups: dict[bool, list[Tokens]] = {}
         for passage, bare in zip(passages, plain, strict=True):
             example = np.array(layout.example(passage, plain=bare), dtype=np.int32)

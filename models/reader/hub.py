@@ -80,9 +80,7 @@ def describe(network: HubNetwork, tokenizer: HubTokenizer, folder: Path) -> None
 def described(folder: Path, window: int) -> tuple[HubNetwork, HubTokenizer]:
     """Rebuild what `describe` wrote, with weights yet to be loaded."""
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    inner = transformers.AutoModelForCausalLM.from_config(
-        config, dtype=torch.float32, trust_remote_code=False
-    )
+    inner = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
     return HubNetwork(inner, window), HubTokenizer(folder)
 
 

@@ -70,9 +70,8 @@ class SmallNetwork(nn.Module):
         length = (time - previous - 1) % span + 1
         ends = (closed | (length == span)) & ((tokens != PADDING) | (time == 0))
         so_far = functional.pad(tokens, (span - 1, 0)).unfold(1, span, 1)
-        so_far = so_far.masked_fill(
-            torch.arange(span, 0, -1, device=tokens.device) > length[..., None], blank
-        )
+        distance = torch.arange(span, 0, -1, device=tokens.device)
+        so_far = so_far.masked_fill(distance > length[..., None], blank)
 
         # Sentences go newest first, so that attention's cumulative product runs along memory.
         counts = ends.cumsum(1)
@@ -131,10 +130,8 @@ class _Layer(nn.Module):
         self.shape = shape
         self.taps = nn.Parameter(torch.randn(2, width) * 0.1)
         self.before_attention, self.before_block = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.project, self.merge = (
-            nn.Linear(width, 3 * width, bias=False),
-            nn.Linear(width, width, bias=False),
-        )
+        self.project = nn.Linear(width, 3 * width, bias=False)
+        self.merge = nn.Linear(width, width, bias=False)
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(2 * width, width, bias=False)
         # Heads start out with reaches from a few sentences to a few dozen.
         self.reluctance = nn.Parameter(torch.linspace(1.0, 3.0, shape.heads).view(-1, 1, 1))

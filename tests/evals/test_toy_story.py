@@ -97,9 +97,7 @@ def test_splits_share_no_story_and_a_seed_fixes_the_rows():
     assert toy_story.rows("train", 3, 7) == toy_story.rows("train", 3, 7) != toy_story.rows("train", 3, 8)
 
 
-@pytest.mark.parametrize(
-    "size", [{"hops": 6}, {"hops": ()}, {"statements": 40}, {"hops": 5, "statements": 4}]
-)
+@pytest.mark.parametrize("size", [{"hops": 6}, {"hops": ()}, {"statements": 40}, {"hops": 5, "statements": 4}])
 def test_impossible_sizes_are_refused_rather_than_searched_for(size):
     with pytest.raises(InputError, match="Choose from"):
         toy_story.rows("test", 1, **size)

@@ -167,7 +167,5 @@ def test_without_torch_everything_imports_and_training_names_the_extra():
         "import burnish.commands.train, burnish.training as t, pathlib\n"
         "t.FineTune().compile(t.TrainedProgram(), trainset=t.algorithmic.rows('train', 2))"
     )
-    stderr = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=False
-    ).stderr
+    stderr = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False).stderr
     assert stderr.strip().endswith('Install the train extra: pip install "burnish[train]".')
