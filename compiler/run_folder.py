@@ -110,6 +110,8 @@ class RunFolder:
         try:
             if (self.path / "result.json").exists() and _is_newer(self.path / "result.json"):
                 read_json(self.path / "result.json")
+            for leftover in self.path.glob(".*.json.????????.tmp"):  # of a write that a kill cut short
+                leftover.unlink()
             yield
         finally:
             lock.release()

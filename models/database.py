@@ -1,10 +1,13 @@
 """The ledger's tables, and its connection to SQLite or PostgreSQL."""
 
 import contextlib
+import functools
+import re
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -61,6 +64,11 @@ def postgres_url(storage: str) -> sa.URL:
     return url.set(drivername="postgresql+psycopg")
 
 
+@functools.cache
+def _for_psycopg(statement: str) -> str:
+    return re.sub(r":(\w+)", r"%(\1)s", statement)
+
+
 class Database:
     """One connection, shared by all threads of a process. `location` is a file, a PostgreSQL URL, or memory."""
 
@@ -82,6 +90,8 @@ class Database:
             raise InputError('PostgreSQL needs a driver: pip install ".[postgres]" in burnish\'s folder.') from None
         except sa.exc.DBAPIError as error:
             raise InputError(f"Cannot open {self.name}: {str(error.orig).splitlines()[0]}") from None
+        self._driver: Any = self._connection.connection.driver_connection
+        self._errors: Any = engine.dialect.loaded_dbapi
         try:
             self._set_up()
         except BaseException:
@@ -109,21 +119,40 @@ class Database:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
-        """After a full disk or a lost connection, every later one fails too: a claim may be left that never ends."""
+        with self._guarded(), self._connection.begin():
+            yield self._connection
+
+    @contextlib.contextmanager
+    def quickly(self) -> Iterator[Callable[[str, Mapping[str, Any]], Any]]:
+        """A transaction straight on the driver, for what runs at every model call. It yields `execute`."""
+        with self._guarded():
+            try:
+                yield self._execute
+                self._driver.commit()
+            except BaseException:
+                with contextlib.suppress(self._errors.Error):
+                    self._driver.rollback()
+                raise
+
+    def _execute(self, statement: str, values: Mapping[str, Any]) -> Any:
+        return self._driver.execute(_for_psycopg(statement) if self.shared else statement, values)
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """After a full disk or a lost connection, all later use fails too: a claim may be left that never ends."""
         with self._lock:
             if self._failure:
                 raise Paused(self._failure)
             try:
-                with self._connection.begin():
-                    yield self._connection
-            except sa.exc.OperationalError as error:
-                cure = "Mend that" if self.shared else "If the disk is full, free some space"
-                cause = str(error.orig).splitlines()[0]
-                self._failure = f"Cannot use {self.name}: {cause}. {cure}, and run the same command again."
-                raise Paused(self._failure) from None
-            except sa.exc.DatabaseError as error:
+                yield
+            except (sa.exc.DatabaseError, self._errors.DatabaseError) as wrapped:
+                error = getattr(wrapped, "orig", wrapped)
+                cause = str(error).splitlines()[0]
+                if isinstance(error, self._errors.OperationalError):
+                    cure = "Mend that" if self.shared else "If the disk is full, free some space"
+                    self._failure = f"Cannot use {self.name}: {cause}. {cure}, and run the same command again."
+                    raise Paused(self._failure) from None
                 cure = "Check the user's rights" if self.shared else "Restore it, or choose another folder"
-                cause = str(error.orig).splitlines()[0]
                 raise InputError(f"{self.name} cannot serve as a ledger: {cause}. {cure}.") from None
 
     @contextlib.contextmanager

@@ -15,24 +15,22 @@ from burnish.models.spend import UNLIMITED, Spend
 from burnish.runtime.chat import Reply, Request
 from burnish.runtime.errors import BudgetExhausted
 
-_FIND = sa.text("SELECT reply FROM burnish_calls WHERE key = :key")
-_CLAIM = sa.text(
+_FIND = "SELECT reply FROM burnish_calls WHERE key = :key"
+_CLAIM = (
     "INSERT INTO burnish_calls (key, account, model, request, tokens, usd, owner)"
     " VALUES (:key, :account, :model, :request, :tokens, :usd, :owner) ON CONFLICT DO NOTHING"
 )
-_RESERVE = sa.text(
+_RESERVE = (
     "UPDATE burnish_accounts SET calls = calls + 1, tokens = tokens + :tokens, usd = usd + :usd WHERE name = :account"
     " AND calls + 1 <= :most_calls AND tokens + :tokens <= :most_tokens AND usd + :usd <= :most_usd"
 )
-_RECORD = sa.text(
-    "UPDATE burnish_calls SET reply = :reply, tokens = :tokens, usd = :usd, owner = NULL WHERE key = :key"
-)
-_FORGET = sa.text("DELETE FROM burnish_calls WHERE key = :key")
-_ADJUST = sa.text(
+_RECORD = "UPDATE burnish_calls SET reply = :reply, tokens = :tokens, usd = :usd, owner = NULL WHERE key = :key"
+_FORGET = "DELETE FROM burnish_calls WHERE key = :key"
+_ADJUST = (
     "UPDATE burnish_accounts SET calls = calls + :calls, tokens = tokens + :tokens, usd = usd + :usd,"
     " estimated = estimated + :estimated, unpriced = unpriced + :unpriced WHERE name = :account"
 )
-_FINAL_TOTAL = sa.text(
+_FINAL_TOTAL = (
     "SELECT calls, tokens, usd FROM burnish_accounts WHERE name = :account"
     " AND NOT EXISTS (SELECT 1 FROM burnish_calls WHERE owner IS NOT NULL AND account = :account)"
 )
@@ -113,27 +111,27 @@ class Ledger:
 
     def find(self, key: str) -> Reply | bool:
         """The stored reply; else True if another worker is making the call, and False if nobody is."""
-        with self.database.transaction() as connection:
-            row = connection.execute(_FIND, {"key": key}).first()
+        with self.database.quickly() as execute:
+            row = execute(_FIND, {"key": key}).fetchone()
         return Reply(**json.loads(row[0])) if row and row[0] else row is not None
 
     def reserve(self, key: str, model: str, request: str, worst: Spend) -> bool:
         """Claim a call, and charge its worst case. False means not yet: it is taken, or room may come free."""
         limit = (self.cap - self.held).least(Spend(1e18, 1e18, 1e18))
         values = {"key": key, "account": self._account, "tokens": int(worst.tokens), "usd": worst.usd}
-        with self.database.transaction() as connection:
+        with self.database.quickly() as execute:
             claim = values | {"model": model, "request": request if self._lasting else "", "owner": self.database.owner}
-            if not connection.execute(_CLAIM, claim).rowcount:
+            if not execute(_CLAIM, claim).rowcount:
                 return False
             most = {"most_calls": int(limit.calls), "most_tokens": int(limit.tokens), "most_usd": limit.usd}
-            if connection.execute(_RESERVE, values | most).rowcount:
+            if execute(_RESERVE, values | most).rowcount:
                 return True
-            connection.execute(_FORGET, values)
+            execute(_FORGET, values)
             # One statement sees one moment: a total that holds another worker's reservation is not final.
-            total = connection.execute(_FINAL_TOTAL, values).first()
+            total = execute(_FINAL_TOTAL, values).fetchone()
         if total is None:
             return False
-        passed = (Spend(total.calls, total.tokens, total.usd) + worst).over(limit)
+        passed = (Spend(*total) + worst).over(limit)
         if not passed:  # another worker settled a call between the two statements
             return False
         raise BudgetExhausted(
@@ -144,17 +142,17 @@ class Ledger:
     def settle(self, key: str, worst: Spend, reply: Reply) -> None:
         """Store a reply, and replace its reservation with what it cost."""
         cost = cost_of(reply)
-        with self.database.transaction() as connection:
+        with self.database.quickly() as execute:
             record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
-            connection.execute(_RECORD, record)
-            self._adjust(connection, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
+            execute(_RECORD, record)
+            self._adjust(execute, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
             self.paid += cost
 
     def release(self, key: str, worst: Spend, *, billed: bool) -> None:
         """Give up a claim. If the server may have charged for it, its worst case stays spent."""
-        with self.database.transaction() as connection:
-            connection.execute(_FORGET, {"key": key})
-            self._adjust(connection, Spend() if billed else worst * -1, estimated=billed)
+        with self.database.quickly() as execute:
+            execute(_FORGET, {"key": key})
+            self._adjust(execute, Spend() if billed else worst * -1, estimated=billed)
 
     def take_over(self) -> None:
         """Free the claims of dead processes. Their worst case stays spent, since the bill is unknown."""
@@ -165,16 +163,17 @@ class Ledger:
                 if self.database.is_gone(connection, owner):
                     lost = connection.execute(calls.delete().where(claimed & (calls.c.owner == owner))).rowcount
                     connection.execute(calls.delete().where(calls.c.owner == owner))
-                    self._adjust(connection, Spend(), estimated=lost > 0)
+                    marked = accounts.update().values(estimated=accounts.c.estimated + lost)
+                    connection.execute(marked.where(accounts.c.name == self._account))
 
     def forget_overflows(self) -> None:
         """Drop the stored "too long" answers, which cost nothing, so that a server with more context is asked anew."""
         with self.database.transaction() as connection:
             connection.execute(calls.delete().where((calls.c.tokens == 0) & calls.c.reply.contains('"overflow"')))
 
-    def _adjust(self, connection: sa.Connection, by: Spend, *, estimated: bool, unpriced: bool = False) -> None:
+    def _adjust(self, execute: Callable[..., Any], by: Spend, *, estimated: bool, unpriced: bool = False) -> None:
         change = {"calls": int(by.calls), "tokens": int(by.tokens), "usd": by.usd, "account": self._account}
-        connection.execute(_ADJUST, change | {"estimated": int(estimated), "unpriced": int(unpriced)})
+        execute(_ADJUST, change | {"estimated": int(estimated), "unpriced": int(unpriced)})
 
     def _totals(self, connection: sa.Connection) -> sa.Row[Any]:
         return connection.execute(sa.select(accounts).where(accounts.c.name == self._account)).one()

@@ -147,7 +147,7 @@ class Endpoint:
             refused = choice["message"].get("refusal") or reason == "content_filter"
             read, written, total = (usage.get(f"{name}_tokens") for name in ("prompt", "completion", "total"))
             thought = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-            if all(isinstance(count, int) for count in (read, written, total)) and total > read + written:
+            if isinstance(read, int) and isinstance(written, int) and isinstance(total, int) and total > read + written:
                 written, thought = total - read, True  # reasoning that is billed, and shows only in the total
             thought = bool(thought or choice["message"].get("reasoning_content"))
             problem = "refused" if refused else None
