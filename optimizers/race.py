@@ -10,10 +10,12 @@ import numpy as np
 
 FIRST_ROWS = 6
 GROWTH = 1.5
+LEAST_ROWS = 20  # even a lone survivor runs this many, so that a lucky start can fade
 # How many standard deviations of luck a candidate is allowed on the rows that it has not run yet.
-BENEFIT_OF_DOUBT = 1.4
+BENEFIT_OF_DOUBT = 1.2
 # The spread of paired differences between two good candidates; with the row count it sets what a tie is.
 TYPICAL_SPREAD = 0.35
+OUTRUN = "outrun"
 
 
 @dataclass(eq=False)
@@ -25,7 +27,6 @@ class Entry:
     scores: list[float] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)
     dropped: str | None = None
-    beaten_by: "Entry | None" = None
 
     @property
     def rows(self) -> int:
@@ -69,7 +70,7 @@ class Race:
 
     def run(self, until: int | None = None) -> None:
         """Race until the choice is settled, or every contender has `until` rows."""
-        while len(live := self.live()) > 1:
+        while (live := self.live()) and (len(live) > 1 or live[0].rows < LEAST_ROWS):
             front = self.winner()
             if front and min(front.scores) == 1:
                 # Nothing dearer can displace an entry that has not missed yet, so those wait for its first miss.
@@ -91,33 +92,33 @@ class Race:
         return choose([entry for entry in live if entry.rows == most]) if live else None
 
     def _advance(self, entries: list[Entry], rows: int) -> None:
+        """Measure, then judge every entry afresh: one that lost to a rival's lucky start comes back as that fades."""
         self._measure(entries, rows)
         for entry in entries:
-            if reason := self._rule_out(entry):
-                entry.dropped = reason
-                for other in self.entries:
-                    if other.beaten_by is entry:
-                        other.dropped = other.beaten_by = None
-        live = self.live()
-        for entry in sorted(live, key=lambda entry: fmean(entry.scores)):
-            if entry.rows < self.rows:
-                rivals = [
-                    other for other in live if other is not entry and not other.dropped and other.rows >= entry.rows
-                ]
-                if rival := self._beaten_by(entry, rivals):
-                    entry.dropped, entry.beaten_by = "outrun", rival
+            entry.dropped = self._rule_out(entry)
+        allowed = [entry for entry in self.entries if entry.rows and entry.dropped in (None, OUTRUN)]
+        for level in {entry.rows for entry in allowed}:
+            self._judge([entry for entry in allowed if entry.rows >= level], level)
 
-    def _beaten_by(self, entry: Entry, rivals: list[Entry]) -> Entry | None:
-        """A rival that `entry` will not displace even with luck: a cheaper one it must beat, a dearer one tie."""
-        if not rivals:
-            return None
-        n = entry.rows
-        gaps = np.array(entry.scores) - np.array([rival.scores[:n] for rival in rivals])
-        # One imagined full disagreement keeps a few identical rows from passing for certainty.
-        spread = np.sqrt(gaps.var(axis=1) + 1 / n)
-        hoped = gaps.mean(axis=1) + BENEFIT_OF_DOUBT * spread * math.sqrt(1 / n - 1 / self.rows)
-        tie = np.maximum(gaps.std(axis=1), TYPICAL_SPREAD) / math.sqrt(self.rows)
-        own = entry.price()
-        cheaper = np.array([rival.price(n) < own for rival in rivals])
-        shortfall = np.where(cheaper, tie, -tie) - hoped
-        return rivals[int(shortfall.argmax())] if shortfall.max() > 0 else None
+    def _judge(self, field: list[Entry], n: int) -> None:
+        """Drop each entry with `n` rows that, even with luck, will not beat a cheaper rival or tie a dearer one."""
+        scores = np.array([entry.scores[:n] for entry in field])
+        means, variances = scores.mean(axis=1), scores.var(axis=1)
+        luck = means - [fmean(entry.scores) for entry in field]
+        order = sorted(range(len(field)), key=lambda index: field[index].price(n))
+        dearness = np.argsort(order)
+        standing = np.ones(len(field), dtype=bool)
+        for index in sorted(order[::-1], key=lambda index: means[index]):
+            if field[index].rows > n:
+                continue
+            variance = (scores[index] - scores).var(axis=1)
+            # A rival's luck on these rows is shared only as far as the two entries move together.
+            unshared = np.minimum(variance / (variances[index] + variances + 1e-12), 1)
+            # One imagined full disagreement keeps a few identical rows from passing for certainty.
+            doubt = BENEFIT_OF_DOUBT * np.sqrt((variance + 1 / n) * (1 / n - 1 / self.rows))
+            hoped = means[index] - means + unshared * luck + doubt
+            tie = np.maximum(np.sqrt(variance), TYPICAL_SPREAD) / math.sqrt(self.rows)
+            standing[index] = False
+            beaten = standing & (hoped < np.where(dearness < dearness[index], tie, -tie))
+            standing[index] = n == self.rows or not beaten.any()
+            field[index].dropped = None if standing[index] else OUTRUN

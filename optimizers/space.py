@@ -121,13 +121,27 @@ class Space:
         filled = ([Candidate.of(name, values) for values in self._fill(DIMENSIONS[name], {})] for name in self.programs)
         return list(itertools.chain.from_iterable(filled))
 
+    def neighbours(self, candidate: Candidate) -> list[Candidate]:
+        """The candidates that differ from one in a single setting."""
+        found = []
+        for changed, _ in candidate.settings:
+            for value in self.every(changed):
+                chosen: dict[str, Any] = {}
+                for name, wanted in (dict(candidate.settings) | {changed: value}).items():
+                    chosen[name] = self._nearest(name, wanted, chosen)
+                found.append(Candidate.of(candidate.program, chosen))
+        return [item for item in dict.fromkeys(found) if item != candidate]
+
+    def _nearest(self, name: str, wanted: Any, chosen: Mapping[str, Any]) -> Any:
+        allowed = self.choices(name, chosen)
+        return wanted if wanted in allowed else allowed[0]
+
     def suggest(self, trial: Any) -> Candidate:
         """The candidate that an Optuna trial draws. Optuna needs one list of choices for each name."""
         program = trial.suggest_categorical("program", self.programs)
         chosen: dict[str, Any] = {}
         for name in DIMENSIONS[program]:
-            allowed, drawn = self.choices(name, chosen), trial.suggest_categorical(name, self.every(name))
-            chosen[name] = drawn if drawn in allowed else allowed[0]
+            chosen[name] = self._nearest(name, trial.suggest_categorical(name, self.every(name)), chosen)
         return Candidate.of(program, chosen)
 
     def every(self, name: str) -> list[Any]:

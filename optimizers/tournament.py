@@ -13,7 +13,7 @@ from burnish.evals.verdict import costs
 from burnish.optimizers import borrowed, study
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.lab import best_on_validation
-from burnish.optimizers.race import Entry, Race
+from burnish.optimizers.race import OUTRUN, Entry, Race
 from burnish.optimizers.space import LOOPS, PLAIN, Candidate, Space
 from burnish.optimizers.teleprompters import ProRefineTeleprompter, SelfRefineTeleprompter
 from burnish.optimizers.workshop import Workshop
@@ -21,8 +21,8 @@ from burnish.programs.program import Program
 from burnish.runtime.errors import BudgetExhausted, ModelError
 
 SCOUTING_ROWS = 14  # enough to tell which loop the teleprompters' results should go under
-WAVE = 12
-QUIET_WAVES = 3  # TPE stops after this many waves with the same winner
+WAVE = 6
+QUIET_WAVES = 2  # TPE stops after this many waves with the same winner
 
 _NO_ANSWER = {
     "thinking": "spent its whole token cap before answering. Raise models.task.max_tokens.",
@@ -93,11 +93,19 @@ class Tournament:
                 self.notes.append(f"{left} of the dearer candidates were not tried: the budget is too tight for them.")
                 return
             self._enter(batch)
+        if large:
+            self._climb(trials)
+
+    def _climb(self, trials: int) -> None:
+        """In waves: the leaders' neighbours, which share most of their calls, and TPE's guesses farther off."""
         quiet = 0
-        while large and quiet < QUIET_WAVES and len(self.programs) < trials and not self._allowance.is_tight(0.35):
-            self.race.run(until=2 * SCOUTING_ROWS)
+        self.race.run(until=2 * SCOUTING_ROWS)
+        while quiet < QUIET_WAVES and (room := trials - len(self.programs)) > 0 and not self._allowance.is_tight(0.35):
             before = self.race.winner()
-            self._enter(study.propose(self.race.entries, self.space, min(WAVE, trials - len(self.programs)), self.seed))
+            leaders = sorted(self.race.live(), key=lambda entry: (-entry.rows, -fmean(entry.scores)))[:2]
+            near = [item for entry in (before, *leaders) if entry for item in self.space.neighbours(entry.key)]
+            wave = dict.fromkeys([*near, *study.propose(self.race.entries, self.space, WAVE, self.seed)])
+            self._enter([item for item in wave if item not in self.programs][:room])
             self.race.run(until=2 * SCOUTING_ROWS)
             quiet = quiet + 1 if self.race.winner() is before else 0
 
@@ -107,13 +115,7 @@ class Tournament:
             self.race.run()
             if not self.train or min(item.score for item in self.outcomes[PLAIN]) == 1:
                 return
-        loops = [
-            entry for entry in self.race.live() if entry.key.program in (*LOOPS, "best_of_n") and self._helps(entry)
-        ]
-        best = min(loops, key=lambda entry: (-entry.rows, -fmean(entry.scores), entry.price()), default=None)
-        under = [best.key] if best else []
-        if best and best.key.program in LOOPS:
-            under = [best.key.with_iterations(count) for count in self.space.values["iterations"]]
+        under = self._worth_tuning_under()
         for name in dict.fromkeys(self.space.spec.optimizers):
             self._on_stage(f"Tuning with {name}", self)
             self._hold(more_to_come=False)
@@ -122,6 +124,20 @@ class Tournament:
                 if program is not None and all(_taught(program) != _taught(other) for other in others):
                     self.workshop.tuned[variant] = program
                     self._enter([replace(candidate, optimizer=variant) for candidate in (PLAIN, *under)])
+
+    def _worth_tuning_under(self) -> list[Candidate]:
+        """The best sampler, and the best loop at each iteration count, where they gain on the plain program."""
+        under = []
+        for kinds in ((self.space.sampler,), LOOPS):
+            gaining = [
+                e
+                for e in self.race.entries
+                if e.key.program in kinds and e.dropped in (None, OUTRUN) and self._helps(e)
+            ]
+            for best in sorted(gaining, key=lambda entry: (-entry.rows, -fmean(entry.scores), entry.price()))[:1]:
+                counts = self.space.values["iterations"]
+                under += [best.key.with_iterations(count) for count in counts] if kinds == LOOPS else [best.key]
+        return under
 
     def _helps(self, entry: Entry) -> bool:
         return sum(a - b.score for a, b in zip(entry.scores, self.outcomes[PLAIN], strict=False)) > 0
@@ -209,7 +225,14 @@ def _taught(program: Program) -> Any:
 
 
 def _spread(family: list[Candidate], count: int, seed: int) -> list[Candidate]:
-    return family if len(family) <= count else random.Random(seed).sample(family, count)
+    """Some of a family: its first-listed settings at each iteration count, and others at random."""
+    first = family[0]
+    usual = [
+        item
+        for item in family
+        if "iterations" in dict(item.settings) and item.with_iterations(0) == first.with_iterations(0)
+    ]
+    return list(dict.fromkeys([*usual, *random.Random(seed).sample(family, min(count, len(family)))]))
 
 
 def _in_batches(families: list[list[Candidate]], split: bool) -> Iterator[list[Candidate]]:

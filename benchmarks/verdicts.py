@@ -1,0 +1,92 @@
+"""How far a verdict can be trusted: whole compiles on simulated models whose true gain is known.
+
+    python benchmarks/verdicts.py [--seeds 200]
+
+Each compile has 100 validation rows and 200 test rows. The plain program is right on half the rows.
+"""
+
+import argparse
+import random
+import re
+from statistics import fmean
+
+import dspy
+
+import burnish
+from burnish import proof
+from burnish.optimizers.tournament import Tournament
+from burnish.tables import as_markdown
+from burnish.workspace import Workspace
+
+# What one rewrite with actionable feedback does: the share of wrong answers fixed, and of right ones broken.
+# Every other call that is not the first draft is a fresh coin toss, which gains nothing.
+WORLDS = {"nothing helps": (0.5, 0.5), "a planted +15 points": (0.4, 0.1)}
+
+
+class Simulated:
+    """The critic faults every first draft and prefers every rewrite, so a loop returns whatever it wrote."""
+
+    def __init__(self, seed, fixes, breaks):
+        self.seed, self.fixes, self.breaks = seed, fixes, breaks
+
+    def complete(self, request):
+        turns = [message.text for message in request.messages]
+        if request.system.startswith("Review"):
+            text = "Feedback: Check the sum.\nScore: " + ("2" if "first" in turns[-1] else "10")
+        else:
+            row = re.search(r"\d+", turns[0])[0]
+            right = random.Random(f"{self.seed} {row}").random() < 0.5
+            toss = random.Random(f"{self.seed} {turns} {request.config.temperature}").random()
+            if "Check the sum" in turns[-1]:
+                right = toss >= self.breaks if right else toss < self.fixes
+            elif len(turns) > 1 or request.config.temperature:
+                right = toss < 0.5
+            text = f"{'first' if len(turns) == 1 else 'then'} {row if right else -1}"
+        usage = dspy.lm15.Usage(sum(len(turn.split()) for turn in turns), len(text.split()))
+        return dspy.lm15.Response(None, request.model, dspy.lm15.Message.assistant(text), "stop", usage)
+
+
+def compile_once(seed, fixes, breaks, validation=100, test=200):
+    """The verdict, whether its interval holds the winner's true gain, and whether a winner was tested at all."""
+    task = burnish.Task(
+        signature="question -> answer",
+        data={
+            "path": [{"question": f"item {i}", "answer": i} for i in range(validation + test)],
+            "split": {"train": 0, "validation": validation, "test": test},
+        },
+        metric="number",
+        models={
+            "task": {
+                "model": dspy.LM("simulated", engine=Simulated(seed, fixes, breaks)),
+                "price": {"input": 0, "output": 0},
+            }
+        },
+        search={"programs": ["self_refine"], "iterations": [1], "threshold": [0.9], "samples": [3], "optimizers": []},
+        concurrency=1,
+        seed=seed,
+    )
+    workspace = Workspace(task)
+    with workspace.connect() as session:
+        rows = workspace.splits.validation
+        search = Tournament(session.workshop, workspace.space, session.evaluator(rows), [], rows, seed=seed)
+        winner = search.run()
+        verdict, figures = proof.judge(proof.prove(session, search, winner), winner, seed)
+    truth = (fixes - breaks) / 2 if winner.get("feedback") == "actionable" else 0.0
+    return verdict, figures["interval"][0] <= truth <= figures["interval"][1], verdict != "baseline_kept"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=200)
+    seeds = parser.parse_args().seeds
+    table = [["Simulated model", "Seeds", "Said `improved`", "Tested a winner", "Interval held the truth"]]
+    for name, effect in WORLDS.items():
+        runs = [compile_once(seed, *effect) for seed in range(seeds)]
+        tested = [covered for _, covered, was_tested in runs if was_tested]
+        improved = fmean(verdict == "improved" for verdict, _, _ in runs)
+        table.append([name, str(seeds), f"{improved:.1%}", str(len(tested)), f"{fmean(tested or [1]):.1%}"])
+    print(as_markdown(table))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+import random
+
+import pytest
+
+from burnish.optimizers.race import FIRST_ROWS, Entry, Race, choose
+
+
+def entry(scores, cost, rank=0):
+    return Entry(f"cost {cost}", (rank,), list(scores), [cost] * len(scores))
+
+
+def raced(table, rule_out=lambda _: None):
+    """`table` maps a cost to that candidate's scores."""
+
+    def measure(entries, upto):
+        for item in entries:
+            item.scores, item.costs = list(table[item.key][:upto]), [item.key] * upto
+
+    race = Race(len(next(iter(table.values()))), measure, rule_out)
+    race.enter([Entry(cost, (0,)) for cost in table])
+    race.run()
+    return race, {item.key: item for item in race.entries}
+
+
+def test_the_cheapest_within_one_standard_error_is_chosen():
+    best, close, far = entry([1] * 30 + [0] * 10, 300), entry([1] * 29 + [0] * 11, 200), entry([1] * 25 + [0] * 15, 100)
+    assert choose([best, close, far]) is close
+
+
+def test_the_error_is_paired_so_a_small_steady_gap_counts():
+    draw = random.Random(0)
+    cheap = [draw.uniform(0, 0.9) for _ in range(40)]
+    better = entry([score + 0.02 for score in cheap], 200)
+    assert choose([entry(cheap, 100), better]) is better
+
+
+def test_fewer_iterations_win_at_equal_cost():
+    short = entry([1, 0, 1], 100, rank=2)
+    assert choose([entry([1, 0, 1], 100, rank=3), short]) is short
+
+
+def test_a_hopeless_candidate_runs_only_the_first_rows():
+    race, entries = raced({100: [1, 1, 1, 0] * 25, 500: [0] * 100})
+    assert race.winner().key == 100
+    assert entries[500].rows == FIRST_ROWS
+
+
+def test_dearer_candidates_wait_while_the_cheapest_has_not_missed():
+    race, entries = raced({100: [1] * 80, 200: [1] * 80})
+    assert race.winner().key == 100
+    assert (entries[100].rows, entries[200].rows) == (80, FIRST_ROWS)
+
+
+def test_a_candidate_returns_when_its_rivals_lucky_start_fades():
+    lucky, steady = [1] * 6 + [0, 0, 1] * 30, [0, 1, 0, 1, 0, 1] + [1] * 90
+    race, _ = raced({100: lucky, 200: steady, 50: [1, 1, 1, 0, 1, 1] + [0, 1, 0] * 30})
+    assert race.winner().key == 200
+
+
+def test_those_outrun_by_a_candidate_that_is_then_ruled_out_return():
+    table = {100: [0, 0, 1] * 20, 900: [1] * 60, 800: [1] * 59 + [0]}
+    race, _ = raced(table, lambda item: "too dear" if item.key > 500 and item.rows > 10 else None)
+    assert race.winner().key == 100
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_racing_chooses_about_as_well_as_the_full_table_on_fewer_rows(seed):
+    draw = random.Random(seed)
+    ease = [draw.random() for _ in range(120)]
+    table = {
+        100 + 10 * i: [float(e < skill) for e in ease] for i, skill in enumerate([0.3, 0.35, 0.5, 0.75, 0.4, 0.7, 0.2])
+    }
+    race, entries = raced(table)
+    assert sum(table[race.winner().key]) >= sum(table[130]) - 2
+    assert sum(item.rows for item in entries.values()) < 0.5 * 120 * len(table)

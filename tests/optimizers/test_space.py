@@ -1,0 +1,41 @@
+import pytest
+from landscapes import simulated_table
+from replay import burnish_search, grid
+
+from burnish import InputError
+from burnish.optimizers.space import Space
+from burnish.signatures.task import SearchSpace
+
+
+def programs(has_check, **spec):
+    return {item.program for item in Space(SearchSpace(**spec), has_check=has_check).candidates()}
+
+
+def test_the_plain_program_and_a_sampling_baseline_always_take_part():
+    assert programs(True, programs=["prorefine"]) == {"direct", "best_of_n", "prorefine"}
+    assert programs(False, programs=["prorefine", "best_of_n"]) == {"direct", "vote", "prorefine"}
+
+
+def test_the_oracle_cannot_enter_a_search():
+    space = Space(SearchSpace(gate=["none", "oracle"]), has_check=False)
+    assert {item.get("gate") for item in space.candidates()} == {None, "none"}
+    with pytest.raises(InputError, match="oracle reads labels"):
+        Space(SearchSpace(gate=["oracle"]), has_check=False)
+
+
+def test_ids_tell_all_candidates_apart():
+    candidates = simulated_table(0).space.candidates()
+    assert len({item.id for item in candidates}) == len(candidates) > 500
+
+
+def test_an_oversize_grid_is_refused_before_it_is_listed():
+    with pytest.raises(InputError, match="over the limit"):
+        Space(SearchSpace(iterations=list(range(100)), k=list(range(1, 1000))), has_check=True)
+
+
+def test_a_large_space_is_searched_with_a_fraction_of_the_grids_tokens():
+    table, rows = simulated_table(3, rows=60), list(range(60))
+    (full, everything), (ours, spent) = grid(table, rows, 0), burnish_search(table, rows, 0)
+    assert spent.tokens < everything.tokens / 4
+    assert table.truth(ours) > table.truth(full) - 0.08
+    assert burnish_search(table, rows, 0)[0] == ours
