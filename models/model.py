@@ -130,6 +130,8 @@ class _Engine:
     """Serves DSPy's own requests, as GEPA, MIPROv2 and ReAct make them, from the ledger."""
 
     line: Line
+    supports_response_schema = True
+    supported_params = ("response_format",)
 
     def complete(self, request: Any) -> Any:
         from dspy.clients.lm15_boundary import request_kwargs
@@ -142,9 +144,8 @@ class _Engine:
                 message["content"] = "".join(part["text"] for part in parts)
         config = request.config
         sample = config.seed or dspy.settings.get("burnish_sample", 0)
-        reply = self.line.ask(
-            Request(messages, config.max_tokens or DEFAULT_MAX_TOKENS, config.temperature or 0.0, sample)
-        )
+        cap, schema = config.max_tokens or DEFAULT_MAX_TOKENS, (config.response_format or {}).get("schema")
+        reply = self.line.ask(Request(messages, cap, config.temperature or 0.0, sample, schema))
         if reply.problem == "overflow":
             raise dspy.ContextWindowExceededError(model=request.model)
         usage = dspy.lm15.Usage(reply.input_tokens, reply.output_tokens)

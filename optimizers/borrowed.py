@@ -10,7 +10,7 @@ from typing import Any
 import dspy
 from dspy.utils.callback import BaseCallback
 
-from burnish.evals.evaluator import Evaluator
+from burnish.evals.evaluator import Evaluator, Outcome
 from burnish.evals.splits import in_turn
 from burnish.optimizers.lab import task_predictors
 from burnish.programs.adapter import ADAPTER
@@ -85,17 +85,18 @@ def _learned(student: Program, compiled: Any) -> Program:
 
 
 def bootstrap(student: Program, train: list[Any], evaluator: Evaluator) -> Program | None:
-    """BootstrapFewShot, given only rows that the student is known to do best on."""
-    scored: list[tuple[float, Any]] = []
+    """BootstrapFewShot on the rows that the student does best on, the shortest first: every query pays for demos."""
+    tried: list[tuple[Outcome, Any]] = []
     for start in range(0, min(len(train), MAX_ROWS), 8):
         rows = train[start : start + 8]
-        scored += zip((item.score for item in evaluator.table([student], rows)[0]), rows, strict=True)
-        if sum(score == 1 for score, _ in scored) >= DEMOS:
+        tried += zip(evaluator.table([student], rows)[0], rows, strict=True)
+        if sum(outcome.score == 1 for outcome, _ in tried) >= 2 * DEMOS:
             break
-    top = max((score for score, _ in scored), default=0)
+    top = max((outcome.score for outcome, _ in tried), default=0)
     if top == 0:
         return None
-    good = _varied([row for score, row in scored if score >= 0.9 * top], student)[:DEMOS]
+    tried.sort(key=lambda pair: pair[0].tokens)
+    good = _varied([row for outcome, row in tried if outcome.score >= 0.9 * top], student)[:DEMOS]
     with _guarded(evaluator, student.lm_for("draft")) as guard:
         optimizer = dspy.BootstrapFewShot(guard.metric, 0.9 * top, max_bootstrapped_demos=DEMOS, max_labeled_demos=0)
         compiled = optimizer.compile(student, trainset=good)

@@ -114,7 +114,7 @@ class SelfRefineTeleprompter(_Refiner):
             if sum(outcome.score == 1 for outcome in improved) >= self.max_demos:
                 break
 
-        best = sorted(improved, key=lambda outcome: -outcome.score)[: self.max_demos]
+        best = sorted(improved, key=lambda outcome: (-outcome.score, len(str(outcome.outputs))))[: self.max_demos]
         demos = [self._demos(predictor, best) for predictor in task_predictors(loop)] if best else []
         rules = self._rules(loop, feedback, screen)
         edits: list[dict[str, Any]] = [{"append": rules}] if rules else []

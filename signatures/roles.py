@@ -39,7 +39,7 @@ def critique(aspects: tuple[tuple[str, str], ...], scale: int) -> Any:
 def rewrite(task: Any) -> Any:
     """SELF-REFINE's rewriter. Its instruction follows each piece of feedback in the draft's conversation."""
     with_history = task.append(HISTORY, dspy.InputField(), type_=list[list[str]])
-    return with_history.with_instructions("Write the answer again, improved.")
+    return with_history.with_instructions("Write a better answer.")
 
 
 @functools.lru_cache(maxsize=64)

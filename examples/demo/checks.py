@@ -42,7 +42,9 @@ def uses_all_words(inputs: dict[str, Any], outputs: dict[str, Any]) -> tuple[flo
     missing = missing_words(words, sentence)
     share = 1 - len(missing) / len(_tokens(words))
     if missing:
-        return 0.9 * share, f"The sentence is missing: {', '.join(missing)}."
+        # A small model copies its draft unless the request is made afresh, with the missing words first.
+        wanted = ", ".join(dict.fromkeys([*missing, *_tokens(words)]))
+        return 0.9 * share, f"Missing: {', '.join(missing)}. Write one sentence that uses: {wanted}."
     if is_list(words, sentence):
         return 0.5, "That is a list or a fragment. Tell what happens, in ten words or more."
     if not is_one_sentence(sentence):

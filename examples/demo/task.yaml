@@ -1,7 +1,7 @@
 # The demo: one sentence that uses five given words, on a 360M model that runs on two CPU cores.
 name: five_words
 signature: "words -> sentence"
-instruction: Write one natural sentence that uses all five of the given words. Do not just list them.
+instruction: Write one sentence of ten words or more that uses all five of the given words. Do not just list them.
 
 data:
   path: words.csv  # model-written word lists; make_rows.py draws them

@@ -161,7 +161,7 @@ def test_demos_reach_the_critic_and_the_rewriter(serve):
     )
     draft, critic, rewrite = ([m["content"] for m in body["messages"]] for body in endpoint.requests[:3])
     assert len(draft) == 2 and critic[2] == "Feedback: Too short.\nScore: 1"
-    assert rewrite[1:5] == ["Question: item 2", "x", "Too short. Write the answer again, improved.", "code-14"]
+    assert rewrite[1:5] == ["Question: item 2", "x", "Too short. Write a better answer.", "code-14"]
 
 
 @pytest.mark.parametrize(
