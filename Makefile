@@ -3,10 +3,37 @@ BIN := .venv/bin
 LAYERS := optimizers evals programs signatures models runtime
 TREE ?= build/tree
 
-.PHONY: types
+.PHONY: demo test lint types format
+
+demo: .venv/.local ## Compile the demo on a small model, with no key and no server
+	$(BIN)/burnish compile examples/demo/task.yaml --out runs/demo
+
+test: .venv/.dev lint ## Everything that CI runs
+	$(BIN)/pytest -n 2 --dist loadfile -m "not real_model"
+	$(BIN)/pytest -m real_model
+
+lint: .venv/.dev types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
 # mypy and import-linter cannot follow setuptools' package-dir mapping, so they read a tree of links.
-types:
+types: .venv/.dev
 	rm -rf $(TREE) && mkdir -p $(TREE)/burnish
-	ln -s $(CURDIR)/compiler/* $(addprefix $(CURDIR)/,$(LAYERS)) $(TREE)/burnish/
-	cd $(TREE) && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p burnish
-	cd $(TREE) && $(CURDIR)/$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+	for path in compiler/* $(LAYERS); do ln -s "$(CURDIR)/$$path" $(TREE)/burnish/; done
+	cd $(TREE) && "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p burnish
+	cd $(TREE) && "$(CURDIR)/$(BIN)/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.local: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[local]"
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[local,postgres,train,dev]"
+	touch $@ .venv/.local

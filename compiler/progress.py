@@ -23,21 +23,24 @@ class Progress:
     def __init__(self, *, show: bool = False) -> None:
         self._stream = sys.stderr if show else None
         self._live = show and sys.stderr.isatty()
-        self._stage, self._later = "", 0.0
+        self._later, self._queries = 0.0, 0
         self._began = self._shown = time.monotonic()
         self._lock = threading.Lock()
 
     def stage(self, text: str, later: float = 0) -> None:
         """Start a stage. `later` is about how many queries will follow it, for the time left."""
-        self._stage, self._later, self._began = text, later, time.monotonic()
+        self._later = later
         self._write(text)
 
     def advance(self, done: int, total: int, ledger: Ledger) -> None:
         now = time.monotonic()
+        self._queries += 1
         if self._stream is None or now - self._shown < (0.2 if self._live else 10):
             return
         self._shown, spent = now, ledger.spent()
-        left = (now - self._began) / done * (total - done + self._later)
+        seconds = (now - self._began) / self._queries * (total - done + self._later)
+        # The first few queries wait for a model to load, and say little about the pace.
+        left = f" | about {duration(seconds)} left" if self._queries > 20 else ""
         dollars = f", ${spent['usd']:.2f}" if spent["usd"] else ""
         self._write(
             f"{done}/{total} | spent {spent['calls']:,} calls, {spent['tokens']:,} tokens{dollars} | about "

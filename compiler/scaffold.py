@@ -33,6 +33,7 @@ name: {name}
 
 # Inputs -> outputs, guessed from the columns. Types go after a colon: "text -> count: int".
 signature: {signature}
+# For a JSON schema, name a dspy.Signature class with a pydantic output: signatures.py:MyTask.
 # Say everything that a good answer needs: the plain program is the baseline, and gets only this.
 instruction: {instruction}
 
@@ -83,6 +84,9 @@ def _output_kind(values: list[Any]) -> tuple[str, str, str]:
     """The output's type, its metric, and a line for the instruction."""
     texts = [as_text(value).strip() for value in values if value not in (None, "")]
     distinct = sorted(set(texts))
+    if all(isinstance(value, dict) for value in values):
+        keys = dict.fromkeys(key for value in values for key in value)
+        return ": dict[str, Any]", "exact_match", f" Its keys are: {', '.join(list(keys)[:30])}."
     if all(isinstance(value, list) for value in values):
         return ": list[str]", "f1", ""
     if distinct and all(re.fullmatch(r"-?(?:0|[1-9][\d,]*)(?:\.\d+)?", text) for text in distinct):

@@ -1,6 +1,7 @@
 """Cutting a Python file down to the statements that some names need."""
 
 import ast
+import symtable
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -31,15 +32,11 @@ def _bound(node: ast.AST) -> set[str]:
     return set().union(*map(_bound, ast.iter_child_nodes(node)))
 
 
-def _read(node: ast.stmt) -> set[str]:
-    names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
-    local = set()
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not any(
-        isinstance(p, ast.Global) for p in ast.walk(node)
-    ):
-        local = {argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)}
-        local -= {part.id for part in ast.walk(node.args) if isinstance(part, ast.Name)}
-    return {name.id for name in names} - local
+def _read(scope: symtable.SymbolTable) -> set[str]:
+    """The module's names that a scope, or one inside it, may read."""
+    inside = isinstance(scope, symtable.Function)
+    own = {item.get_name() for item in scope.get_symbols() if (item.is_global() if inside else item.is_referenced())}
+    return own.union(*map(_read, scope.get_children()))
 
 
 def statements(source: str) -> list[Statement]:
@@ -54,7 +51,8 @@ def statements(source: str) -> list[Statement]:
         previous_end = node.end_lineno or node.lineno
         if not (isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)):
             text = ast.unparse(node) if shares_line else "\n".join(lines[start:previous_end])
-            found.append(Statement(node, text, frozenset(_bound(node)), frozenset(_read(node))))
+            reads = _read(symtable.symtable(text, "<slice>", "exec"))
+            found.append(Statement(node, text, frozenset(_bound(node)), frozenset(reads)))
     return found
 
 

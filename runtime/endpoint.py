@@ -54,7 +54,9 @@ def declined(request: Request, status: int, complaint: str) -> Reply | None:
 
 def out_of_quota(status: int, complaint: str) -> bool:
     # Gemini words its per-minute limit like a lack of credit, but says when to retry.
-    return status == 402 or bool(_NO_QUOTA.search(complaint) and not re.search("retry ?(in|delay)", complaint, re.I))
+    return status == 402 or bool(
+        _NO_QUOTA.search(complaint) and not re.search("retry ?(in|delay)", complaint, re.IGNORECASE)
+    )
 
 
 def _retry_after(header: str | None) -> float:
@@ -103,7 +105,7 @@ class Endpoint:
             status, retry_after, text = self._post(json.dumps(body).encode())
             if status == 200:
                 # A gateway that has sent its headers already reports a failure in the body.
-                inner = re.match(r'\s*{\s*"error"\s*:\s*{.*?"code"\s*:\s*([45]\d\d)\b', text, re.S)
+                inner = re.match(r'\s*{\s*"error"\s*:\s*{.*?"code"\s*:\s*([45]\d\d)\b', text, re.DOTALL)
                 if not inner:
                     return self._read(request, text)
                 status = int(inner[1])

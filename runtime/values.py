@@ -170,9 +170,9 @@ def find_json(text: str, brackets: str) -> Any:
 
 
 def _read_list(value: Any) -> list[Any]:
-    if isinstance(value, list):
+    if type(value) is list:
         return value
-    if not isinstance(value, str):
+    if type(value) is not str:
         raise ValueError("not a list")
     lines = [line for line in value.splitlines() if line.strip()]
     bullets = [line[marker.end() :] for line in lines if (marker := _BULLET.match(line))]

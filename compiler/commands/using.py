@@ -97,9 +97,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a program for production, verified against the ledger. Calls no model."""
-    from burnish.exporting import formats
+    from burnish.exporting.formats import export as export_run
 
     with working(allow_code):
-        result = formats.export(run, out, format=kind.value, candidate=candidate)
+        result = export_run(run, out, format=kind.value, candidate=candidate)
     lines = [f"Wrote {file}" for file in result["files"]] + result["notes"]
     show(result, "\n".join(lines), as_json)

@@ -119,7 +119,8 @@ def prompty_files(source: Source) -> dict[str, str]:
         turns.append(f"user:\n{last['content']}\n")
         inputs = [{"name": name, "kind": "string", "required": True} for name in last["placeholders"]]
         if role == "refine":
-            inputs.append({"name": HISTORY, "kind": "array", "required": True})
+            pair = {"kind": "array", "items": {"kind": "string"}}
+            inputs.append({"name": HISTORY, "kind": "array", "items": pair, "required": True})
             again = _jinja_text(described["instruction"], role)
             turns.append(
                 f"{{% for pair in {HISTORY} %}}\nassistant:\n{{{{ pair[0] }}}}\n\n"

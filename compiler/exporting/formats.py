@@ -60,6 +60,11 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
             "This program wraps your own Python module, and perhaps its tools, which an export cannot carry. "
             f"Use burnish.load({str(run)!r}, module=YourModule()) instead."
         )
+    if source.saved.needs_check and "check" not in source.record["code"]:
+        raise InputError(
+            "This program's check is a lambda, a closure or an object, so it cannot be copied. "
+            "Define it at the top of a file and compile again, or use burnish.load(path, check=...)."
+        )
     if format != "prompty" and out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file's name.")
     if out.resolve().parent == source.run.path.resolve() and out.exists() and out.suffix in (".json", ".sqlite"):

@@ -154,11 +154,6 @@ def python_files(source: Source, name: str) -> tuple[dict[str, str], list[str]]:
     """The export's files by name, and the packages that the check needs."""
     check_file = re.sub(r"\W", "_", name.removesuffix(".py")) + "_check.py"
     check = source.record["code"].get("check")
-    if source.saved.needs_check and check is None:
-        raise InputError(
-            "This program's check is a lambda, a closure or an object, so it cannot be copied. "
-            "Define it at the top of a file and compile again, or use burnish.load(path, check=...)."
-        )
     files = {name: program_file(source, check_file, check["name"] if check else "")}
     packages: set[str] = set()
     if source.saved.needs_check:
