@@ -43,8 +43,7 @@ class Progress:
         left = f" | about {duration(seconds)} left" if self._queries > 20 else ""
         dollars = f", ${spent['usd']:.2f}" if spent["usd"] else ""
         self._write(
-            f"{done}/{total} | spent {spent['calls']:,} calls, {spent['tokens']:,} tokens{dollars} | about "
-            f"{duration(left)} left",
+            f"{done}/{total} | spent {spent['calls']:,} calls, {spent['tokens']:,} tokens{dollars}{left}",
             detail=True,
         )
 
