@@ -9,7 +9,7 @@ from .prompts import Step
 _NOTHING_FOUND = re.compile(
     r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.IGNORECASE
 )
-CUT_OFF_NOTE = " [cut off here on purpose]"
+CUT_OFF_NOTE = " [...]"
 
 
 def prorefine(

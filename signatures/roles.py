@@ -50,7 +50,7 @@ def with_reasoning(task: Any) -> Any:
 
 
 OPENING_CRITIQUE = _role(
-    "The draft may be cut off; that is no fault. "
+    "The draft may be cut off at [...]; that is no fault. "
     "In one or two sentences, say what is wrong with its approach "
     "to the task. Do not solve the task. If nothing is wrong, reply: none",
     "task input draft",

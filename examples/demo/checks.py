@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-LEAST_WORDS = 10
+LEAST_WORDS = 8
 FILLERS = {"a", "an", "the", "and", "or"}
 
 
@@ -46,7 +46,7 @@ def uses_all_words(inputs: dict[str, Any], outputs: dict[str, Any]) -> tuple[flo
         wanted = ", ".join(dict.fromkeys([*missing, *_tokens(words)]))
         return 0.9 * share, f"Missing: {', '.join(missing)}. Write one sentence that uses: {wanted}."
     if is_list(words, sentence):
-        return 0.5, "That is a list or a fragment. Tell what happens, in ten words or more."
+        return 0.5, "That is a list or a fragment. Tell what happens, in eight words or more."
     if not is_one_sentence(sentence):
         return 0.8, "That is not exactly one complete sentence."
     return 1.0, ""

@@ -1,11 +1,11 @@
 # The demo: one sentence that uses five given words, on a 360M model that runs on two CPU cores.
 name: five_words
 signature: "words -> sentence"
-instruction: Write one sentence of ten words or more that uses all five of the given words. Do not just list them.
+instruction: Write one simple sentence, of eight words or more, that uses all five of the given words.
 
 data:
   path: words.csv  # model-written word lists; make_rows.py draws them
-  split: {train: 24, validation: 40, test: 60}
+  split: {train: 16, validation: 24, test: 60}
 
 metric: checks.py:good_sentence
 check: checks.py:uses_all_words
@@ -14,17 +14,17 @@ models:
   task:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
     max_tokens: 48
-  feedback: {max_tokens: 40}
-  optimizer: {max_tokens: 48}
+  feedback: {max_tokens: 32}
+  optimizer: {max_tokens: 40}
 
 # A small search, so that it ends in minutes. Without this section burnish tries about 90 candidates.
 search:
   programs: [direct, best_of_n, self_refine, prorefine]
-  iterations: [1, 2, 3]
+  iterations: [1, 2]
   k: [10, 20]
   feedback: [actionable, generic]
   critic: [check]
   gate: [verifier]
-  samples: [3]
-  optimizers: [bootstrap, self_refine]
+  samples: [3, 6]
+  optimizers: [bootstrap]
 seed: 0

@@ -151,7 +151,7 @@ def test_prorefine_restarts_greedily_at_k_2k_3k_then_answers_in_full():
     assert run.roles == ["draft", "feedback", "optimizer"] * 3 + ["draft"]
     drafts = [(r.max_tokens, r.temperature, r.messages[0]["content"], len(r.messages)) for r in run.sent("draft")]
     assert drafts == [(4, 0, "Answer.", 2), (8, 0, "One.", 2), (12, 0, "Two.", 2), (100, 0.5, "Three.", 2)]
-    assert run.said("feedback", 0)[-1].endswith("Question: Why?\nDraft: word word word word [cut off here on purpose]")
+    assert run.said("feedback", 0)[-1].endswith("Question: Why?\nDraft: word word word word [...]")
     assert run.said("optimizer")[-1] == "Instruction: Two.\nFeedback: It rushes."
     assert run.answer == LONG and not any(call.problem for call in run.path.calls)
 
