@@ -32,7 +32,8 @@ def timed(folder, script):
 
 
 def verdict(result, clean):
-    return "the same result" if findings_of(result) == findings_of(clean) else "**another result**"
+    changed = [key for key, value in findings_of(result).items() if value != clean.get(key)]
+    return f"**another result** ({', '.join(changed)})" if changed else "the same result"
 
 
 def killed_often(folder, clean, draw):
