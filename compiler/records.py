@@ -59,8 +59,6 @@ def save_run(
     storage: str | None,
 ) -> None:
     """`result.json` comes last, so a run that has it is whole."""
-    from burnish.reporting.report import write_report
-
     name, signature = result["name"], session.workspace.signature
     evidence = {"model": result["model"], "data": record["data"], "versions": record["versions"]}
     candidates: dict[str, dict[str, Any]] = {}
@@ -91,19 +89,24 @@ def save_run(
     used = {prompt.model for program in search.programs.values() for prompt in program.prompts().values()}
     identities = {role: lm.line.identity for role, lm in session.lms.items() if role in used}
 
-    changed = [
-        run.write(
-            "candidates.json",
-            {
-                "inputs": [inputs_of(row) for row in search.validation[:_REPLAYED_ROWS]],
-                "candidates": candidates,
-            },
-        ),
-        run.write("trajectories.json", {"programs": walks}),
-        run.write("task.json", record | {"identities": identities}),
-        run.write("program.json", candidates[winner.id]["program"]),
-    ]
-    study.store(trials, run.study, name)
     result["importances"] = study.importances(trials)
-    if run.write("result.json", result) or any(changed) or not (run.path / "report.html").exists():
+    documents = {
+        "candidates.json": {
+            "inputs": [inputs_of(row) for row in search.validation[:_REPLAYED_ROWS]],
+            "candidates": candidates,
+        },
+        "trajectories.json": {"programs": walks},
+        "task.json": record | {"identities": identities},
+        "program.json": candidates[winner.id]["program"],
+        "result.json": result,
+    }
+    study.store(trials, run.study, name)
+    report = run.path / "report.html"
+    for file, document in documents.items():
+        if not run.holds(file, document):
+            report.unlink(missing_ok=True)  # first, so that a kill cannot leave a stale one
+            run.write(file, document)
+    if not report.exists():
+        from burnish.reporting.report import write_report  # matplotlib is slow to import
+
         write_report(run.path)

@@ -121,13 +121,14 @@ class RunFolder:
             raise InputError(f"There is no run at {self.path}. `burnish compile TASK --out {self.path}` makes one.")
         return read_json(self.path / name)
 
-    def write(self, name: str, document: Mapping[str, Any]) -> bool:
-        """Store a document, and say whether it differs from the one there."""
+    def holds(self, name: str, document: Mapping[str, Any]) -> bool:
+        """Whether exactly this document is stored already."""
         with contextlib.suppress(InputError):
-            if read_json(self.path / name) == json.loads(json.dumps({"format": 1} | dict(document))):
-                return False
+            return bool(read_json(self.path / name) == json.loads(json.dumps({"format": 1} | dict(document))))
+        return False
+
+    def write(self, name: str, document: Mapping[str, Any]) -> None:
         write_json(self.path / name, document)
-        return True
 
     def look_at_test(self, command: str, subject: str, rows_hash: str) -> int:
         """Record a look at test rows, and return how many different ones those rows have had."""
