@@ -30,6 +30,7 @@ from burnish.runtime.loop import apply_check
 from burnish.signatures.fields import to_plain
 from burnish.signatures.task_file import read_task
 from burnish.tables import as_markdown, span
+from burnish.using import with_model
 from burnish.workspace import Workspace
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -183,6 +184,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("runs/peers"))
     parser.add_argument("--tasks", default="demo,tickets,extraction")
+    parser.add_argument("--model", help="in place of each task's own")
     parser.add_argument("--budget", type=int, default=80_000, help="compile tokens for each system")
     parser.add_argument("--rows", type=int, default=40, help="test rows")
     parser.add_argument("--seconds", type=int, default=150, help="the time cap on dspy.Refine's test")
@@ -190,7 +192,8 @@ def main():
     logging.getLogger("dspy").setLevel(logging.CRITICAL)
     table = [["Task", "System", "Rows", "Score (95%)", "burnish's lead", "Tokens a query", "Compile tokens", "Note"]]
     for name in options.tasks.split(","):
-        workspace, folder = Workspace(read_task(EXAMPLES / name / "task.yaml")), options.out / name
+        task = with_model(read_task(EXAMPLES / name / "task.yaml"), {"model": options.model})
+        workspace, folder = Workspace(task), options.out / name
         folder.mkdir(parents=True, exist_ok=True)
         scores = kept(folder / "adapters.json", lambda w=workspace, f=folder: adapter_scores(w, f))
         adapter, results = max(scores, key=scores.get), {}

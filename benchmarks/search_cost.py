@@ -26,9 +26,11 @@ DEMO = Path(__file__).parent.parent / "examples" / "demo" / "task.yaml"
 GRID = SearchSpace(
     programs=["self_refine", "prorefine"],
     iterations=[1, 2, 3],
-    k=[10, 20, 40],
+    k=[20, 40],
     critic=["check"],
-    samples=[2, 3, 4],
+    threshold=[1.0, 0.7],
+    gate=["verifier"],
+    samples=[2, 3, 4, 5, 6],
     optimizers=[],
 )
 
