@@ -25,7 +25,7 @@ def _classifier() -> Any:
     except ImportError as error:
         raise InputError(
             "sentiment_reversal scores with a classifier, which needs the train extra. "
-            'Run: pip install "burnish[train]"'
+            'Run: pip install ".[train]"'
         ) from error
     try:
         return pipeline("text-classification", model=MODEL, device="cpu")

@@ -14,5 +14,5 @@ def require_torch() -> None:
     if missing:
         raise InputError(
             f"Training, and running a trained program, need {', '.join(missing)}. "
-            'Install the train extra: pip install "burnish[train]".'
+            'Install the train extra: pip install ".[train]".'
         )
