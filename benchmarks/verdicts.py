@@ -1,4 +1,4 @@
-"""How far a verdict can be trusted: whole compiles on simulated models whose true gain is known.
+"""How far a verdict can be trusted: the search and the test of a compile, on simulated models whose true gain is known.
 
     python benchmarks/verdicts.py [--seeds 200]
 
@@ -10,11 +10,10 @@ import random
 import re
 from statistics import fmean
 
-import dspy
-
 import burnish
 from burnish import proof
 from burnish.optimizers.tournament import Tournament
+from burnish.runtime.chat import Reply
 from burnish.tables import as_markdown
 from burnish.workspace import Workspace
 
@@ -29,21 +28,23 @@ class Simulated:
     def __init__(self, seed, fixes, breaks):
         self.seed, self.fixes, self.breaks = seed, fixes, breaks
 
+    def identity(self):
+        return "simulated"
+
     def complete(self, request):
-        turns = [message.text for message in request.messages]
-        if request.system.startswith("Review"):
+        system, *turns = [message["content"] for message in request.messages]
+        if system.startswith("Review"):
             text = "Feedback: Check the sum.\nScore: " + ("2" if "first" in turns[-1] else "10")
         else:
             row = re.search(r"\d+", turns[0])[0]
             right = random.Random(f"{self.seed} {row}").random() < 0.5
-            toss = random.Random(f"{self.seed} {turns} {request.config.temperature}").random()
+            toss = random.Random(f"{self.seed} {turns} {request.sample}").random()
             if "Check the sum" in turns[-1]:
                 right = toss >= self.breaks if right else toss < self.fixes
-            elif len(turns) > 1 or request.config.temperature:
+            elif len(turns) > 1 or request.sample:
                 right = toss < 0.5
             text = f"{'first' if len(turns) == 1 else 'then'} {row if right else -1}"
-        usage = dspy.lm15.Usage(sum(len(turn.split()) for turn in turns), len(text.split()))
-        return dspy.lm15.Response(None, request.model, dspy.lm15.Message.assistant(text), "stop", usage)
+        return Reply(text, False, sum(len(turn.split()) for turn in (system, *turns)), len(text.split()))
 
 
 def compile_once(seed, fixes, breaks, validation=100, test=200):
@@ -55,18 +56,14 @@ def compile_once(seed, fixes, breaks, validation=100, test=200):
             "split": {"train": 0, "validation": validation, "test": test},
         },
         metric="number",
-        models={
-            "task": {
-                "model": dspy.LM("simulated", engine=Simulated(seed, fixes, breaks)),
-                "price": {"input": 0, "output": 0},
-            }
-        },
+        models={"task": {"model": "simulated", "base_url": "http://127.0.0.1/v1"}},  # never reached
         search={"programs": ["self_refine"], "iterations": [1], "threshold": [0.9], "samples": [3], "optimizers": []},
         concurrency=1,
         seed=seed,
     )
     workspace = Workspace(task)
     with workspace.connect() as session:
+        session.lms["task"].line.backend = Simulated(seed, fixes, breaks)
         rows = workspace.splits.validation
         search = Tournament(session.workshop, workspace.space, session.evaluator(rows), [], rows, seed=seed)
         winner = search.run()

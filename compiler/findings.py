@@ -102,6 +102,11 @@ def _fault(diagnosis: dict[str, Any]) -> tuple[int, str] | None:
     return None
 
 
+def _matches(sampling: dict[str, Any], test: dict[str, Any]) -> bool:
+    """Whether sampling got nearly all of the winner's gain, and cannot be told from it."""
+    return bool(sampling["winner_lead"] <= test["difference"] / 5 and sampling["winner_lead_interval"][0] <= 0)
+
+
 def advise(result: dict[str, Any]) -> str:
     """One sentence on what to do next."""
     test, verdict, loops = result["test"], result["verdict"], result["diagnosis"]["loops"]
@@ -115,8 +120,13 @@ def advise(result: dict[str, Any]) -> str:
             f"against the winner's {test['winner']:.0%}: try it as the task model."
         )
     if verdict == "improved":
-        if sampling and sampling["winner_lead"] <= 0 and result["winner"]["program"] != sampling["program"]:
-            return f"The gain is real, but sampling did as well at that cost ({sampling['score']:.0%}): either will do."
+        winner = result["winner"]
+        if sampling and (winner["optimizer"] or winner["program"] != sampling["program"]) and _matches(sampling, test):
+            return (
+                f"The gain is real, but plain sampling did about as well ({sampling['score']:.0%} at "
+                f"{sampling['tokens_per_query']:.0f} tokens a query): consider it, with samples: "
+                f"[{sampling['samples']}]."
+            )
         return "The gain held on unseen rows: export the winner."
     if verdict == "worse":
         return "Its lead on validation was luck: keep the plain program (export --candidate direct), and add rows."

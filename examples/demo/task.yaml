@@ -26,5 +26,5 @@ search:
   critic: [check]
   gate: [verifier]
   samples: [3, 6]
-  optimizers: [bootstrap]
+  optimizers: []  # [bootstrap] adds demos, and about doubles the time
 seed: 0
