@@ -2,7 +2,7 @@
 
     python benchmarks/verdicts.py [--seeds 200]
 
-Each compile has 100 validation rows and 200 test rows. The plain program is right on half the rows.
+Each compile has 200 test rows and, as in the default split, as many validation rows. The plain program is right on half the rows.
 """
 
 import argparse
@@ -47,7 +47,7 @@ class Simulated:
         return Reply(text, False, sum(len(turn.split()) for turn in (system, *turns)), len(text.split()))
 
 
-def compile_once(seed, fixes, breaks, validation=100, test=200):
+def compile_once(seed, fixes, breaks, validation=200, test=200):
     """The verdict, whether its interval holds the winner's true gain, and whether a winner was tested at all."""
     task = burnish.Task(
         signature="question -> answer",

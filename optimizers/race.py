@@ -10,9 +10,9 @@ import numpy as np
 
 FIRST_ROWS = 6
 GROWTH = 1.5
-LEAST_ROWS = 20  # even a lone survivor runs this many, so that a lucky start can fade
+LEAST_ROWS = 20  # even a lone survivor runs this many, and a quarter of all, so that a lucky start can fade
 # How many standard deviations of luck a candidate is allowed on the rows that it has not run yet.
-BENEFIT_OF_DOUBT = 1.2
+BENEFIT_OF_DOUBT = 1.4
 # The spread of paired differences between two good candidates; with the row count it sets what a tie is.
 TYPICAL_SPREAD = 0.35
 OUTRUN = "outrun"
@@ -70,7 +70,7 @@ class Race:
 
     def run(self, until: int | None = None) -> None:
         """Race until the choice is settled, or every contender has `until` rows."""
-        while (live := self.live()) and (len(live) > 1 or live[0].rows < LEAST_ROWS):
+        while (live := self.live()) and (len(live) > 1 or live[0].rows < max(LEAST_ROWS, self.rows / 4)):
             front = self.winner()
             if front and min(front.scores) == 1:
                 # Nothing dearer can displace an entry that has not missed yet, so those wait for its first miss.

@@ -245,5 +245,5 @@ def test_a_reversal_must_still_be_about_the_same_things(monkeypatch, reply, expe
 
 def test_a_missing_classifier_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"burnish\[train\]"):
+    with pytest.raises(InputError, match="train extra"):
         sentiment.polarity("Never classified before.")

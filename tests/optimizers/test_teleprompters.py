@@ -170,7 +170,7 @@ def test_dspys_optimizers_tune_a_loop_and_never_see_a_probe(serve, name, short_r
     texts = [[message["content"] for message in body["messages"]] for body in endpoint.requests]
     # Only the critic's own question may hold a probe: no demo does, and nothing that a proposer reads.
     shown = [said[:-1] if re.match("Task: .*on purpose.$", said[-1], re.DOTALL) else said for said in texts]
-    assert "on purpose" in str(texts) and not re.search("so then(?! we)", str(shown)) and tuned.k == 2
+    assert "so then [...]" in str(texts) and not re.search("so then(?! we)", str(shown)) and tuned.k == 2
 
 
 def test_bootstrap_by_hand_gives_a_rewritten_answer_to_the_first_draft(serve):
