@@ -41,6 +41,8 @@ _CONTRASTS: dict[str, list[Any]] = {
     "notes": [1, 2, 4],
     "window": [150, 600],
 }
+# The programs that call a role's model.
+_CALLERS = {"feedback_model": LOOPS, "optimizer_model": ("prorefine",), "verifier_model": ("prorefine",)}
 
 
 def _setting(name: str) -> str:
@@ -72,6 +74,10 @@ def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[An
         values["critic"] = [critic for critic in values["critic"] if critic == "model"] or values["critic"]
     if "keep_first" in vary and "gate" not in spec.model_fields_set:
         values["gate"].sort(key=lambda gate: gate == "none")
+    if "feedback_model" in vary and "critic" not in vary:
+        values["critic"].sort(key=lambda critic: critic == "check")
+    if "verifier_model" in vary and "gate" not in vary:
+        values["gate"].sort(key=lambda gate: gate != "verifier")
     for name in MODEL_SETTINGS:
         values[name] = list(given.get(name) or (task.models if name in vary else [None]))
     own = [name for name in vary if name not in ("program", *MODEL_SETTINGS)]
@@ -85,10 +91,12 @@ def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[An
         values["program"] = [
             name
             for name in by_preference
-            if set(own) <= set(DIMENSIONS[name]) and (name != "direct" or "program" in given)
+            if set(own) <= set(DIMENSIONS[name])
+            and all(name in _CALLERS.get(setting, DIMENSIONS) for setting in vary)
+            and ("program" in given or (name != "direct" and (name != "best_of_n" or workspace.check)))
         ][:1]
         if not values["program"]:
-            raise InputError(f"No one program has all of: {', '.join(own)}. Vary fewer, or add program to --vary.")
+            raise InputError(f"No one program has all of: {', '.join(vary)}. Vary fewer, or add program to --vary.")
     axes = {name: list(dict.fromkeys(values[name])) for name in vary}
     if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise InputError(
@@ -119,6 +127,16 @@ def _build(session: Session, cell: Mapping[str, Any]) -> tuple[Candidate, Progra
             lms[name.removesuffix("_model")] = session.pool.model(spec)
     candidate = Candidate.of(cell["program"], cell)
     return candidate, session.workshop.build(candidate, lms)
+
+
+def _require_callers(vary: list[str], programs: list[Program]) -> None:
+    """Varying a model that nothing calls would show, falsely, that it makes no difference."""
+    called = {f"{prompt.model}_model" for program in programs for prompt in program.prompts().values()}
+    if idle := [name for name in vary if name in MODEL_SETTINGS and name not in called]:
+        raise InputError(
+            f"No cell calls the {idle[0].replace('_', ' ')}, so varying it would show nothing. "
+            "Use a loop with critic=model or gate=verifier; where the task has a check, the check is the verifier."
+        )
 
 
 def ablate(
@@ -152,6 +170,7 @@ def ablate(
     record = record_task(workspace)
     with run.locked(), workspace.connect(run.ledger, Progress(show=progress)) as session:
         built, evaluator = [_build(session, cell) for cell in grid], session.evaluator(chosen)
+        _require_callers(names, [program for _, program in built])
         looks = (
             run.look_at_test("ablate", f"{record['fingerprint']} {grid}", record["data"]["test"]["hash"])
             if split == "test"

@@ -5,7 +5,7 @@ from typing import Any
 
 from burnish.evals.diagnosis import diagnose, hollow_signs, problems
 from burnish.optimizers.space import LOOPS, PLAIN, Candidate
-from burnish.optimizers.tournament import Tournament
+from burnish.optimizers.tournament import OVER_LIMIT, TOO_DEAR, Tournament
 from burnish.proof import Proof
 from burnish.workspace import Workspace
 
@@ -107,6 +107,24 @@ def _matches(sampling: dict[str, Any], test: dict[str, Any]) -> bool:
     return bool(sampling["winner_lead"] <= test["difference"] / 5 and sampling["winner_lead_interval"][0] <= 0)
 
 
+def _barred(result: dict[str, Any]) -> str | None:
+    """Advice where a limit, and not the scores, kept the plain program."""
+    plain = result["winner"]
+    barred = [
+        item
+        for item in result["candidates"]
+        if item["status"] in (OVER_LIMIT, TOO_DEAR) and item["score"] > max(plain["score"], result["test"]["baseline"])
+    ]
+    if not barred:
+        return None
+    best = max(barred, key=lambda item: (item["score"], -item["tokens_per_query"]))
+    limit = "search.max_tokens_per_query" if best["status"] == OVER_LIMIT else "the budget"
+    return (
+        f"{best['id']} scored {best['score']:.0%} on {best['rows']} validation rows, but at "
+        f"{best['tokens_per_query']:.0f} tokens a query it is {best['status']}: raise {limit} to let it compete."
+    )
+
+
 def advise(result: dict[str, Any]) -> str:
     """One sentence on what to do next."""
     test, verdict, loops = result["test"], result["verdict"], result["diagnosis"]["loops"]
@@ -138,6 +156,8 @@ def advise(result: dict[str, Any]) -> str:
         return max(faults)[1]
     if test["baseline"] >= 0.95:
         return "The plain program already gets nearly every row right: keep it, or try a smaller model."
+    if barred := _barred(result):
+        return barred
     if not loops:
         return "Nothing that was tried beat the plain program: keep it, or widen the search."
     return "Refining fixed too few answers to pay its way: keep the plain program, or try a check that names the fault."

@@ -89,10 +89,16 @@ def save_run(
     used = {prompt.model for program in search.programs.values() for prompt in program.prompts().values()}
     identities = {role: lm.line.identity for role, lm in session.lms.items() if role in used}
 
+    defaults = {
+        field: to_plain(info.get_default(call_default_factory=True))
+        for field, info in signature.input_fields.items()
+        if not info.is_required()
+    }
+
     result["importances"] = study.importances(trials)
     documents = {
         "candidates.json": {
-            "inputs": [inputs_of(row) for row in search.validation[:_REPLAYED_ROWS]],
+            "inputs": [defaults | inputs_of(row) for row in search.validation[:_REPLAYED_ROWS]],
             "candidates": candidates,
         },
         "trajectories.json": {"programs": walks},

@@ -87,6 +87,8 @@ def _output_kind(values: list[Any]) -> tuple[str, str, str]:
     if all(isinstance(value, dict) for value in values):
         keys = dict.fromkeys(key for value in values for key in value)
         return ": dict[str, Any]", "exact_match", f" Its keys are: {', '.join(list(keys)[:30])}."
+    if all(isinstance(value, bool) for value in values):
+        return ": bool", "exact_match", ""
     if all(isinstance(value, list) for value in values):
         return ": list[str]", "f1", ""
     if distinct and all(re.fullmatch(r"-?(?:0|[1-9][\d,]*)(?:\.\d+)?", text) for text in distinct):

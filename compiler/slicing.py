@@ -1,9 +1,13 @@
 """Cutting a Python file down to the statements that some names need."""
 
 import ast
+import builtins
 import symtable
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+# A script sets its keys and models through these, and starts its compile.
+_SCRIPTING = frozenset({"burnish", "dspy", "litellm", "openai", "os"})
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,37 @@ def joined(parts: Iterable[Statement]) -> str:
     return text.strip("\n") + "\n"
 
 
+def _imports(parts: list[Statement]) -> dict[str, str]:
+    """Each imported name's package."""
+    return {
+        (alias.asname or alias.name).partition(".")[0]: (getattr(node, "module", None) or alias.name).partition(".")[0]
+        for node in (part.node for part in parts)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+
+
 def slice_source(source: str, name: str) -> str:
-    """A file with only `name` and what it needs."""
-    return joined(needed(statements(source), [name])[0])
+    """A file with only `name` and what it needs.
+
+    `random.seed(0)` sets a module up, and stays with it. `json.dump(result, file)` is the script's own work, and
+    `dspy.configure(...)` may hold a key, so those do not.
+    """
+    parts = statements(source)
+    packages = _imports(parts)
+    harmless = {name for name, package in packages.items() if package not in _SCRIPTING} | set(vars(builtins))
+
+    def without_script(part: Statement) -> Statement:
+        imports = any(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(part.node))
+        if imports or part.reads <= harmless:
+            return part
+        return replace(part, binds=part.binds - (packages.keys() - _assigned(part.node)))
+
+    return joined(needed(list(map(without_script, parts)), [name])[0])
+
+
+def _assigned(node: ast.stmt) -> set[str]:
+    """The names that a statement gives a new value, and does not merely change."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {node.name}
+    return {item.id for item in ast.walk(node) if isinstance(item, ast.Name) and isinstance(item.ctx, ast.Store)}

@@ -22,6 +22,7 @@ from burnish.progress import Progress
 from burnish.run_folder import IN_PYTHON, RunFolder
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
+from burnish.signatures.fields import signature_of
 from burnish.signatures.task import ModelSpec, Task
 from burnish.workspace import Session, Workspace, as_task
 
@@ -98,6 +99,26 @@ def with_model(task: Task, changes: Mapping[str, Any] | None) -> Task:
     return task.model_copy(update={"models": models})
 
 
+def _task_of(run: Path, saved: SavedProgram) -> Task:
+    """A run's task, with stand-ins for code that it could not store, such as a notebook's."""
+    task = RunFolder(run).task()
+    changes: dict[str, Any] = {}
+    if task.signature == IN_PYTHON:
+        plain = read_program(run, "direct").prompts["draft"]
+        rebuilt = signature_of(plain.inputs, plain.outputs, plain.instruction)
+        if all(info.annotation is not Any for info in rebuilt.fields.values()):  # else cells would go unparsed
+            changes["signature"] = rebuilt
+    if task.check == IN_PYTHON and not saved.needs_check and task.metric != "check":
+        changes["check"] = None
+    task = task.model_copy(update=changes)
+    if lost := [key for key in ("signature", "check", "module") if getattr(task, key) == IN_PYTHON]:
+        raise InputError(
+            f"{run} holds no copy of its {lost[0]}, which was not defined at the top of a file. "
+            f"Use burnish.load(path, {lost[0]}=...)."
+        )
+    return task
+
+
 @contextlib.contextmanager
 def _opened(
     source: Task | str | Path,
@@ -108,10 +129,12 @@ def _opened(
 ) -> Iterator[tuple[Session, Program]]:
     """A run's program, or a task's plain one. The ledger starts empty, so that a model that has drifted shows it."""
     is_run = not isinstance(source, Task) and Path(source).is_dir()
+    if not is_run and not isinstance(source, Task) and Path(source).name == "program.json":
+        raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
     if candidate and not is_run:
         raise InputError("--candidate names a candidate of a run. Give a run's folder.")
     saved = read_program(str(source), candidate) if is_run else None
-    workspace = Workspace(with_model(RunFolder(str(source)).task() if is_run else as_task(source), model))
+    workspace = Workspace(with_model(_task_of(Path(str(source)), saved) if saved else as_task(source), model))
     if any(str(spec.model).endswith(IN_PYTHON) for spec in workspace.task.models.values()):
         raise InputError(
             f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
@@ -159,9 +182,15 @@ def evaluate(
     `model` changes the task model's keys. `ledger` is a folder that keeps the calls, so that a long one can resume.
     """
     if not isinstance(source, Task) and is_trained(source):
+        _refuse_options(source, model, candidate)
         return _evaluate_trained(source, data)
     with _opened(source, model, candidate, ledger, progress) as (session, program):
         workspace = session.workspace
+        if workspace.task.metric == f"{IN_PYTHON}:":
+            raise InputError(
+                f"{source} holds no copy of its metric, which was not defined at the top of a file. "
+                "Score burnish.load(path) with dspy.Evaluate."
+            )
         if data is None:
             rows = workspace.splits.validation or workspace.splits.test
         else:
@@ -187,6 +216,7 @@ def answer_rows(
 ) -> Iterator[dict[str, Any]]:
     """Each row's outputs, in order, as they are ready. Where no reply could be read they are None, beside `_raw`."""
     if is_trained(run):
+        _refuse_options(run, model, candidate)
         yield from (
             {"answer": item.answer, "notes": item.notes} for item in _answer_trained(run, data, labels=False)[1]
         )
@@ -215,6 +245,13 @@ def answer_rows(
 
 
 _READING = "context, question -> answer"
+
+
+def _refuse_options(folder: str | Path, model: Mapping[str, Any] | None, candidate: str | None) -> None:
+    if candidate or any(value is not None for value in (model or {}).values()):
+        raise InputError(
+            f"{folder} is a trained program, which is its own model. Drop the model and candidate options."
+        )
 
 
 def _answer_trained(folder: str | Path, data: Any, *, labels: bool) -> tuple[list[Any], list[Any]]:

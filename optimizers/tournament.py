@@ -24,6 +24,8 @@ SCOUTING_ROWS = 14  # enough to tell which loop the teleprompters' results shoul
 WAVE = 6
 QUIET_WAVES = 2  # TPE stops after this many waves with the same winner
 
+OVER_LIMIT, TOO_DEAR = "over the token limit", "too dear to test"
+
 _NO_ANSWER = {
     "thinking": "spent its whole token cap before answering. Raise models.task.max_tokens.",
     "overflow": "has too small a context for these rows. Shorten them, raise the server's context "
@@ -67,6 +69,10 @@ class Tournament:
             self.notes.append(
                 "The search ended early, to keep enough of the budget for the test. A larger budget would settle more."
             )
+            limit = self.space.spec.max_tokens_per_query or math.inf
+            for entry in self.race.live():  # a near miss may have been waiting for more rows
+                if fmean(item.tokens for item in self.outcomes[entry.key]) > limit:
+                    entry.dropped = OVER_LIMIT
         finally:
             self._allowance.release()
         if (winner := self.race.winner()) is None:
@@ -205,8 +211,8 @@ class Tournament:
             if fmean(tokens) - doubt <= limit and len(tokens) < len(self.validation):
                 self._measure([entry], min(math.ceil(entry.rows * 1.5), len(self.validation)))
                 return self._rule_out(entry)
-            return "over the token limit"
-        return None if self._allowance.can_test(outcomes, self.outcomes[PLAIN]) else "too dear to test"
+            return OVER_LIMIT
+        return None if self._allowance.can_test(outcomes, self.outcomes[PLAIN]) else TOO_DEAR
 
     def table(self, winner: Candidate) -> list[dict[str, Any]]:
         """Every measured candidate, with its score and cost on the validation rows that it ran."""

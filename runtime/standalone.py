@@ -15,10 +15,14 @@ from .errors import BurnishError, InputError, Outage
 from .loop import Answer, Check, Job, Loop, Trajectory, adrive, drive, read_answer
 from .prompts import Field, Prompt, Step, as_text, build_request
 from .threads import in_thread
-from .values import read_value
+from .values import is_nullable, read_value
 
 Complete = Callable[..., Any]
 RETRIES = 7
+_TRUTHS = {
+    **dict.fromkeys(("1", "on", "t", "true", "y", "yes"), True),
+    **dict.fromkeys(("0", "off", "f", "false", "n", "no"), False),
+}
 
 
 def _prompt_from(data: dict[str, Any]) -> Prompt:
@@ -33,6 +37,24 @@ def _reply_from(request: Request, result: Any) -> Reply:
         result = result["choices"][0]["message"]["content"], result["choices"][0].get("finish_reason")
     text, reason = result if isinstance(result, tuple) else (result, None)
     return make_reply(request, text or "", reason == "length", (None, None))
+
+
+def _read_cell(cell: Any, schema: dict[str, Any]) -> Any:
+    """A cell as its field's type. Unlike a model's reply, a cell must be the value and nothing more."""
+    options = [option for option in schema.get("anyOf", [schema]) if option != {"type": "null"}]
+    blank = cell is None or (isinstance(cell, str) and not cell.strip())
+    if blank and is_nullable(schema):
+        return None
+    if options == [{"type": "string"}] and cell is not None:
+        return as_text(cell)
+    kinds = {option.get("type") for option in options}
+    if isinstance(cell, str) and kinds == {"boolean"}:
+        cell = _TRUTHS.get(cell.strip().lower())
+        if cell is None:
+            raise ValueError("neither true nor false")
+    elif isinstance(cell, str) and kinds <= {"integer", "number"}:
+        cell = int(cell) if cell.strip().lstrip("+-").isdecimal() else float(cell)
+    return read_value(cell, schema)
 
 
 @dataclass
@@ -116,8 +138,7 @@ class Standalone:
         for item in self.prompts["draft"].inputs:
             cell = cells.get(key(self.columns.get(item.name, item.name)), cells.get(key(item.name)))
             try:
-                is_text = item.schema == {"type": "string"} and cell is not None
-                inputs[item.name] = as_text(cell) if is_text else read_value(cell, item.schema)
+                inputs[item.name] = _read_cell(cell, item.schema)
             except ValueError:
                 raise InputError(f'Row {number} has no usable "{item.name}". Add it, or mend its value.') from None
         return inputs
@@ -158,7 +179,7 @@ def _rows_in(path: str) -> Iterator[Any]:
 
     csv.field_size_limit(1 << 30)
     try:
-        with open(path, encoding="utf-8-sig", newline="") as stream:
+        with open(path, encoding="utf-8-sig") as stream:  # line ends become \n, also inside a cell
             if path.lower().endswith((".csv", ".tsv")):
                 for row in (reader := csv.DictReader(stream, delimiter="\t" if path.lower().endswith(".tsv") else ",")):
                     if any(row.pop(None, ())):

@@ -158,7 +158,8 @@ def python_files(source: Source, name: str) -> tuple[dict[str, str], list[str]]:
     packages: set[str] = set()
     if source.saved.needs_check:
         files[check_file] = f'"""The program\'s check."""\n\n{slice_source(check["source"], check["name"])}'
-        original = (source.task.base / str(source.record["task"]["check"]).rpartition(":")[0]).parent
+        # A check given in Python names no file: its neighbours are sought where the compile ran.
+        original = source.task.base / Path(str(source.record["task"]["check"]).rpartition(":")[0]).parent
         waiting = _imported(files[check_file])
         while waiting:
             module = waiting.pop()
