@@ -198,11 +198,10 @@ def evaluate(
         session.progress.stage(f"Scoring {len(rows):,} rows")
         outcomes = session.evaluator(rows).table([program], rows)[0]
         figures = summarise(rows, outcomes)
-        every_row = {
-            "score": fmean(item.score for item in outcomes),
-            "n": len(rows),
-            "distinct": figures["n"],
-        }
+        score = fmean(item.score for item in outcomes)
+        # Every row counts in the score, but duplicates do not narrow its interval.
+        low, high = (min(max(bound + score - figures["score"], 0.0), 1.0) for bound in figures["interval"])
+        every_row = {"score": score, "interval": [low, high], "n": len(rows), "distinct": figures["n"]}
         return {"format": 1} | figures | every_row | {"problems": problems(outcomes), "spent": session.ledger.spent()}
 
 

@@ -49,8 +49,16 @@ def run(
     results, changes = sys.stdout, {"model": model, "base_url": base_url, "api_key_env": api_key_env}
     with working(allow_code):
         answers = answer_rows(run, rows, model=changes, candidate=candidate, ledger=ledger)
-        for document in [list(answers)] if as_json else answers:
-            print(json.dumps(document), file=results, flush=True)
+        finished = []
+        try:
+            for outputs in answers:
+                if as_json:
+                    finished.append(outputs)
+                else:
+                    print(json.dumps(outputs), file=results, flush=True)
+        finally:  # rows that were paid for are handed over, also after a pause
+            if finished:
+                print(json.dumps(finished), file=results, flush=True)
 
 
 def eval(

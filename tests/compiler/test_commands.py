@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.endpoint import ScriptedEndpoint
+from support.endpoint import Raw, ScriptedEndpoint
 from support.worlds import SMALL, cli, cli_json, two_hints, world, write_task
 
 import burnish
@@ -77,6 +77,15 @@ def test_run_prints_a_line_for_each_row_in_order(compiled, tmp_path):
     )
     lines = cli("run", compiled[0] / "run", "--input", tmp_path / "new.jsonl").stdout.splitlines()
     assert [json.loads(line) for line in lines] == [{"answer": f"code-{i * 7}"} for i in range(900, 700, -1)]
+
+
+def test_run_hands_over_its_finished_rows_when_it_stops(compiled, serve):
+    folder, _ = compiled
+    script = world(two_hints)
+    failing = serve(lambda body: Raw(401) if "item 59" in str(body) else script(body))
+    options = ("--input", folder / "rows.csv", "--base-url", failing.url, "--json")
+    finished = json.loads(cli("run", folder / "run", *options, code=2).stdout)
+    assert 0 < len(finished) < 60 and finished == [{"answer": f"code-{i * 7}"} for i in range(len(finished))]
 
 
 def test_eval_scores_a_task_plain_and_a_run_by_its_winner(compiled):
