@@ -15,7 +15,6 @@ from statistics import fmean
 from landscapes import simulated_table
 from replay import Table, compare
 
-
 from burnish.progress import Progress
 from burnish.signatures.task import SearchSpace, Split
 from burnish.signatures.task_file import read_task

@@ -24,8 +24,7 @@ def _classifier() -> Any:
         from transformers import pipeline
     except ImportError as error:
         raise InputError(
-            "sentiment_reversal scores with a classifier, which needs the train extra. "
-            'Run: pip install ".[train]"'
+            'sentiment_reversal scores with a classifier, which needs the train extra. Run: pip install ".[train]"'
         ) from error
     try:
         return pipeline("text-classification", model=MODEL, device="cpu")

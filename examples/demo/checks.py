@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 LEAST_WORDS = 8
-FILLERS = {"a", "an", "the", "and", "or"}
+KINDS = {",": ",", ";": ",", "and": ",", "or": ",", "a": "a", "an": "a", "the": "a"}
 
 
 def _tokens(text: str) -> list[str]:
@@ -26,8 +26,11 @@ def is_list(words: str, sentence: str) -> bool:
     """Whether the reply only parades the words: four in a row, too few others, or talk about "words"."""
     given = {form for word in _tokens(words) for form in _forms(word)}
     tokens = _tokens(sentence)
-    marks = "".join("w" if token in given else "-" for token in tokens if token not in FILLERS)
-    return "wwww" in marks or len(tokens) < LEAST_WORDS or bool({"word", "words", "sentence"} & set(tokens))
+    marks = "".join(
+        "w" if part in given else KINDS.get(part, "-") for part in re.findall(r"[a-z]+|[,;]", sentence.lower())
+    )
+    listed = re.search(r"w(?:(?:,+a?)?w){3}", marks)  # "a cat, a hat and a mat" lists; "cat wore a hat" does not
+    return bool(listed) or len(tokens) < LEAST_WORDS or bool({"word", "words", "sentence"} & set(tokens))
 
 
 def is_one_sentence(text: str) -> bool:

@@ -2,11 +2,11 @@ import csv
 import json
 
 import pytest
-from support.worlds import SMALL, Seen, cli, cli_json, two_hints, world, write_task
 
 import burnish
 from burnish.evals.statistics import holm
 from burnish.workspace import Workspace
+from support.worlds import SMALL, Seen, cli, cli_json, two_hints, world, write_task
 
 
 def test_the_full_grid_runs_on_the_validation_rows_and_resumes(serve, tmp_path):

@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.endpoint import Raw, ScriptedEndpoint
-from support.worlds import SMALL, cli, cli_json, two_hints, world, write_task
 
 import burnish
 from burnish.scaffold import write_task as scaffold
 from burnish.workspace import Workspace
+from support.endpoint import Raw, ScriptedEndpoint
+from support.worlds import SMALL, cli, cli_json, two_hints, world, write_task
 
 ROOT = Path(__file__).parents[2]
 

@@ -5,11 +5,11 @@ import re
 import dspy
 import optuna
 import pytest
-from support.worlds import SMALL, Seen, cli, cli_json, luck, two_hints, world, write_task
 from verdicts import WORLDS, compile_once
 
 import burnish
 from burnish.workspace import Workspace
+from support.worlds import SMALL, Seen, cli, cli_json, luck, two_hints, world, write_task
 
 
 def test_the_default_search_finds_a_planted_self_refine(serve, tmp_path):

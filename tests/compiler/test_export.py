@@ -16,8 +16,6 @@ import prompty
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.endpoint import Raw, ScriptedEndpoint
-from support.worlds import SMALL, cli, two_hints, world, write_task
 
 import burnish
 from burnish.exporting import documents
@@ -25,6 +23,8 @@ from burnish.exporting.python import program_file
 from burnish.exporting.source import read_source
 from burnish.programs.saved import save_program
 from burnish.slicing import slice_source
+from support.endpoint import Raw, ScriptedEndpoint
+from support.worlds import SMALL, cli, two_hints, world, write_task
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format1"
 SCHEMA = json.loads(Path(documents.__file__).with_name("export.schema.json").read_text())

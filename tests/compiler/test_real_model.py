@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.worlds import cli, cli_json
 
 from burnish.models.weights import find_weights
+from support.worlds import cli, cli_json
 
 pytestmark = pytest.mark.real_model
 
@@ -110,6 +110,7 @@ def test_a_compile_and_its_export_on_llama_server(tmp_path, llama_server):
         ("The farmer carried a basket all the way down to the river.", False),
         ("farmer, carry, basket, ladder, river", False),
         ("Here is a nice long one with farmer, carry, basket, ladder and river.", False),
+        ("There is a farmer, a basket, a ladder and a river to carry.", False),
         ("The words are farmer, then carry, then basket, then ladder, then river.", False),
         ("The farmer carried a basket to the river. He also had a ladder.", False),
     ],

@@ -22,16 +22,10 @@ def all_covered(example: Any, prediction: Any, trace: object = None) -> float:
 def uses_every_concept(inputs: dict[str, Any], outputs: dict[str, Any]) -> tuple[float, str]:
     concepts = list(dict.fromkeys(concept.strip() for concept in inputs["concepts"].split(",")))
     words = re.findall(r"[^\W\d_]+(?:['’][^\W\d_]+)*", str(outputs["sentence"]).lower())
-    kinds = "".join(
-        "c" if missing_concepts(concepts, word) != concepts else _KINDS.get(word, "x") for word in words
-    )
+    kinds = "".join("c" if missing_concepts(concepts, word) != concepts else _KINDS.get(word, "x") for word in words)
     listed = {index for run in _LIST.finditer(kinds) for index in range(*run.span())}
-    missing = missing_concepts(
-        concepts, " ".join(word for index, word in enumerate(words) if index not in listed)
-    )
+    missing = missing_concepts(concepts, " ".join(word for index, word in enumerate(words) if index not in listed))
     if not missing:
         return 1.0, "Every word is used."
     advice = "Words that are only listed do not count. " if listed else ""
-    return 1 - len(missing) / len(
-        concepts
-    ), f"{advice}These words are missing: {', '.join(missing)}. Work them in."
+    return 1 - len(missing) / len(concepts), f"{advice}These words are missing: {', '.join(missing)}. Work them in."
