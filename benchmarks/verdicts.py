@@ -2,7 +2,8 @@
 
     python benchmarks/verdicts.py [--seeds 200]
 
-Each compile has 200 test rows and, as in the default split, as many validation rows. The plain program is right on half the rows.
+Each compile has 200 test rows and, as in the default split, as many validation rows.
+The plain program is right on half the rows.
 """
 
 import argparse
@@ -76,7 +77,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
     seeds = parser.parse_args().seeds
-    table = [["Simulated model", "Seeds", "Said `improved`", "Tested a winner", "Interval held the truth"]]
+    table = [["Simulated model", "Seeds", "Said improved", "Tested a winner", "Interval held the truth"]]
     for name, effect in WORLDS.items():
         runs = [compile_once(seed, *effect) for seed in range(seeds)]
         tested = [covered for _, covered, was_tested in runs if was_tested]

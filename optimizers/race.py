@@ -108,7 +108,7 @@ class Race:
         order = sorted(range(len(field)), key=lambda index: field[index].price(n))
         dearness = np.argsort(order)
         standing = np.ones(len(field), dtype=bool)
-        for index in sorted(order[::-1], key=lambda index: means[index]):
+        for index in sorted(order, key=lambda index: (means[index], -dearness[index])):
             if field[index].rows > n:
                 continue
             variance = (scores[index] - scores).var(axis=1)

@@ -26,9 +26,8 @@ def is_list(words: str, sentence: str) -> bool:
     """Whether the reply only parades the words: four in a row, too few others, or talk about "words"."""
     given = {form for word in _tokens(words) for form in _forms(word)}
     tokens = _tokens(sentence)
-    marks = "".join(
-        "w" if part in given else KINDS.get(part, "-") for part in re.findall(r"[a-z]+|[,;]", sentence.lower())
-    )
+    parts = re.findall(r"[a-z]+|[,;]", sentence.lower())
+    marks = "".join("w" if part in given else KINDS.get(part, "-") for part in parts)
     listed = re.search(r"w(?:(?:,+a?)?w){3}", marks)  # "a cat, a hat and a mat" lists; "cat wore a hat" does not
     return bool(listed) or len(tokens) < LEAST_WORDS or bool({"word", "words", "sentence"} & set(tokens))
 
