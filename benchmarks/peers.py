@@ -25,6 +25,7 @@ from burnish.evals.statistics import mean_interval, paired_difference
 from burnish.models.spend import UNLIMITED, Spend
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.tournament import Tournament
+from burnish.programs.wrapped import our_error
 from burnish.runtime.chat import Reply
 from burnish.runtime.loop import apply_check
 from burnish.signatures.fields import to_plain
@@ -149,8 +150,12 @@ def measure(workspace, folder, system, adapter, options):
     with workspace.connect(folder / f"{system}.sqlite") as session:
         bench, ledger = Bench(session, adapter), session.ledger
         ledger.cap = Spend(UNLIMITED.calls, options.budget, UNLIMITED.usd)
-        with dspy.context(lm=bench.lm, adapter=bench.adapter):
-            program = SYSTEMS[system](bench)
+        try:
+            with dspy.context(lm=bench.lm, adapter=bench.adapter):
+                program = SYSTEMS[system](bench)
+        except dspy.DSPyError as error:  # as when a small model cannot write the form that a proposer asks for
+            note = f"did not compile: {type(our_error(error) or error).__name__}"
+            return {"compile_tokens": ledger.used.tokens, "answers": [], "note": note}
         if program is None:
             return None
         compile_tokens, ledger.cap = ledger.used.tokens, UNLIMITED
@@ -165,7 +170,8 @@ def measure(workspace, folder, system, adapter, options):
 def table_row(task, system, result, ours, options):
     scores = [item["score"] for item in result["answers"]]
     if not scores:
-        return [task, system, "0", "", "", "", "0", f"no row finished in {options.seconds} s"]
+        note = result["note"] if result["compile_tokens"] else f"no row finished in {options.seconds} s"
+        return [task, system, "0", "", "", "", f"{result['compile_tokens']:,}", note]
     mine = {json.dumps(item["inputs"]): item["score"] for item in ours["answers"]}
     lead = paired_difference([mine[json.dumps(item["inputs"])] for item in result["answers"]], scores)
     return [
@@ -180,19 +186,22 @@ def table_row(task, system, result, ours, options):
     ]
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("runs/peers"))
     parser.add_argument("--tasks", default="demo,tickets,extraction")
     parser.add_argument("--model", help="in place of each task's own")
+    parser.add_argument("--base-url", help="a server for that model")
     parser.add_argument("--budget", type=int, default=80_000, help="compile tokens for each system")
     parser.add_argument("--rows", type=int, default=40, help="test rows")
     parser.add_argument("--seconds", type=int, default=150, help="the time cap on dspy.Refine's test")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     logging.getLogger("dspy").setLevel(logging.CRITICAL)
     table = [["Task", "System", "Rows", "Score (95%)", "burnish's lead", "Tokens a query", "Compile tokens", "Note"]]
     for name in options.tasks.split(","):
-        task = with_model(read_task(EXAMPLES / name / "task.yaml"), {"model": options.model})
+        task = with_model(
+            read_task(EXAMPLES / name / "task.yaml"), {"model": options.model, "base_url": options.base_url}
+        )
         workspace, folder = Workspace(task), options.out / name
         folder.mkdir(parents=True, exist_ok=True)
         scores = kept(folder / "adapters.json", lambda w=workspace, f=folder: adapter_scores(w, f))

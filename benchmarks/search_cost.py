@@ -12,6 +12,8 @@ import json
 from pathlib import Path
 from statistics import fmean
 
+import dspy
+from dspy.utils.callback import BaseCallback
 from landscapes import simulated_table
 from replay import Table, compare
 
@@ -19,6 +21,7 @@ from burnish.progress import Progress
 from burnish.signatures.task import SearchSpace, Split
 from burnish.signatures.task_file import read_task
 from burnish.tables import as_markdown
+from burnish.using import with_model
 from burnish.workspace import Workspace
 
 DEMO = Path(__file__).parent.parent / "examples" / "demo" / "task.yaml"
@@ -34,10 +37,7 @@ GRID = SearchSpace(
 )
 
 
-def recorded_table(folder, rows):
-    import dspy
-    from dspy.utils.callback import BaseCallback
-
+def recorded_table(folder, rows, model=None):
     class Calls(BaseCallback):
         """The requests behind one query, and their tokens."""
 
@@ -50,7 +50,7 @@ def recorded_table(folder, rows):
         def on_lm_end(self, call_id, outputs, exception=None):
             self.tokens[hash(self.request)] = outputs.tokens if outputs else 0
 
-    task = read_task(DEMO)
+    task = with_model(read_task(DEMO), model)
     split = Split(train=task.data.split.train, validation=rows, test=task.data.split.test)
     data = task.data.model_copy(update={"split": split})
     workspace = Workspace(task.model_copy(update={"search": GRID, "data": data}))
