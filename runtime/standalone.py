@@ -146,7 +146,6 @@ class Standalone:
     def main(self) -> int:
         """Answer a file of rows: one JSON line of outputs for each, in order."""
         import argparse
-        from concurrent.futures import ThreadPoolExecutor
 
         parser = argparse.ArgumentParser(description=self.main.__doc__)
         parser.add_argument("--input", required=True, help="JSON Lines, a JSON list, CSV or TSV, in UTF-8")
@@ -155,6 +154,8 @@ class Standalone:
         parser.add_argument("--api-key-env", help="the variable that holds the key")
         parser.add_argument("--concurrency", type=int, default=8)
         options = parser.parse_args()
+        from concurrent.futures import ThreadPoolExecutor
+
         task_model = self.models["task"]["model"]
         for model in self.models.values():
             model["model"] = options.model if options.model and model["model"] == task_model else model["model"]
