@@ -32,6 +32,8 @@ if __name__ == "__main__":
         folder = Path(scratch)
         burnish.compile(write_task(folder, endpoint.url, search=SMALL), folder / "run")
         burnish.export(folder / "run", folder / "program.py")
+        load = [sys.executable, "-I", "-c", f"import sys; sys.path.append({scratch!r}); import program"]
+        imported = milliseconds(lambda: subprocess.check_output(load), 21)
         start = milliseconds(
             lambda: subprocess.check_output([sys.executable, "-I", folder / "program.py", "--help"]), 21
         )
@@ -40,5 +42,5 @@ if __name__ == "__main__":
         query = milliseconds(
             lambda: run(question="item 1", complete=lambda **_: calls.append(1) or str(len(calls))), 2000
         )
-    print(f"Start, interpreter included: {start:.0f} ms")
+    print(f"Start, interpreter included: {imported:.0f} ms imported, {start:.0f} ms as a script")
     print(f"Added to each model call: {query / (len(calls) / 2000):.3f} ms")
