@@ -52,6 +52,8 @@ def record_task(workspace: Workspace) -> dict[str, Any]:
             described[key] = value if isinstance(value, str) else IN_PYTHON
             if source := _source_of(value, task.base):
                 code[key] = {"name": source[1], "source": source[0]}
+    if workspace.schemas:
+        described["schemas"] = workspace.schemas
     if workspace.metric_name:
         described["metric"] = workspace.metric_name
     places = {name: getattr(task.data, name) for name in ("path", "train", "validation", "test")}
@@ -79,6 +81,11 @@ def record_task(workspace: Workspace) -> dict[str, Any]:
         "fingerprint": _hash(json.dumps([deciding, code, data], sort_keys=True)),
         "versions": {name: version(name) for name in ("burnish", "dspy", "optuna")},
     }
+
+
+def has_python_model(task: Task) -> bool:
+    """Whether a stored task was compiled with a `dspy.LM`, which a run cannot hold."""
+    return any(str(spec.model).endswith(IN_PYTHON) for spec in task.models.values())
 
 
 class RunFolder:

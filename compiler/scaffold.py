@@ -1,5 +1,6 @@
 """`burnish init`: a commented task file, guessed from a data file's columns."""
 
+import contextlib
 import json
 import keyword
 import os
@@ -12,8 +13,10 @@ from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.runtime.prompts import as_text
 from burnish.signatures.fields import RESERVED_INPUTS, RESERVED_OUTPUTS
+from burnish.signatures.schemas import guess_schema
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+_MOST_KEYS = 30
 _LABELS = (
     "label",
     "answer",
@@ -33,7 +36,7 @@ name: {name}
 
 # Inputs -> outputs, guessed from the columns. Types go after a colon: "text -> count: int".
 signature: {signature}
-# For a JSON schema, name a dspy.Signature class with a pydantic output: signatures.py:MyTask.
+{schemas}
 # Say everything that a good answer needs: the plain program is the baseline, and gets only this.
 instruction: {instruction}
 
@@ -86,7 +89,7 @@ def _output_kind(values: list[Any]) -> tuple[str, str, str]:
     distinct = sorted(set(texts))
     if all(isinstance(value, dict) for value in values):
         keys = dict.fromkeys(key for value in values for key in value)
-        return ": dict[str, Any]", "exact_match", f" Its keys are: {', '.join(list(keys)[:30])}."
+        return ": dict[str, Any]", "exact_match", f" Its keys are: {', '.join(list(keys)[:_MOST_KEYS])}."
     if all(isinstance(value, bool) for value in values):
         return ": bool", "exact_match", ""
     if all(isinstance(value, list) for value in values):
@@ -104,7 +107,15 @@ def _output_kind(values: list[Any]) -> tuple[str, str, str]:
     return "", "f1" if sum(len(text.split()) for text in texts) > 4 * len(texts) else "exact_match", ""
 
 
-def _task_text(table: Table, data: Path, out: Path, model: str, base_url: str | None) -> str:
+def _as_object(cell: Any) -> Any:
+    """A spreadsheet holds an object as JSON text."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(cell) if isinstance(cell, str) and cell.lstrip().startswith("{") else cell
+    return cell
+
+
+def _files(table: Table, data: Path, out: Path, model: str, base_url: str | None) -> dict[Path, str]:
+    """The task file, and a JSON Schema beside it if the labels are objects with keys in common."""
     columns = [column for column in table.columns if not _is_bookkeeping(column)] or table.columns
     label = next((column for name in _LABELS for column in columns if column_key(column) == name), columns[-1])
     taken: set[str] = set()
@@ -117,15 +128,23 @@ def _task_text(table: Table, data: Path, out: Path, model: str, base_url: str | 
             ("", "judge  # there is no label column", ""),
         )
     else:
-        output, values = _field_name(label, taken), [row.get(label) for row in table.rows]
+        output, values = _field_name(label, taken), [_as_object(row.get(label)) for row in table.rows]
         fields[output], (kind, metric, hint) = label, _output_kind(values)
     longest = max((len(str(value)) for value in values), default=600)
 
     def quoted(text: str) -> str:
         return json.dumps(text, ensure_ascii=not text.isprintable())
 
+    files, schema = {}, guess_schema(values)
+    schemas = f"# schemas: {{{output}: my.schema.json}}  # an output's JSON Schema"
+    if schema.get("required") and len(schema["properties"]) <= _MOST_KEYS:
+        beside, kind, hint = out.with_name(f"{output}.schema.json"), "", ""
+        schemas = f"schemas:\n  {output}: {quoted(beside.name)}  # the output's JSON Schema"
+        if not beside.exists():  # else it is the user's own
+            files[beside] = json.dumps(schema, indent=2, ensure_ascii=False) + "\n"
     mapped = [f"    {name}: {quoted(column)}\n" for name, column in fields.items() if name != column]
-    return _TEMPLATE.format(
+    files[out] = _TEMPLATE.format(
+        schemas=schemas,
         file=quoted(out.name)[1:-1],
         name=quoted(data.stem),
         signature=quoted(f"{', '.join(inputs)} -> {output}{kind}"),
@@ -137,12 +156,16 @@ def _task_text(table: Table, data: Path, out: Path, model: str, base_url: str | 
         base_url=f"    base_url: {quoted(base_url)}\n" if base_url else "    # base_url: http://127.0.0.1:8000/v1\n",
         max_tokens=max(200 if metric == "number" else 100, longest // 2),
     )
+    return files
 
 
 def write_task(
     data: Path, out: Path, *, model: str | None = None, base_url: str | None = None, force: bool = False
-) -> None:
+) -> list[Path]:
     table = read_table(data)
     if out.exists() and not force:
         raise InputError(f"{out} exists already. Choose another --out, or pass --force to replace it.")
-    write_atomically(out, _task_text(table, data, out, model or DEFAULT_MODEL, base_url))
+    files = _files(table, data, out, model or DEFAULT_MODEL, base_url)
+    for path, text in files.items():
+        write_atomically(path, text)
+    return list(files)

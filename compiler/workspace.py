@@ -27,6 +27,7 @@ from burnish.progress import Progress
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.loop import Check
 from burnish.signatures.fields import task_signature
+from burnish.signatures.schemas import Schema, read_schema, with_schema
 from burnish.signatures.task import ModelRole, Task
 from burnish.signatures.task_file import read_task
 from burnish.signatures.user_code import load_object, split_reference
@@ -64,12 +65,22 @@ class Workspace:
         return found
 
     @cached_property
+    def schemas(self) -> dict[str, Schema]:
+        task = self.task
+        return {name: read_schema(item, task.base, task.where("schemas", name)) for name, item in task.schemas.items()}
+
+    @cached_property
     def signature(self) -> Any:
         task = self.task
         in_file = isinstance(task.signature, str) and split_reference(task.signature)
         signature = task_signature(
             self._code("signature") if in_file else task.signature, task.instruction, task.where("signature")
         )
+        for name, schema in self.schemas.items():
+            if name not in signature.output_fields:
+                outputs = ", ".join(signature.output_fields)
+                raise InputError(f"{task.where('schemas', name)} is not an output. Choose from: {outputs}.")
+            signature = with_schema(signature, name, schema)
         if task.context and task.context not in signature.input_fields:
             raise InputError(
                 f'{task.where("context")} has "{task.context}". Name an input: {", ".join(signature.input_fields)}.'

@@ -172,6 +172,7 @@ class Task(Strict):
     name: str = Field(default="task", min_length=1, max_length=200)
     signature: str | type
     instruction: str | None = None
+    schemas: dict[str, Any] = {}
     module: Any = None
     data: Data
     metric: str | Callable[..., Any] = "exact_match"

@@ -1,5 +1,6 @@
 """`init`, `check`, `compile` and `worker`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -19,12 +20,9 @@ def init(
     """Write a commented task file from a data file's columns."""
     from burnish.scaffold import write_task
 
-    write_task(data, out, model=model, base_url=base_url, force=force)
-    show(
-        {"task": str(out)},
-        f"Wrote {out}. Edit its instruction and model, then:\n  burnish check {out}",
-        as_json,
-    )
+    files = list(map(str, write_task(data, out, model=model, base_url=base_url, force=force)))
+    advice = f"Edit the task's instruction and model, then:\n  burnish check {shlex.quote(str(out))}"
+    show({"task": str(out), "files": files}, f"Wrote {' and '.join(files)}. {advice}", as_json)
 
 
 def check(task: TaskFile, allow_code: AllowCode = False, as_json: AsJson = False) -> None:

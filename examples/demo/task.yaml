@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/task.schema.json
 # The demo: one sentence that uses five given words, on a 360M model that runs on two CPU cores.
 name: five_words
 signature: "words -> sentence"

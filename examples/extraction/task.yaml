@@ -1,6 +1,11 @@
-# Extracting an order as JSON. The schema is the pydantic model in signatures.py.
+# yaml-language-server: $schema=../../docs/task.schema.json
+# Extracting an order as JSON. `burnish init orders.jsonl` began this file, and guessed the schema.
 name: orders
-signature: signatures.py:ExtractOrder
+signature: "message -> order"
+schemas:
+  order: order.schema.json
+instruction: >-
+  Extract the order: the item as the message writes it, how many are wanted, and the city they go to.
 
 data:
   path: orders.jsonl  # model-written; make_rows.py builds it
@@ -14,11 +19,11 @@ models:
     max_tokens: 48
   optimizer: {max_tokens: 80}
 
+# The check is the only critic here, and it costs no call.
 search:
   programs: [direct, best_of_n, self_refine]
   iterations: [1, 2]
   feedback: [actionable]
   critic: [check]
-  optimizers: [bootstrap, self_refine]
-budget: {calls: 2000}
+budget: {calls: 5000}
 seed: 0
