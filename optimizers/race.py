@@ -48,6 +48,12 @@ def choose(entries: Sequence[Entry]) -> Entry:
     return min(filter(close, entries), key=Entry.price)
 
 
+def _gains(entry: Entry, cheapest: Entry) -> bool:
+    """Whether an entry is ahead of the cheapest one by more than a standard error, on the rows that both ran."""
+    gaps = np.subtract(entry.scores[: cheapest.rows], cheapest.scores[: entry.rows])
+    return bool(gaps.mean() > math.sqrt((gaps.var() + 1 / len(gaps)) / len(gaps)))
+
+
 class Race:
     """`measure(entries, rows)` extends each entry to that many rows. `rule_out` names a limit that one passes."""
 
@@ -105,8 +111,10 @@ class Race:
         scores = np.array([entry.scores[:n] for entry in field])
         means, variances = scores.mean(axis=1), scores.var(axis=1)
         luck = means - [fmean(entry.scores) for entry in field]
-        order = sorted(range(len(field)), key=lambda index: field[index].price(n))
-        dearness = np.argsort(order)
+        prices = [entry.price(n) for entry in field]
+        order = sorted(range(len(field)), key=prices.__getitem__)
+        dearness, costs = np.argsort(order), np.array([price for price, _ in prices])
+        gaining = np.array([_gains(entry, field[order[0]]) for entry in field])
         standing = np.ones(len(field), dtype=bool)
         for index in sorted(order, key=lambda index: (means[index], -dearness[index])):
             if field[index].rows > n:
@@ -116,6 +124,9 @@ class Race:
             unshared = np.minimum(variance / (variances[index] + variances + 1e-12), 1)
             # One imagined full disagreement keeps a few identical rows from passing for certainty.
             doubt = BENEFIT_OF_DOUBT * np.sqrt((variance + 1 / n) * (1 / n - 1 / self.rows))
+            # Once a rival has a gain in hand, a further one is worth fewer rows, the dearer those rows are.
+            thrifty = gaining & (costs < costs[index])
+            doubt[thrifty] *= np.sqrt(costs[thrifty] / costs[index])
             hoped = means[index] - means + unshared * luck + doubt
             tie = np.maximum(np.sqrt(variance), TYPICAL_SPREAD) / math.sqrt(self.rows)
             standing[index] = False

@@ -73,3 +73,13 @@ def test_racing_chooses_about_as_well_as_the_full_table_on_fewer_rows(seed):
     race, entries = raced(table)
     assert sum(table[race.winner().key]) >= sum(table[130]) - 2
     assert sum(item.rows for item in entries.values()) < 0.5 * 120 * len(table)
+
+
+def test_a_dear_candidate_gets_less_doubt_only_against_a_rival_with_a_gain():
+    def rows_run(cheapest, dear_cost):
+        level = [1, 1, 0, 1, 0] * 20
+        return raced({100: cheapest, 200: level, dear_cost: level[2:] + level[:2]})[1][dear_cost].rows
+
+    nothing, as_good = [0] * 100, [1, 1, 0, 1, 0] * 20
+    assert rows_run(nothing, 5000) < rows_run(nothing, 201)
+    assert rows_run(as_good, 5000) == rows_run(as_good, 201)
