@@ -14,13 +14,15 @@ def test_every_peer_is_measured_on_the_same_rows_within_the_budget(serve, tmp_pa
         return "bug"
 
     endpoint = serve(script)
-    options = ["--tasks", "tickets", "--rows", "6", "--budget", "60000", "--base-url", endpoint.url]
+    options = ["--tasks", "demo", "--rows", "6", "--budget", "60000", "--base-url", endpoint.url]
     peers.main(["--out", str(tmp_path), *options])
     table = capsys.readouterr().out
-    results = [json.loads((tmp_path / "tickets" / f"{system}.json").read_text()) for system in list(peers.SYSTEMS)[:5]]
-    assert all(f"| {system} | 6 |" in table for system in list(peers.SYSTEMS)[:5])
-    assert all(result["compile_tokens"] <= 60000 for result in results)
-    assert len({json.dumps([(item["inputs"], item["score"]) for item in result["answers"]]) for result in results}) == 1
+    results = {system: json.loads((tmp_path / "demo" / f"{system}.json").read_text()) for system in peers.SYSTEMS}
+    assert all(f"| {system} | 6 |" in table for system in results)
+    assert all(result["compile_tokens"] <= 60000 for result in results.values())
+    assert len({json.dumps([(a["inputs"], a["score"]) for a in result["answers"]]) for result in results.values()}) == 1
+    tokens = {system: sum(item["tokens"] for item in result["answers"]) for system, result in results.items()}
+    assert 0 < 3 * tokens["dspy.Predict"] == tokens["dspy.BestOfN(3)"] < tokens["dspy.Refine(3)"]
 
 
 def test_a_recorded_grid_replays_at_the_cost_that_was_paid(serve, tmp_path):

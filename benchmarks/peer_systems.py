@@ -1,0 +1,150 @@
+"""The systems that peers.py compares, each set up as well as we know how."""
+
+import time
+
+import dspy
+from dspy.utils.callback import BaseCallback
+
+from burnish.evals.parallel import map_threads
+from burnish.evals.rows import inputs_of
+from burnish.optimizers.allowance import Allowance
+from burnish.optimizers.tournament import Tournament
+from burnish.programs.wrapped import our_error
+from burnish.runtime.chat import Reply
+from burnish.runtime.loop import apply_check
+from burnish.signatures.fields import to_plain
+
+ADAPTERS = {"XML": dspy.XMLAdapter, "Chat": dspy.ChatAdapter, "JSON": dspy.JSONAdapter}
+MARKUP_TOKENS = 24  # DSPy's formats wrap the answer, so peers get this much more room than the task's cap
+VALIDATION_ROWS = 16  # few enough that MIPROv2 and GEPA can try several candidates within the budget
+BATCH = 8
+NEVER = 10**6
+
+
+class Tokens(BaseCallback):
+    def __init__(self):
+        self.total = 0
+
+    def on_lm_end(self, call_id, outputs, exception=None):
+        if isinstance(outputs, Reply):
+            self.total += outputs.tokens
+        elif outputs is not None:
+            self.total += outputs.usage.input_tokens + outputs.usage.output_tokens
+
+
+class Student(dspy.Module):
+    """dspy.Refine shows its model the module's source, and dspy.Predict's own would overflow a small context."""
+
+    def __init__(self, signature):
+        self.answer = dspy.Predict(signature)
+
+    def forward(self, **inputs):
+        return self.answer(**inputs)
+
+
+class Bench:
+    """One task on one ledger, under one of DSPy's adapters."""
+
+    def __init__(self, session, adapter):
+        self.session, self.workspace, self.splits = session, session.workspace, session.workspace.splits
+        self.evaluator, task = session.evaluator(self.splits.train), session.lms["task"]
+        self.lm = task.copy(max_tokens=task.kwargs["max_tokens"] + MARKUP_TOKENS)
+        self.writer = task.copy(max_tokens=200, temperature=0.7)
+        self.adapter, self.note = ADAPTERS[adapter](), f"{adapter} adapter"
+        self.student = dspy.Predict(self.workspace.signature)
+
+    def metric(self, gold, pred, trace=None):
+        return self.evaluator.score(gold, pred)[0]
+
+    def outputs(self, pred):
+        return {name: to_plain(pred[name]) for name in self.workspace.signature.output_fields}
+
+    def reward(self, inputs, pred):
+        return apply_check(self.workspace.check, inputs, self.outputs(pred))[0]
+
+    def feedback(self, gold, pred, trace=None, pred_name=None, pred_trace=None):
+        check = self.workspace.check
+        words = apply_check(check, inputs_of(gold), self.outputs(pred))[1] if check else ""
+        label = f"Expected {self.outputs(gold)}" if self.workspace.has_labels([gold]) else ""
+        return dspy.Prediction(score=self.metric(gold, pred), feedback=f"{words} {label}".strip() or "Right.")
+
+    def compiled(self, system):
+        with dspy.context(lm=self.lm, adapter=self.adapter):
+            return system(self)
+
+    def answers(self, program, rows, seconds=None):
+        """Each row's score, tokens and answer. A time cap ends it between batches, so slow rows are not lost."""
+        lm = self.writer if isinstance(program, dspy.Refine) else self.lm  # its advice needs room
+
+        def answer(row):
+            with dspy.context(lm=lm, adapter=self.adapter, callbacks=[tokens := Tokens()]):
+                try:
+                    said = self.outputs(pred := program(**row.inputs()))
+                    score = 0.0 if None in said.values() else self.metric(row, pred)
+                except Exception as error:
+                    if ours := our_error(error):
+                        raise ours from None
+                    score, said = 0.0, type(error).__name__  # a reply that the peer cannot parse is a wrong answer
+            return {"inputs": inputs_of(row), "score": score, "tokens": tokens.total, "answer": said}
+
+        began, found, size = time.monotonic(), [], BATCH if seconds else len(rows)
+        while len(found) < len(rows) and not (seconds and time.monotonic() - began > seconds):
+            found += map_threads(answer, rows[len(found) :][:size], self.workspace.task.concurrency)
+        return found
+
+    def burnish(self):
+        parts = (self.session.workshop, self.workspace.space, self.evaluator, self.splits.train, self.splits.validation)
+        search = Tournament(*parts, seed=self.workspace.task.seed, allowance=Allowance(self.session.ledger))
+        self.note = (winner := search.run()).id
+        self.candidates = search.table(winner)
+        return search.programs[winner]
+
+    def bootstrap(self):
+        labelled = 8 * self.workspace.has_labels(self.splits.train)
+        optimizer = dspy.BootstrapFewShot(self.metric, max_labeled_demos=labelled, max_errors=NEVER)
+        return optimizer.compile(self.student, trainset=self.splits.train)
+
+    def mipro(self):
+        optimizer = dspy.MIPROv2(
+            self.metric,
+            self.writer,
+            self.lm,
+            max_labeled_demos=4 * self.workspace.has_labels(self.splits.train),
+            auto=None,
+            num_candidates=3,
+            num_threads=8,
+            max_errors=NEVER,
+        )
+        # The two proposers that are turned off need more than a 2,048-token context.
+        options = {"num_trials": 5, "minibatch": False, "program_aware_proposer": False, "data_aware_proposer": False}
+        valset = self.splits.validation[:VALIDATION_ROWS]
+        return optimizer.compile(self.student, trainset=self.splits.train, valset=valset, **options)
+
+    def gepa(self):
+        ledger = self.session.ledger
+        stop = {"stop_callbacks": lambda _: ledger.used.tokens > 0.85 * ledger.cap.tokens}
+        optimizer = dspy.GEPA(
+            self.feedback, max_metric_calls=100, reflection_lm=self.writer, num_threads=8, gepa_kwargs=stop
+        )
+        valset = self.splits.validation[:VALIDATION_ROWS]
+        return optimizer.compile(self.student, trainset=self.splits.train, valset=valset)
+
+    def retrying(self, kind):
+        student = Student(self.workspace.signature)
+        student.set_lm(self.lm)
+        # Both count parse failures across queries, and by default give up for good after three.
+        return kind(student, 3, self.reward, 1.0, fail_count=NEVER)
+
+
+WITH_DEMOS = {"BootstrapFewShot": Bench.bootstrap, "MIPROv2": Bench.mipro}
+WITH_CHECK = {
+    "dspy.BestOfN(3)": lambda bench: bench.retrying(dspy.BestOfN),
+    "dspy.Refine(3)": lambda bench: bench.retrying(dspy.Refine),
+}
+SYSTEMS = {
+    "burnish": Bench.burnish,
+    "dspy.Predict": lambda bench: bench.student,
+    **WITH_DEMOS,
+    "GEPA": Bench.gepa,
+    **WITH_CHECK,
+}
