@@ -43,6 +43,12 @@ class _Bound:
             len(str([str(value) for value in row.values()]).encode("utf-8", "replace")) for row in self.rows
         )
         self.reply = max(session.lms["task"].kwargs["max_tokens"] or 512, 256)
+        self._dearest_call = Spend()
+
+    def _call(self, lm: Any, read: float, written: float) -> Spend:
+        cost = _call(lm, read, written)
+        self._dearest_call = self._dearest_call.most(cost)
+        return cost
 
     def query(self, program: Program, *, tuned: bool = False) -> Spend:
         """The most that one row can cost under a program, the judge's calls included."""
@@ -64,11 +70,13 @@ class _Bound:
                 else most_input_tokens(build_request(prompts, Step(role, {})))
             )
             read = lead + own + (carried if len(prompts) > 1 else 0)
-            total += _call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
+            total += self._call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
         if self.session.workspace.metric_name == "judge":
             judge = self.session.lms["judge"]
             read = lead + len(self.session.workspace.task.judge or "") + 300 + _CARRIED * self.reply
-            total += _call(judge, read, judge.kwargs["max_tokens"] or 256) * (calls["draft"] + calls.get("refine", 0))
+            total += self._call(judge, read, judge.kwargs["max_tokens"] or 256) * (
+                calls["draft"] + calls.get("refine", 0)
+            )
         return total
 
     def family(self, candidate: Candidate, *, tuned: bool = False) -> Spend:
@@ -94,7 +102,7 @@ class _Bound:
             if len(each) <= space.spec.trials
             else dearest * (validation * space.spec.trials)
         )
-        helper = _call(self.session.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
+        helper = self._call(self.session.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
         for name in set(space.spec.optimizers) if tuned else ():
             variants = 2 if name == "bootstrap" else 1
             learning = (plain.most(helper) * _BORROWED_CALLS[name]) if name in _BORROWED_CALLS else plain * train
@@ -103,7 +111,8 @@ class _Bound:
             total += learning + (plain + dearest) * (variants * validation)
         alone = self.query(workshop.build(PLAIN, {"task": self.session.lms["feedback"]}))
         total += (dearest + self.query(workshop.build(PLAIN)) * MOST_SAMPLES + alone) * len(self.splits.test)
-        return total * self.session.workspace.task.repeats
+        total, calls = total * self.session.workspace.task.repeats, self.session.workspace.cap.calls
+        return total if math.isinf(calls) else total.least(self._dearest_call * calls)
 
 
 def most_spend(session: Session) -> Spend:

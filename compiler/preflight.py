@@ -1,6 +1,7 @@
 """`burnish check`: all that can be known of a compile before it calls a model."""
 
 import math
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ def preflight_text(found: dict[str, Any], task: Path) -> str:
         f"{bound[name]:,} {name}" if bound[name] is not None else f"unbounded {name}" for name in ("calls", "tokens")
     ]
     dollars = "dollars unknown" if bound["usd"] is None else f"${math.ceil(bound['usd'] * 100) / 100:,.2f}"
+    folder = "runs/" + (re.sub(r"[^\w-]+", "_", found["name"]).strip("_") or "task")
     return "\n".join([
         f"{task} is valid.",
         "Rows: " + ", ".join(f"{count:,} {name}" for name, count in found["rows"].items()) + ".",
@@ -54,5 +56,5 @@ def preflight_text(found: dict[str, Any], task: Path) -> str:
         *(f"  [{message['role']}] " + message["content"].replace("\n", "\n    ") for message in found["prompt"]),
         "",
         f"At most: {', '.join(amounts)}, {dollars}. Racing usually spends a small part of that.",
-        f"Next: burnish compile {shlex.quote(str(task))} --out {shlex.quote('runs/' + task.resolve().stem)}",
+        f"Next: burnish compile {shlex.quote(str(task))} --out {folder}",
     ])  # fmt: skip

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections import deque
 
 from burnish.models.ledger import Ledger
 
@@ -24,7 +25,8 @@ class Progress:
         self._stream = sys.stderr if show else None
         self._live = show and sys.stderr.isatty()
         self._later, self._queries = 0.0, 0
-        self._began = self._shown = time.monotonic()
+        self._shown = time.monotonic()
+        self._recent = deque([(self._shown, 0)])
         self._lock = threading.Lock()
 
     def stage(self, text: str, later: float = 0) -> None:
@@ -38,7 +40,12 @@ class Progress:
         if self._stream is None or now - self._shown < (0.2 if self._live else 10):
             return
         self._shown, spent = now, ledger.spent()
-        seconds = (now - self._began) / self._queries * (total - done + self._later)
+        # Only the last minute sets the pace: a resumed run begins with calls that the ledger answers at once.
+        while len(self._recent) > 1 and now - self._recent[1][0] > 60:
+            self._recent.popleft()
+        since, before = self._recent[0]
+        self._recent.append((now, self._queries))
+        seconds = (now - since) / max(self._queries - before, 1) * (total - done + self._later)
         # The first few queries wait for a model to load, and say little about the pace.
         left = f" | about {duration(seconds)} left" if self._queries > 20 else ""
         dollars = f", ${spent['usd']:.2f}" if spent["usd"] else ""
