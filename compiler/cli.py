@@ -1,6 +1,7 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
 import errno
+import gc
 import logging
 import os
 import sys
@@ -88,7 +89,10 @@ def main() -> None:
     log.addHandler(_Notes())
     log.setLevel(logging.INFO)
     log.propagate = False
+    # Imports make most of the objects here, and all of them last: the default threshold scans them again and again.
+    gc.set_threshold(50_000)
     code = _run()
+    gc.freeze()  # spares the scan at exit
     if "xllamacpp" in sys.modules:  # its server threads may be mid-call, and would hold up or crash an orderly exit
         sys.stdout.flush()
         sys.stderr.flush()
