@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from burnish.evals import blind
-from burnish.run_folder import IN_PYTHON, RunFolder
+from burnish.run_folder import RunFolder, has_python_model
 from burnish.runtime.chat import Request
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import as_text
@@ -46,7 +46,7 @@ def judge_run(path: Path) -> dict[str, Any]:
     run = RunFolder(path)
     pairs = _winner_pairs(run)
     task = run.task().model_copy(update={"runs_code": False})
-    if any(str(spec.model).endswith(IN_PYTHON) for spec in task.models.values()):
+    if has_python_model(task):
         raise InputError(f"{path} was compiled with a dspy.LM from Python, so it names no judge. Use --sheet.")
     with run.locked(), Workspace(task).connect(run.ledger, account="ab") as session:
         return ask_judge(session, pairs)

@@ -13,11 +13,11 @@ _TUNED = {
     "gepa": "an instruction from GEPA",
     "mipro": "a prompt from MIPROv2",
 }
-_VERDICTS = {
-    "improved": "the winner beats the plain program on rows that it has never seen.",
-    "inconclusive": "the winner could not be told from the plain program on unseen rows.",
-    "worse": "on unseen rows the winner did worse than the plain program.",
-    "baseline_kept": "nothing was worth its extra tokens, so the plain program stays.",
+HEADLINES = {
+    "improved": "The winner beats the plain program on unseen rows.",
+    "inconclusive": "The winner could not be told from the plain program on unseen rows.",
+    "worse": "The winner did worse than the plain program on unseen rows.",
+    "baseline_kept": "Nothing was worth its extra tokens, so the plain program stays.",
 }
 
 
@@ -44,9 +44,12 @@ def spend_text(spent: dict[str, Any]) -> str:
     )
 
 
+def cost_text(tokens: float, usd: float | None, width: int = 1) -> str:
+    return f"{tokens:>{width},.0f} tokens a query" + (f", ${1000 * usd:.3g} per 1,000" if usd else "")
+
+
 def _line(name: str, score: float, tokens: float, usd: float | None) -> str:
-    dollars = f", ${1000 * usd:.3g} per 1,000" if usd else ""
-    return f"  {name:<28}{score:>7.1%}  {tokens:>7,.0f} tokens a query{dollars}"
+    return f"  {name:<28}{score:>7.1%}  {cost_text(tokens, usd, 7)}"
 
 
 def _loop_lines(loop: dict[str, Any]) -> list[str]:
@@ -70,7 +73,7 @@ def _loop_lines(loop: dict[str, Any]) -> list[str]:
 def summary(result: dict[str, Any], run: Path) -> str:
     test, verdict = result["test"], result["verdict"]
     lines = [
-        f"Verdict: {verdict}: {_VERDICTS[verdict]}",
+        f"Verdict: {verdict}. {HEADLINES[verdict]}",
         f"Winner: {describe(result['winner'])}.",
         "",
         f"On {test['n']} test rows:",

@@ -19,7 +19,7 @@ from burnish.models.roles import Pool
 from burnish.programs.program import Program
 from burnish.programs.saved import SavedProgram, read_json, restore_program, validate_program
 from burnish.progress import Progress
-from burnish.run_folder import IN_PYTHON, RunFolder
+from burnish.run_folder import IN_PYTHON, RunFolder, has_python_model
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
 from burnish.signatures.fields import signature_of
@@ -135,7 +135,7 @@ def _opened(
         raise InputError("--candidate names a candidate of a run. Give a run's folder.")
     saved = read_program(str(source), candidate) if is_run else None
     workspace = Workspace(with_model(_task_of(Path(str(source)), saved) if saved else as_task(source), model))
-    if any(str(spec.model).endswith(IN_PYTHON) for spec in workspace.task.models.values()):
+    if has_python_model(workspace.task):
         raise InputError(
             f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
         )

@@ -5,17 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from burnish.runtime.prompts import as_text
-from burnish.summary import describe, spend_text
+from burnish.summary import HEADLINES, cost_text, describe, spend_text
 from burnish.tables import ablation_table, span
 
 Document = Mapping[str, Any]
-
-_HEADLINES = {
-    "improved": "The winner beats the plain program on unseen rows.",
-    "inconclusive": "The winner could not be told from the plain program on unseen rows.",
-    "worse": "The winner did worse than the plain program on unseen rows.",
-    "baseline_kept": "Nothing was worth its extra tokens, so the plain program stays.",
-}
 
 
 @dataclass(frozen=True)
@@ -51,8 +44,7 @@ class Loop:
 
 
 def _tile(name: str, score: float, interval: list[float], tokens: float, usd: float | None) -> tuple[str, str, str]:
-    dollars = f", ${1000 * usd:.3g} per 1,000" if usd else ""
-    return name, f"{score:.1%}", f"95% interval {span(interval)}\n{tokens:,.0f} tokens a query{dollars}"
+    return name, f"{score:.1%}", f"95% interval {span(interval)}\n{cost_text(tokens, usd)}"
 
 
 def _gap_tile(figures: Document, interval: list[float]) -> tuple[str, str, str]:
@@ -91,7 +83,7 @@ def compile_lead(result: Document) -> Lead:
     detail = (
         f"Winner: {describe(result['winner'])}. Measured on {test['n']:,} test rows that had no part in the choice."
     )
-    return Lead(verdict, _HEADLINES[verdict], detail, tiles, result["advice"], _rivals(result))
+    return Lead(verdict, HEADLINES[verdict], detail, tiles, result["advice"], _rivals(result))
 
 
 def ablation_lead(ablation: Document) -> Lead:

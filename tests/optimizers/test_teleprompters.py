@@ -10,22 +10,13 @@ from burnish.evals.evaluator import Evaluator
 from burnish.optimizers import borrowed
 from burnish.optimizers.proposals import Screen
 from support.endpoint import Raw
-from support.worlds import Seen, world
+from support.worlds import PIPELINE, Seen, world
 
 CODE = dspy.Signature("question -> answer", "Give the code.")
 ROWS = [dspy.Example(question=f"item {i}", answer=f"code-{i * 7}").with_inputs("question") for i in range(100, 122)]
 TRAIN, VALIDATION = ROWS[:8], ROWS[8:]
-
-
-class Pipeline(dspy.Module):
-    def __init__(self):
-        self.plan = dspy.Predict(dspy.Signature("question -> plan", "Plan."))
-        self.solve = dspy.Predict(dspy.Signature("question, plan -> answer", "Give the code."))
-
-    def forward(self, question):
-        return self.solve(question=question, plan=self.plan(question=question).plan)
-
-
+exec(PIPELINE, user := {})
+Pipeline = user["Pipeline"]
 STUDENTS = {
     "predict": lambda: dspy.Predict(CODE),
     "chain_of_thought": lambda: dspy.ChainOfThought(CODE),

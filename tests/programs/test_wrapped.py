@@ -9,19 +9,8 @@ import pytest
 import burnish
 from burnish.using import answer_rows
 from support.endpoint import Raw
-from support.worlds import CHECK, Seen, world, write_task
+from support.worlds import CHECK, PIPELINE, Seen, world, write_task
 
-PIPELINE = """
-import dspy
-
-class Pipeline(dspy.Module):
-    def __init__(self):
-        self.plan = dspy.Predict(dspy.Signature("question -> plan", "Plan."))
-        self.solve = dspy.Predict(dspy.Signature("question, plan -> answer", "Give the code."))
-
-    def forward(self, question):
-        return self.solve(question=question, plan=self.plan(question=question).plan)
-"""
 exec(PIPELINE + CHECK, user := {})
 Pipeline, valid = user["Pipeline"], user["valid"]
 HEEDS = world(lambda seen: "seven" in seen.system or "Take care" in seen.system)

@@ -14,6 +14,17 @@ def valid(inputs, outputs):
     number = int(inputs["question"].split()[1])
     return (1.0, "") if outputs["answer"] == f"code-{number * 7}" else (0.0, "Multiply by seven.")
 """
+PIPELINE = """
+import dspy
+
+class Pipeline(dspy.Module):
+    def __init__(self):
+        self.plan = dspy.Predict(dspy.Signature("question -> plan", "Plan."))
+        self.solve = dspy.Predict(dspy.Signature("question, plan -> answer", "Give the code."))
+
+    def forward(self, question):
+        return self.solve(question=question, plan=self.plan(question=question).plan)
+"""
 
 
 def luck(*parts):
