@@ -1,5 +1,6 @@
 """What a run learned besides its verdict: a diagnosis of each kind of loop, warnings, and one piece of advice."""
 
+from collections import Counter
 from statistics import fmean
 from typing import Any
 
@@ -7,8 +8,11 @@ from burnish.evals.diagnosis import diagnose, hollow_signs, problems
 from burnish.optimizers.space import LOOPS, PLAIN, Candidate
 from burnish.optimizers.tournament import OVER_LIMIT, TOO_DEAR, Tournament
 from burnish.proof import Proof
+from burnish.runtime.prompts import as_text
+from burnish.signatures.fields import to_plain
 from burnish.workspace import Workspace
 
+_COMMON = 5  # a label on this many test rows is a class, and could be guessed
 _CURES = {
     "cut_off": "were cut off at the token cap. Raise that model's max_tokens",
     "unparseable": "could not be read. Simplify the outputs, add demos, or use a stronger model",
@@ -53,6 +57,21 @@ def diagnoses(search: Tournament, winner: Candidate, proof: Proof) -> list[dict[
     return found
 
 
+def _below_guessing(search: Tournament, winner: Candidate, proof: Proof) -> list[str]:
+    """A warning if a program is right less often than the commonest label occurs."""
+    names = search.programs[PLAIN].signature.output_fields
+    labels = Counter(", ".join(as_text(to_plain(row[name])) for name in names if name in row) for row in proof.rows)
+    label, count = labels.most_common(1)[0]
+    if not label or count < _COMMON:
+        return []
+    guess = f'always answering "{label[:60]}", which is the label of {count / len(proof.rows):.0%} of the test rows'
+    if sum(item.score for item in proof.winner) < count:
+        return [f"The winner scores less than {guess}. Try a stronger model, or a clearer instruction."]
+    if winner != PLAIN and sum(item.score for item in proof.plain) < count:
+        return [f"The plain program scores less than {guess}. Judge the winner against that figure too."]
+    return []
+
+
 def warnings_for(workspace: Workspace, search: Tournament, winner: Candidate, proof: Proof) -> list[str]:
     found = hollow_signs(search.programs[winner].signature, proof.rows, proof.winner)
     for who, outcomes in (("winner", proof.winner), ("plain program", proof.plain))[winner == PLAIN :]:
@@ -60,6 +79,7 @@ def warnings_for(workspace: Workspace, search: Tournament, winner: Candidate, pr
             for problem, cure in _CURES.items():
                 if counts.get(problem, 0) > 0.1 * counts["calls"]:
                     found.append(f"{counts[problem]} of the {who}'s {counts['calls']} {role} replies {cure}.")
+    found += _below_guessing(search, winner, proof)
     if unreadable := len(getattr(search.evaluator.metric, "unreadable", ())):
         found.append(f"{unreadable} of the judge's ratings could not be read, and scored 0. Use a stronger judge.")
     if not is_independent(workspace, proof.rows):

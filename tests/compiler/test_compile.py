@@ -209,3 +209,19 @@ def test_verdicts_on_simulated_models():
     assert sum(verdict == "improved" for verdict, _, _ in nothing) <= 1
     assert sum(verdict == "improved" for verdict, _, _ in planted) >= 3
     assert sum(not covered for _, covered, _ in nothing + planted) <= 2
+
+
+@pytest.mark.parametrize(
+    ("knows", "warning"),
+    [
+        (lambda seen: seen.demos, 'The plain program scores less than always answering "'),
+        (lambda seen: False, 'The winner scores less than always answering "'),
+        (lambda seen: True, None),
+    ],
+)
+def test_a_score_below_guessing_is_pointed_out(serve, tmp_path, knows, warning):
+    endpoint = serve(world(None, task=lambda seen: ["even", "odd"][seen.item % 2] if knows(seen) else "even or odd"))
+    rows = [{"question": f"item {i}", "answer": ["even", "odd"][i % 2]} for i in range(60)]
+    task = write_task(tmp_path, endpoint.url, check=False, data=rows, search={"programs": "direct"})
+    found = [text for text in burnish.compile(task, tmp_path / "run")["warnings"] if "always answering" in text]
+    assert [text[: len(warning or "")] for text in found] == [warning] * bool(warning)
