@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from burnish.models.weights import check_name, find_weights, sample_hash
+from burnish.models.weights import cache_folder, check_name, find_weights, sample_hash
 from burnish.runtime.chat import Reply, Request
 from burnish.runtime.endpoint import Endpoint
 from burnish.runtime.errors import InputError, ModelError
@@ -28,6 +28,11 @@ def _threads() -> int:
         return int(given)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return cores if cores <= 4 else cores // 2
+
+
+def converted_weights(identity: str) -> Path | None:
+    """The file in burnish's cache that answered under this identity. Nothing is downloaded."""
+    return next((path for path in cache_folder().glob("*.gguf") if sample_hash(path) in identity.split()), None)
 
 
 class Embedded:

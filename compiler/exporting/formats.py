@@ -1,6 +1,7 @@
 """`burnish export`: build the files, prove them against the ledger, and only then write them."""
 
 import json
+import shlex
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,23 @@ from burnish.exporting import documents
 from burnish.exporting.python import python_files
 from burnish.exporting.replay import Sent, replay_file, replay_module
 from burnish.exporting.source import Source, read_source
+from burnish.models.embedded import converted_weights
+from burnish.models.roles import is_embedded
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 
 FORMATS = ("python", "json", "markdown", "prompty")
 _OUR_CHECK = b'"""The program\'s check."""'
+
+
+def _servers(source: Source) -> list[str]:
+    """The embedded engine does not travel, so say how to serve the same weights."""
+    notes = []
+    for role in source.models():
+        if is_embedded(spec := source.task.model_for(role)):  # type: ignore[arg-type]
+            weights = converted_weights(source.record["identities"][role]) or "WEIGHTS.gguf"
+            notes.append(f"It needs a server for {spec.model}, such as: llama-server -m {shlex.quote(str(weights))}")
+    return list(dict.fromkeys(notes))
 
 
 def _python(source: Source, out: Path, requests: list[Sent]) -> tuple[dict[Path, str], list[str]]:
@@ -27,7 +40,7 @@ def _python(source: Source, out: Path, requests: list[Sent]) -> tuple[dict[Path,
         if there != out and there.exists() and not there.read_bytes().startswith((_OUR_CHECK, text.encode())):
             raise InputError(f"The check would be copied over {there}. Export into another folder.")
     notes = [f"The check needs these packages: {', '.join(packages)}."] if packages else []
-    return {out.with_name(name): text for name, text in files.items()}, notes
+    return {out.with_name(name): text for name, text in files.items()}, notes + _servers(source)
 
 
 def _document(source: Source, out: Path, kind: str, requests: list[Sent]) -> tuple[dict[Path, str], list[str]]:

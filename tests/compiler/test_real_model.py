@@ -48,6 +48,8 @@ def test_a_compile_on_the_embedded_engine(tmp_path):
     assert_real(result, tmp_path / "run")
     again = cli("compile", task, "--out", tmp_path / "run", "--json")
     assert json.loads(again.stdout) == result and "Loading" not in again.stderr
+    notes = cli_json("export", tmp_path / "run", "--out", tmp_path / "program.py")["notes"]
+    assert notes[-1].endswith(f"llama-server -m {find_weights(MODEL, Path())}")
 
 
 @pytest.fixture
