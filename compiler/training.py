@@ -16,6 +16,7 @@ from burnish.optimizers.finetune import FineTune, Recipe, Row, correct
 from burnish.programs.trained import TrainedProgram, load_trained
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
+from burnish.tables import as_markdown
 
 FORMAT = 1
 Report = Callable[[str, float], None]
@@ -147,9 +148,8 @@ def table_markdown(table: dict[str, Any]) -> str:
     """Percent correct, in the published table's rows and columns."""
     scores = {(cell["row"], cell["column"]): f"{100 * cell['score']:.1f}" for cell in table["cells"]}
     columns = table["columns"]
-    grid = [["% correct", *columns], ["---"] * (len(columns) + 1)]
-    grid += [[row, *(scores[row, column] for column in columns)] for row in table["rows"]]
-    return "\n".join(f"| {' | '.join(line)} |" for line in grid)
+    rows = [[row, *(scores[row, column] for column in columns)] for row in table["rows"]]
+    return as_markdown([["% correct", *columns], *rows]).rstrip()
 
 
 class _Bench:

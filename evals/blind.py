@@ -1,17 +1,16 @@
 """Blind A/B of plain and refined outputs, judged by a model in both orders or by a person from a sheet."""
 
-import contextvars
 import hashlib
 import json
 import random
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from burnish.evals.parallel import map_threads
 from burnish.evals.readers import read_table
 from burnish.evals.sheets import write_csv
 from burnish.evals.statistics import mean_interval
@@ -117,9 +116,7 @@ def judge_pairs(
         for pair in different
         for order in ((pair.refined, pair.plain), (pair.plain, pair.refined))
     ]
-    context = contextvars.copy_context()  # a pool's threads would not see the caller's settings
-    with ThreadPoolExecutor(max(1, concurrency)) as pool:
-        votes = [parse_vote(reply) for reply in pool.map(lambda asked: context.copy().run(ask, asked), questions)]
+    votes = [parse_vote(reply) for reply in map_threads(ask, questions, max(1, concurrency))]
     inconsistent = 0
     for pair, refined_first, plain_first in zip(different, votes[::2], votes[1::2], strict=True):
         if refined_first and plain_first:

@@ -16,6 +16,7 @@ Schema = dict[str, Any]
 
 _NOISE = {"$schema", "$id", "$comment", "title"}  # every query would pay for these
 _UNREAD = {"allOf", "not", "if", "dependentSchemas", "patternProperties", "prefixItems", "$dynamicRef"}
+_POINTING = {"$ref", "anyOf", "oneOf"}
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
@@ -57,11 +58,11 @@ def read_schema(source: Any, base: Path, place: str) -> Schema:
     except (ValueError, RecursionError, jsonschema.SchemaError) as error:
         cause = getattr(error, "message", error)
         raise InputError(f"{place} is not a JSON Schema ({cause}). Name a .json file that holds one.") from None
-    named = schema.get("$defs", schema.get("definitions", {})) if isinstance(schema, dict) else {}
+    named = schema.get("$defs") or schema.get("definitions") or {} if isinstance(schema, dict) else {}
     # An entry that only points on could point back to itself.
-    ends = {name for name, part in named.items() if isinstance(part, dict) and "$ref" not in part}
+    ends = {name for name, part in named.items() if isinstance(part, dict) and not part.keys() & _POINTING}
     try:
-        return dict(_simplified(schema, {name for name in ends if not named[name].keys() & {"anyOf", "oneOf"}}))
+        return dict(_simplified(schema, ends))
     except ValueError as error:
         raise InputError(f"{place} {error}. Write it without that, and test the rule in a check.") from None
 
