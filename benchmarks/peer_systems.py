@@ -35,8 +35,8 @@ class Tokens(BaseCallback):
 class Student(dspy.Module):
     """dspy.Refine shows its model the module's source, and dspy.Predict's own would overflow a small context."""
 
-    def __init__(self, signature):
-        self.answer = dspy.Predict(signature)
+    def __init__(self, predictor):
+        self.answer = predictor
 
     def forward(self, **inputs):
         return self.answer(**inputs)
@@ -129,22 +129,23 @@ class Bench:
         valset = self.splits.validation[:VALIDATION_ROWS]
         return optimizer.compile(self.student, trainset=self.splits.train, valset=valset)
 
-    def retrying(self, kind):
-        student = Student(self.workspace.signature)
+    def retrying(self, kind, predictor=None):
+        student = Student(predictor or self.student)
         student.set_lm(self.lm)
         # Both count parse failures across queries, and by default give up for good after three.
         return kind(student, 3, self.reward, 1.0, fail_count=NEVER)
 
 
-WITH_DEMOS = {"BootstrapFewShot": Bench.bootstrap, "MIPROv2": Bench.mipro}
-WITH_CHECK = {
-    "dspy.BestOfN(3)": lambda bench: bench.retrying(dspy.BestOfN),
-    "dspy.Refine(3)": lambda bench: bench.retrying(dspy.Refine),
-}
+BOTH = "BestOfN(3) around BootstrapFewShot"
 SYSTEMS = {
     "burnish": Bench.burnish,
     "dspy.Predict": lambda bench: bench.student,
-    **WITH_DEMOS,
+    "BootstrapFewShot": Bench.bootstrap,
+    "MIPROv2": Bench.mipro,
     "GEPA": Bench.gepa,
-    **WITH_CHECK,
+    "dspy.BestOfN(3)": lambda bench: bench.retrying(dspy.BestOfN),
+    "dspy.Refine(3)": lambda bench: bench.retrying(dspy.Refine),
+    BOTH: lambda bench: bench.retrying(dspy.BestOfN, bench.bootstrap()),
 }
+WITH_DEMOS = {"BootstrapFewShot", "MIPROv2", BOTH}
+WITH_CHECK = {"dspy.BestOfN(3)", "dspy.Refine(3)", BOTH}

@@ -31,7 +31,7 @@ from burnish.using import with_model
 from burnish.workspace import Workspace
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-ADAPTER_ROWS = 12
+ADAPTER_ROWS = 32
 
 
 class Order(pydantic.BaseModel):

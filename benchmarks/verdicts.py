@@ -7,6 +7,7 @@ The plain program is right on half the rows.
 """
 
 import argparse
+import multiprocessing
 import random
 import re
 from statistics import fmean
@@ -79,7 +80,8 @@ def main():
     seeds = parser.parse_args().seeds
     table = [["Simulated model", "Seeds", "Said improved", "Tested a winner", "Interval held the truth"]]
     for name, effect in WORLDS.items():
-        runs = [compile_once(seed, *effect) for seed in range(seeds)]
+        with multiprocessing.Pool() as pool:
+            runs = pool.starmap(compile_once, [(seed, *effect) for seed in range(seeds)])
         tested = [covered for _, covered, was_tested in runs if was_tested]
         improved = fmean(verdict == "improved" for verdict, _, _ in runs)
         table.append([name, str(seeds), f"{improved:.1%}", str(len(tested)), f"{fmean(tested or [1]):.1%}"])
