@@ -8,7 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import burnish
-from burnish.preflight import preflight
+from burnish.check import preflight
 from support.endpoint import ScriptedEndpoint
 from support.faults import bill_of, priced
 from support.worlds import SMALL, two_hints, world, write_task

@@ -11,19 +11,20 @@ from pathlib import Path
 
 import burnish
 from burnish.evals.verdict import summarise
-from burnish.progress import Progress
-from burnish.tables import as_markdown, span
-from burnish.workspace import Workspace
+from burnish.task.connected import connect
+from burnish.task.loaded import LoadedTask
+from burnish.text.progress import Progress
+from burnish.text.tables import as_markdown, span
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def measure(name, folder):
-    workspace = Workspace(burnish.read_task(EXAMPLES / name / "task.yaml"))
-    splits, check = workspace.splits, workspace.check
+    loaded = LoadedTask(burnish.read_task(EXAMPLES / name / "task.yaml"))
+    splits, check = loaded.splits, loaded.check
     folder.mkdir(parents=True, exist_ok=True)
-    with workspace.connect(folder / "ledger.sqlite", Progress(show=True)) as session:
-        evaluator, plain = session.evaluator(splits.train), session.workshop.plain
+    with connect(loaded, folder / "ledger.sqlite", Progress(show=True)) as connected:
+        evaluator, plain = connected.evaluator(splits.train), connected.workshop.plain
         teleprompter = burnish.SelfRefineTeleprompter(evaluator.metric, check=check)
         tuned = teleprompter.compile(plain, trainset=splits.train, valset=splits.validation)
         programs = {

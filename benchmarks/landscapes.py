@@ -11,7 +11,7 @@ from statistics import fmean
 from replay import Table
 
 from burnish.optimizers.space import Space
-from burnish.signatures.task import SearchSpace
+from burnish.signatures.search_spec import SearchSpace
 
 TRUTH_ROWS = 2000
 SPACE = SearchSpace(

@@ -45,14 +45,15 @@ def time_per_call(folder):
     import dspy
 
     import burnish
-    from burnish.workspace import Workspace
+    from burnish.task.connected import connect
+    from burnish.task.loaded import LoadedTask
 
     with served_elsewhere() as url:
-        workspace = Workspace(burnish.read_task(write_task(folder, url, budget={"calls": 10**6})))
-        with workspace.connect(folder / "ledger.sqlite") as session:
+        loaded = LoadedTask(burnish.read_task(write_task(folder, url, budget={"calls": 10**6})))
+        with connect(loaded, folder / "ledger.sqlite") as connected:
             bare = dspy.Predict("question -> answer")
             bare.lm = dspy.LM("openai/sim", api_base=url, api_key="none", model_type="chat", cache=False)
-            programs = {"burnish, with its ledger on disk": session.workshop.plain, "bare `dspy.Predict`": bare}
+            programs = {"burnish, with its ledger on disk": connected.workshop.plain, "bare `dspy.Predict`": bare}
             seconds = {name: [] for name in programs}
             for turn in range(ROUNDS + 1):
                 for name, program in programs.items():
@@ -66,13 +67,14 @@ def time_per_call(folder):
 
 def throughput(folder):
     import burnish
-    from burnish.workspace import Workspace
+    from burnish.task.connected import connect
+    from burnish.task.loaded import LoadedTask
 
     with served_elsewhere(DELAY) as url:
-        workspace = Workspace(burnish.read_task(write_task(folder, url, rows=25 * WIDE, concurrency=WIDE)))
-        rows = [row for rows in workspace.splits.named().values() for row in rows]
-        with workspace.connect(folder / "ledger.sqlite") as session:
-            evaluator, program = session.evaluator(rows), session.workshop.plain
+        loaded = LoadedTask(burnish.read_task(write_task(folder, url, rows=25 * WIDE, concurrency=WIDE)))
+        rows = [row for rows in loaded.splits.named().values() for row in rows]
+        with connect(loaded, folder / "ledger.sqlite") as connected:
+            evaluator, program = connected.evaluator(rows), connected.workshop.plain
             began = time.monotonic()
             evaluator.table([program], rows)
             rate = len(rows) / (time.monotonic() - began)

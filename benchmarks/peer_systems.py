@@ -45,27 +45,27 @@ class Student(dspy.Module):
 class Bench:
     """One task on one ledger, under one of DSPy's adapters."""
 
-    def __init__(self, session, adapter):
-        self.session, self.workspace, self.splits = session, session.workspace, session.workspace.splits
-        self.evaluator, task = session.evaluator(self.splits.train), session.lms["task"]
+    def __init__(self, connected, adapter):
+        self.connected, self.loaded, self.splits = connected, connected.loaded, connected.loaded.splits
+        self.evaluator, task = connected.evaluator(self.splits.train), connected.lms["task"]
         self.lm = task.copy(max_tokens=task.kwargs["max_tokens"] + MARKUP_TOKENS)
         self.writer = task.copy(max_tokens=200, temperature=0.7)
         self.adapter, self.note = ADAPTERS[adapter](), f"{adapter} adapter"
-        self.student = dspy.Predict(self.workspace.signature)
+        self.student = dspy.Predict(self.loaded.signature)
 
     def metric(self, gold, pred, trace=None):
         return self.evaluator.score(gold, pred)[0]
 
     def outputs(self, pred):
-        return {name: to_plain(pred[name]) for name in self.workspace.signature.output_fields}
+        return {name: to_plain(pred[name]) for name in self.loaded.signature.output_fields}
 
     def reward(self, inputs, pred):
-        return apply_check(self.workspace.check, inputs, self.outputs(pred))[0]
+        return apply_check(self.loaded.check, inputs, self.outputs(pred))[0]
 
     def feedback(self, gold, pred, trace=None, pred_name=None, pred_trace=None):
-        check = self.workspace.check
+        check = self.loaded.check
         words = apply_check(check, inputs_of(gold), self.outputs(pred))[1] if check else ""
-        label = f"Expected {self.outputs(gold)}" if self.workspace.has_labels([gold]) else ""
+        label = f"Expected {self.outputs(gold)}" if self.loaded.has_labels([gold]) else ""
         return dspy.Prediction(score=self.metric(gold, pred), feedback=f"{words} {label}".strip() or "Right.")
 
     def compiled(self, system):
@@ -89,18 +89,18 @@ class Bench:
 
         began, found, size = time.monotonic(), [], BATCH if seconds else len(rows)
         while len(found) < len(rows) and not (seconds and time.monotonic() - began > seconds):
-            found += map_threads(answer, rows[len(found) :][:size], self.workspace.task.concurrency)
+            found += map_threads(answer, rows[len(found) :][:size], self.loaded.task.concurrency)
         return found
 
     def burnish(self):
-        parts = (self.session.workshop, self.workspace.space, self.evaluator, self.splits.train, self.splits.validation)
-        search = Tournament(*parts, seed=self.workspace.task.seed, allowance=Allowance(self.session.ledger))
+        parts = (self.connected.workshop, self.loaded.space, self.evaluator, self.splits.train, self.splits.validation)
+        search = Tournament(*parts, seed=self.loaded.task.seed, allowance=Allowance(self.connected.ledger))
         self.note = (winner := search.run()).id
         self.candidates = search.table(winner)
         return search.programs[winner]
 
     def bootstrap(self):
-        labelled = 8 * self.workspace.has_labels(self.splits.train)
+        labelled = 8 * self.loaded.has_labels(self.splits.train)
         optimizer = dspy.BootstrapFewShot(self.metric, max_labeled_demos=labelled, max_errors=NEVER)
         return optimizer.compile(self.student, trainset=self.splits.train)
 
@@ -109,7 +109,7 @@ class Bench:
             self.metric,
             self.writer,
             self.lm,
-            max_labeled_demos=4 * self.workspace.has_labels(self.splits.train),
+            max_labeled_demos=4 * self.loaded.has_labels(self.splits.train),
             auto=None,
             num_candidates=3,
             num_threads=8,
@@ -121,7 +121,7 @@ class Bench:
         return optimizer.compile(self.student, trainset=self.splits.train, valset=valset, **options)
 
     def gepa(self):
-        ledger = self.session.ledger
+        ledger = self.connected.ledger
         stop = {"stop_callbacks": lambda _: ledger.used.tokens > 0.85 * ledger.cap.tokens}
         optimizer = dspy.GEPA(
             self.feedback, max_metric_calls=100, reflection_lm=self.writer, num_threads=8, gepa_kwargs=stop

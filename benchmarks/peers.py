@@ -24,11 +24,13 @@ from peer_systems import ADAPTERS, SYSTEMS, WITH_CHECK, WITH_DEMOS, Bench
 from burnish.evals.statistics import mean_interval, paired_difference
 from burnish.models.spend import UNLIMITED, Spend
 from burnish.programs.wrapped import our_error
-from burnish.signatures.task import Budget, SearchSpace
-from burnish.signatures.task_file import read_task
-from burnish.tables import as_markdown, span
-from burnish.using import with_model
-from burnish.workspace import Workspace
+from burnish.signatures.search_spec import SearchSpace
+from burnish.task.connected import connect
+from burnish.task.file import read_task
+from burnish.task.loaded import LoadedTask
+from burnish.task.models import with_model
+from burnish.task.schema import Budget
+from burnish.text.tables import as_markdown, span
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 ADAPTER_ROWS = 32
@@ -40,7 +42,7 @@ class Order(pydantic.BaseModel):
     city: str
 
 
-def workspace_of(name, options):
+def loaded_task(name, options):
     task = with_model(read_task(EXAMPLES / name / "task.yaml"), {"model": options.model, "base_url": options.base_url})
     search = task.search.model_dump(exclude_unset=True)
     if search.get("optimizers") == []:  # the demo turns them off only to be short
@@ -50,7 +52,7 @@ def workspace_of(name, options):
     if name == "extraction":  # DSPy's adapters need the schema as a class
         signature = dspy.Signature({"message": (str, dspy.InputField()), "order": (Order, dspy.OutputField())})
         changes |= {"signature": signature, "schemas": {}}
-    return Workspace(task.model_copy(update=changes))
+    return LoadedTask(task.model_copy(update=changes))
 
 
 def kept(file, measure, *arguments):
@@ -61,26 +63,26 @@ def kept(file, measure, *arguments):
     return json.loads(file.read_text())
 
 
-def rank_adapters(session, program):
+def rank_adapters(connected, program):
     """Each adapter's score and tokens on the first validation rows, the best first."""
-    rows, found = session.workspace.splits.validation[:ADAPTER_ROWS], []
+    rows, found = connected.loaded.splits.validation[:ADAPTER_ROWS], []
     for name in ADAPTERS:
-        answers = Bench(session, name).answers(program, rows)
+        answers = Bench(connected, name).answers(program, rows)
         found.append({"adapter": name} | {key: fmean(item[key] for item in answers) for key in ("score", "tokens")})
     return sorted(found, key=lambda item: (-item["score"], item["tokens"]))
 
 
-def best_adapters(session):
-    plain = rank_adapters(session, dspy.Predict(session.workspace.signature))
-    taught = Bench(session, plain[0]["adapter"]).compiled(Bench.bootstrap)
-    return {"plain": plain, "with demos": rank_adapters(session, taught)}
+def best_adapters(connected):
+    plain = rank_adapters(connected, dspy.Predict(connected.loaded.signature))
+    taught = Bench(connected, plain[0]["adapter"]).compiled(Bench.bootstrap)
+    return {"plain": plain, "with demos": rank_adapters(connected, taught)}
 
 
 def measure(testing, folder, system, options):
     adapters = kept(folder / "adapters.json", best_adapters, testing)
-    adapter, workspace = adapters["with demos" if system in WITH_DEMOS else "plain"][0]["adapter"], testing.workspace
-    with workspace.connect(folder / f"{system}.sqlite") as session:
-        bench, ledger = Bench(session, adapter), session.ledger
+    adapter, loaded = adapters["with demos" if system in WITH_DEMOS else "plain"][0]["adapter"], testing.loaded
+    with connect(loaded, folder / f"{system}.sqlite") as connected:
+        bench, ledger = Bench(connected, adapter), connected.ledger
         ledger.cap = Spend(UNLIMITED.calls, options.budget, UNLIMITED.usd)
         try:
             program = bench.compiled(SYSTEMS[system])
@@ -90,7 +92,7 @@ def measure(testing, folder, system, options):
         compile_tokens, ledger.cap = ledger.used.tokens, UNLIMITED
         # One ledger serves the tests, since an optimizer often ends with the program that it was given.
         seconds = options.seconds if system == "dspy.Refine(3)" else None
-        answers = Bench(testing, adapter).answers(program, workspace.splits.test[: options.rows], seconds)
+        answers = Bench(testing, adapter).answers(program, loaded.splits.test[: options.rows], seconds)
     return {
         "compile_tokens": compile_tokens,
         "note": bench.note,
@@ -130,10 +132,10 @@ def main(arguments=None):
     logging.getLogger("dspy").setLevel(logging.CRITICAL)
     table = [["Task", "System", "Rows", "Score (95%)", "burnish's lead", "Tokens a query", "Compile tokens", "Note"]]
     for name in options.tasks.split(","):
-        workspace, folder, results = workspace_of(name, options), options.out / name, {}
+        loaded, folder, results = loaded_task(name, options), options.out / name, {}
         folder.mkdir(parents=True, exist_ok=True)
-        with workspace.connect(folder / "tests.sqlite") as testing:
-            for system in (system for system in SYSTEMS if workspace.check or system not in WITH_CHECK):
+        with connect(loaded, folder / "tests.sqlite") as testing:
+            for system in (system for system in SYSTEMS if loaded.check or system not in WITH_CHECK):
                 results[system] = kept(folder / f"{system}.json", measure, testing, folder, system, options)
                 table.append(table_row(name, system, results[system], results["burnish"]))
     print(as_markdown(table))

@@ -17,12 +17,14 @@ from dspy.utils.callback import BaseCallback
 from landscapes import simulated_table
 from replay import Table, compare
 
-from burnish.progress import Progress
-from burnish.signatures.task import SearchSpace, Split
-from burnish.signatures.task_file import read_task
-from burnish.tables import as_markdown
-from burnish.using import with_model
-from burnish.workspace import Workspace
+from burnish.signatures.data_spec import Split
+from burnish.signatures.search_spec import SearchSpace
+from burnish.task.connected import connect
+from burnish.task.file import read_task
+from burnish.task.loaded import LoadedTask
+from burnish.task.models import with_model
+from burnish.text.progress import Progress
+from burnish.text.tables import as_markdown
 
 DEMO = Path(__file__).parent.parent / "examples" / "demo" / "task.yaml"
 GRID = SearchSpace(
@@ -53,12 +55,12 @@ def recorded_table(folder, rows, model=None):
     task = with_model(read_task(DEMO), model)
     split = Split(train=task.data.split.train, validation=rows, test=task.data.split.test)
     data = task.data.model_copy(update={"split": split})
-    workspace = Workspace(task.model_copy(update={"search": GRID, "data": data}))
+    loaded = LoadedTask(task.model_copy(update={"search": GRID, "data": data}))
     folder.mkdir(parents=True, exist_ok=True)
-    with workspace.connect(folder / "ledger.sqlite", Progress(show=True)) as session:
-        validation, evaluator = workspace.splits.validation, session.evaluator([])
-        programs = {candidate: session.workshop.build(candidate) for candidate in workspace.space.candidates()}
-        session.progress.stage(f"Recording {len(programs)} candidates on {len(validation)} rows")
+    with connect(loaded, folder / "ledger.sqlite", Progress(show=True)) as connected:
+        validation, evaluator = loaded.splits.validation, connected.evaluator([])
+        programs = {candidate: connected.workshop.build(candidate) for candidate in loaded.space.candidates()}
+        connected.progress.stage(f"Recording {len(programs)} candidates on {len(validation)} rows")
         evaluator.table(list(programs.values()), validation)
 
         def cell(key):
@@ -68,7 +70,7 @@ def recorded_table(folder, rows, model=None):
         keys = [(candidate, row) for candidate in programs for row in range(len(validation))]
         cells = {key: cell(key) for key in keys}
     return Table(
-        workspace.space,
+        loaded.space,
         len(validation),
         lambda candidate, row: cells[candidate, row],
         lambda candidate: fmean(cells[candidate, row][0] for row in range(len(validation))),

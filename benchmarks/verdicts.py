@@ -13,11 +13,12 @@ import re
 from statistics import fmean
 
 import burnish
-from burnish import proof
+from burnish.analysis import proof
 from burnish.optimizers.tournament import Tournament
 from burnish.runtime.chat import Reply
-from burnish.tables import as_markdown
-from burnish.workspace import Workspace
+from burnish.task.connected import connect
+from burnish.task.loaded import LoadedTask
+from burnish.text.tables import as_markdown
 
 # What one rewrite with actionable feedback does: the share of wrong answers fixed, and of right ones broken.
 # Every other call that is not the first draft is a fresh coin toss, which gains nothing.
@@ -63,13 +64,13 @@ def compile_once(seed, fixes, breaks, validation=200, test=200):
         concurrency=1,
         seed=seed,
     )
-    workspace = Workspace(task)
-    with workspace.connect() as session:
-        session.lms["task"].line.backend = Simulated(seed, fixes, breaks)
-        rows = workspace.splits.validation
-        search = Tournament(session.workshop, workspace.space, session.evaluator(rows), [], rows, seed=seed)
+    loaded = LoadedTask(task)
+    with connect(loaded) as connected:
+        connected.lms["task"].metered.backend = Simulated(seed, fixes, breaks)
+        rows = loaded.splits.validation
+        search = Tournament(connected.workshop, loaded.space, connected.evaluator(rows), [], rows, seed=seed)
         winner = search.run()
-        verdict, figures = proof.judge(proof.prove(session, search, winner), winner, seed)
+        verdict, figures = proof.judge(proof.prove(connected, search, winner), winner, seed)
     truth = (fixes - breaks) / 2 if winner.get("feedback") == "actionable" else 0.0
     return verdict, figures["interval"][0] <= truth <= figures["interval"][1], verdict != "baseline_kept"
 

@@ -10,8 +10,9 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from burnish.ablation import ablate
-    from burnish.compiling import compile
-    from burnish.exporting.formats import export
+    from burnish.compilation import compile
+    from burnish.evaluation import evaluate
+    from burnish.exports.formats import export
     from burnish.optimizers.search import Search
     from burnish.optimizers.teleprompters import ProRefineTeleprompter, SelfRefineTeleprompter
     from burnish.programs.adapter import PlainAdapter
@@ -25,10 +26,11 @@ if TYPE_CHECKING:
         SelfRefine,
         Vote,
     )
+    from burnish.run.programs import load
     from burnish.runtime.errors import BudgetExhausted, BurnishError, InputError, ModelError, Outage, Paused
-    from burnish.signatures.task import Task
-    from burnish.signatures.task_file import read_task
-    from burnish.using import evaluate, lm, load
+    from burnish.task.file import read_task
+    from burnish.task.models import lm
+    from burnish.task.schema import Task
 
 __all__ = [
     "BestOfN",
@@ -61,16 +63,18 @@ __all__ = [
 
 _HOMES = {
     "ablation": "ablate",
-    "compiling": "compile",
-    "exporting.formats": "export",
+    "compilation": "compile",
+    "evaluation": "evaluate",
+    "exports.formats": "export",
     "optimizers.search": "Search",
     "optimizers.teleprompters": "ProRefineTeleprompter SelfRefineTeleprompter",
     "programs.adapter": "PlainAdapter",
     "programs.methods": "BestOfN ChainOfThought Direct ProRefine Scratchpad SelfQuestioning SelfRefine Vote",
+    "run.programs": "load",
     "runtime.errors": "BudgetExhausted BurnishError InputError ModelError Outage Paused",
-    "signatures.task": "Task",
-    "signatures.task_file": "read_task",
-    "using": "evaluate lm load",
+    "task.schema": "Task",
+    "task.file": "read_task",
+    "task.models": "lm",
 }
 
 

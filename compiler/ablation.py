@@ -12,15 +12,20 @@ from burnish.evals.verdict import compare, summarise
 from burnish.models.roles import may_charge, price_of
 from burnish.optimizers.space import DIMENSIONS, LOOPS, Candidate
 from burnish.programs.program import Program
-from burnish.progress import Progress
-from burnish.records import MOST_STORED_ROWS, trajectories
-from burnish.run_folder import RunFolder, record_task
+from burnish.run.folder import RunFolder
+from burnish.run.record import record_task
+from burnish.run.store import MOST_STORED_ROWS, trajectories
+from burnish.runtime import formats
 from burnish.runtime.errors import InputError
-from burnish.signatures.task import ModelSpec, SearchSpace, Task
-from burnish.signatures.task_file import validate_task
-from burnish.tables import write_tables
-from burnish.using import with_model
-from burnish.workspace import Session, Workspace, as_task
+from burnish.signatures.model_spec import ModelSpec
+from burnish.signatures.search_spec import SearchSpace
+from burnish.task.connected import ConnectedTask, connect
+from burnish.task.file import validate_task
+from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.models import with_model
+from burnish.task.schema import Task
+from burnish.text.progress import Progress
+from burnish.text.tables import write_tables
 
 MAX_CELLS = 2000
 MODEL_SETTINGS = tuple(f"{role}_model" for role in ("task", "feedback", "optimizer", "verifier"))
@@ -65,12 +70,12 @@ def _space_with(task: Task, given: Mapping[str, Sequence[Any]]) -> SearchSpace:
     return validate_task(stub, "--set", task.base).search
 
 
-def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+def _grid(loaded: LoadedTask, vary: list[str], given: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     """Every cell's settings. Those not varied take the first value listed, and iterations the largest."""
-    task, spec = workspace.task, _space_with(workspace.task, given)
+    task, spec = loaded.task, _space_with(loaded.task, given)
     values: dict[str, list[Any]] = {name: list(getattr(spec, name, None) or [None]) for name in SETTINGS}
     values |= {name: both for name, both in _CONTRASTS.items() if name in vary and name not in spec.model_fields_set}
-    if workspace.check is None:
+    if loaded.check is None:
         values["critic"] = [critic for critic in values["critic"] if critic == "model"] or values["critic"]
     if "keep_first" in vary and "gate" not in spec.model_fields_set:
         values["gate"].sort(key=lambda gate: gate == "none")
@@ -83,7 +88,7 @@ def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[An
     own = [name for name in vary if name not in ("program", *MODEL_SETTINGS)]
     listed = spec.programs or []
     if "program" in vary:
-        values["program"] = listed or workspace.space.programs
+        values["program"] = listed or loaded.space.programs
     else:
         by_preference = sorted(listed, key=lambda name: name not in LOOPS) + (
             [] if "program" in given else [*LOOPS, *DIMENSIONS]
@@ -93,7 +98,7 @@ def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[An
             for name in by_preference
             if set(own) <= set(DIMENSIONS[name])
             and all(name in _CALLERS.get(setting, DIMENSIONS) for setting in vary)
-            and ("program" in given or (name != "direct" and (name != "best_of_n" or workspace.check)))
+            and ("program" in given or (name != "direct" and (name != "best_of_n" or loaded.check)))
         ][:1]
         if not values["program"]:
             raise InputError(f"No one program has all of: {', '.join(vary)}. Vary fewer, or add program to --vary.")
@@ -111,22 +116,22 @@ def _grid(workspace: Workspace, vary: list[str], given: Mapping[str, Sequence[An
     return list(cells.values())
 
 
-def _build(session: Session, cell: Mapping[str, Any]) -> tuple[Candidate, Program]:
+def _build(connected: ConnectedTask, cell: Mapping[str, Any]) -> tuple[Candidate, Program]:
     """A model setting's value is a role of the task, whose model is meant, or a model's name."""
-    task, lms = session.workspace.task, {}
+    task, lms = connected.loaded.task, {}
     for name in MODEL_SETTINGS:
         if value := cell.get(name):
             spec: ModelSpec = (
-                task.model_for(value) if value in session.lms else with_model(task, {"model": value}).models["task"]
+                task.model_for(value) if value in connected.lms else with_model(task, {"model": value}).models["task"]
             )
-            cap = session.ledger.cap
+            cap = connected.ledger.cap
             if may_charge(spec) and min(cap.calls, cap.tokens, cap.usd if price_of(spec) else math.inf) == math.inf:
                 raise InputError(
                     f"{value} may charge, and no cap in the task's budget holds for it. Cap calls or tokens."
                 )
-            lms[name.removesuffix("_model")] = session.pool.model(spec)
+            lms[name.removesuffix("_model")] = connected.pool.model(spec)
     candidate = Candidate.of(cell["program"], cell)
-    return candidate, session.workshop.build(candidate, lms)
+    return candidate, connected.workshop.build(candidate, lms)
 
 
 def _require_callers(vary: list[str], programs: list[Program]) -> None:
@@ -154,30 +159,30 @@ def ablate(
 
     `values` replaces the lists in the task's search. `out` may be a compile's folder, whose ledger is then shared.
     """
-    from burnish.reporting.report import write_report
+    from burnish.report.report import write_report
 
     task = as_task(task)
-    workspace, run = Workspace(task.model_copy(update={"repeats": repeats or task.repeats})), RunFolder(out)
+    loaded, run = LoadedTask(task.model_copy(update={"repeats": repeats or task.repeats})), RunFolder(out)
     names = list(dict.fromkeys(_setting(name) for name in ([vary] if isinstance(vary, str) else vary) if name.strip()))
     if not names:
         raise InputError("Name at least one setting to vary, such as feedback,iterations.")
-    grid = _grid(workspace, names, {_setting(name): options for name, options in (values or {}).items()})
-    chosen = workspace.splits.named().get(split, [])[:rows]
+    grid = _grid(loaded, names, {_setting(name): options for name, options in (values or {}).items()})
+    chosen = loaded.splits.named().get(split, [])[:rows]
     if len(chosen) < 2:
         raise InputError(
             f'The task has too few "{split}" rows ({len(chosen)}). Choose train, validation or test with --split.'
         )
-    record = record_task(workspace)
-    with run.locked(), workspace.connect(run.ledger, Progress(show=progress)) as session:
-        built, evaluator = [_build(session, cell) for cell in grid], session.evaluator(chosen)
+    record = record_task(loaded)
+    with run.locked(), connect(loaded, run.ledger, Progress(show=progress)) as connected:
+        built, evaluator = [_build(connected, cell) for cell in grid], connected.evaluator(chosen)
         _require_callers(names, [program for _, program in built])
         looks = (
             run.look_at_test("ablate", f"{record['fingerprint']} {grid}", record["data"]["test"]["hash"])
             if split == "test"
             else 0
         )
-        session.progress.stage(f"Measuring {len(grid)} cells on {len(chosen)} {split} rows")
-        plain, *table = evaluator.table([session.workshop.plain, *(program for _, program in built)], chosen)
+        connected.progress.stage(f"Measuring {len(grid)} cells on {len(chosen)} {split} rows")
+        plain, *table = evaluator.table([connected.workshop.plain, *(program for _, program in built)], chosen)
         cells: list[dict[str, Any]] = []
         walks = []
         for cell, (candidate, program), outcomes in zip(grid, built, table, strict=True):
@@ -198,21 +203,21 @@ def ablate(
                 }
             )
             shown = chosen[: max(MOST_STORED_ROWS // len(grid), 1)]
-            walks.append(trajectories(name, split, workspace.signature, shown, outcomes, plain))
+            walks.append(trajectories(name, split, loaded.signature, shown, outcomes, plain))
         for cell, adjusted in zip(cells, holm([cell["p_value"] for cell in cells]), strict=True):
             cell["p_holm"] = adjusted
         result = {
-            "format": 1,
+            "format": formats.RUN,
             "name": task.name,
-            "model": session.lms["task"].model,
+            "model": connected.lms["task"].model,
             "vary": names,
             "split": split,
-            "repeats": workspace.task.repeats,
+            "repeats": loaded.task.repeats,
             "test_looks": looks,
             "baseline": summarise(chosen, plain),
             "cells": cells,
-            "warnings": workspace.warnings,
-            "spent": session.ledger.spent(),
+            "warnings": loaded.warnings,
+            "spent": connected.ledger.spent(),
         }
         run.write("ablation_trajectories.json", {"programs": walks})
         run.write("ablation_task.json", record)

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import importlib.util
 import logging
 import os
 import sys
@@ -9,8 +10,24 @@ import sys
 import typer
 
 from burnish import __version__
-from burnish.commands import compiling, studying, train, using
 from burnish.runtime.errors import BurnishError
+
+COMMANDS = (
+    "init",
+    "check",
+    "compile",
+    "run",
+    "eval",
+    "ablate",
+    "report",
+    "export",
+    "serve",
+    "calibrate",
+    "bench",
+    "ab",
+    "worker",
+    "train",
+)
 
 app = typer.Typer(
     help="Compile a task into the cheapest prompt program that measurably does it well.",
@@ -20,21 +37,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    compiling.init,
-    compiling.check,
-    compiling.compile,
-    using.run,
-    using.eval,
-    studying.ablate,
-    studying.report,
-    using.export,
-    studying.bench,
-    studying.ab,
-    compiling.worker,
-    train.train,
-):
-    app.command()(command)
+for name in (name for name in COMMANDS if importlib.util.find_spec(f"burnish.commands.{name}")):
+    app.command()(getattr(importlib.import_module(f"burnish.commands.{name}"), name))
 
 
 @app.callback(invoke_without_command=True)

@@ -5,7 +5,7 @@ import string
 from typing import Any
 
 from burnish.evals.synthetic import Split, seeded, split_of
-from burnish.models.reader.notes import mark
+from burnish.models.trained.notes import mark
 from burnish.runtime.errors import InputError
 
 VARIABLES = 5

@@ -14,13 +14,6 @@ from burnish.programs.program import Program
 from burnish.runtime.prompts import as_text
 
 
-def _judge_of(program: Program) -> str:
-    """Who decides whether a draft passes."""
-    if program.method == "self_refine":
-        return "check" if program.critic == "check" else "critic"
-    return "check" if program.check else "verifier"
-
-
 def diagnose(
     program: Program,
     rows: Sequence[Any],
@@ -44,7 +37,7 @@ def diagnose(
         ]
 
     paths = map_threads(scored, list(zip(rows, outcomes, strict=True)), evaluator.threads)
-    if getattr(program, "gate", None) == "none":  # its first whole answer is the plain program's, never made
+    if program.judged_by() is None:  # its first whole answer is the plain program's, never made
         paths = [[(first.score, None), *path] for first, path in zip(plain, paths, strict=True)]
     rounds = []
     for index in range(max(map(len, paths)) - 1):
@@ -57,7 +50,7 @@ def diagnose(
     on_wrong = [passed for score, passed in judged if score < bar]
     on_right = [passed for score, passed in judged if score >= bar]
     judge = {
-        "who": _judge_of(program),
+        "who": program.judged_by(),
         "wrong": len(on_wrong),
         "caught": on_wrong.count(False),
         "right": len(on_right),

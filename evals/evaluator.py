@@ -11,9 +11,9 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.metrics.spec import Metric
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import where
-from burnish.evals.scorers import Metric
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
 from burnish.programs.wrapped import is_unreadable, our_error
@@ -115,12 +115,18 @@ class Evaluator:
 
     def _once(self, program: Any, row: Any, repeat: int, traced: bool) -> Outcome:
         ours = isinstance(program, Program)
-        context: dict[str, Any] = {"trace": [] if traced else None, "burnish_sample": repeat * _REPEAT_STRIDE}
-        if ours and getattr(program, "gate", None) == "oracle":
-            context["burnish_oracle"] = lambda _, outputs: self.score_outputs(program.signature, row, outputs) == 1
+        context: dict[str, Any] = {"trace": [] if traced else None}
+
+        def oracle(_: object, outputs: dict[str, Any]) -> bool:
+            return self.score_outputs(program.signature, row, outputs) == 1
+
         try:
             with dspy.context(**context):
-                prediction = program(**row.inputs())
+                if ours and (repeat or program.reads_labels(program.settings.values)):
+                    aided = oracle if program.reads_labels(program.settings.values) else None
+                    prediction = program.answer(row.inputs().toDict(), draw=repeat * _REPEAT_STRIDE, oracle=aided)
+                else:
+                    prediction = program(**row.inputs())
         except Exception as error:
             if is_unreadable(error):
                 return Outcome(0.0, None, None)

@@ -5,16 +5,29 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from burnish.evals.readers import Table, read_hub
 from burnish.evals.rows import inputs_of, make_rows, open_table
 from burnish.runtime.errors import InputError
+from burnish.signatures.data_spec import Data, Split
 from burnish.signatures.fields import to_plain
-from burnish.signatures.task import Split, Task
 
 Rows = list[Any]
 NAMES = ("train", "validation", "test")
+
+
+class DataSource(Protocol):
+    """The part of a task that says where its rows are."""
+
+    data: Data
+    seed: int
+
+    @property
+    def base(self) -> Path: ...
+
+    def where(self, *key: str | int) -> str: ...
 
 
 @dataclass
@@ -105,7 +118,7 @@ def _from_parts(parts: dict[str, Rows], seed: int) -> Splits:
     return Splits(kept["train"], kept["validation"], kept["test"], notes)
 
 
-def load_splits(task: Task, signature: Any, *, labels: bool) -> Splits:
+def load_splits(task: DataSource, signature: Any, *, labels: bool, exact: bool = False) -> Splits:
     data = task.data
     if unknown := [name for name in data.columns if name not in signature.fields]:
         place = task.where("data", "columns", unknown[0])
@@ -115,7 +128,7 @@ def load_splits(task: Task, signature: Any, *, labels: bool) -> Splits:
     expected = [data.columns.get(name, name) for name in signature.fields]
 
     def rows_of(table: Table) -> Rows:
-        return make_rows(table, signature, data.columns, labels=labels, exact=task.metric == "exact_match")
+        return make_rows(table, signature, data.columns, labels=labels, exact=exact)
 
     def read(name: str) -> Rows:
         source = getattr(data, name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from burnish.evals.synthetic import Split, seeded, split_of
-from burnish.models.reader.notes import mark
+from burnish.models.trained.notes import mark
 from burnish.runtime.errors import InputError
 
 PEOPLE = ("Ann", "Bob", "Eve", "Joe", "Kim", "Max", "Sid", "Tom")

@@ -11,9 +11,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from burnish.runtime import formats
 from burnish.runtime.errors import InputError, Paused
 
-FORMAT = 1
 _SETUP_LOCK = 0x6275726E  # PostgreSQL advisory lock; an owner's number is always larger
 
 metadata = sa.MetaData()
@@ -113,9 +113,11 @@ class Database:
                 table.create(connection, checkfirst=True)
             version = connection.scalar(sa.select(versions))
             if version is None:
-                connection.execute(versions.insert().values(version=FORMAT))
-            elif version > FORMAT:
-                raise InputError(f"{self.name} has format {version}; this burnish reads {FORMAT}. Upgrade burnish.")
+                connection.execute(versions.insert().values(version=formats.LEDGER))
+            elif version > formats.LEDGER:
+                raise InputError(
+                    f"{self.name} has format {version}; this burnish reads {formats.LEDGER}. Upgrade burnish."
+                )
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[sa.Connection]:
@@ -123,7 +125,7 @@ class Database:
             yield self._connection
 
     @contextlib.contextmanager
-    def quickly(self) -> Iterator[Callable[[str, Mapping[str, Any]], Any]]:
+    def raw_transaction(self) -> Iterator[Callable[[str, Mapping[str, Any]], Any]]:
         """A transaction straight on the driver, for what runs at every model call. It yields `execute`."""
         with self._guarded():
             try:

@@ -50,14 +50,14 @@ def cost_of(reply: Reply) -> Spend:
 class Ledger:
     """Replies by model and request, and the spend of one account against its cap.
 
-    `location` is a SQLite file, a PostgreSQL URL, or None for memory. `held` is kept back from the cap.
+    `location` is a SQLite file, a PostgreSQL URL, or None for memory.
     `used` is what this process's distinct calls would cost on an empty ledger: unlike the spend, it is
     the same on a resumed run, so decisions may depend on it. So is `dearest`, the largest worst case among them.
     """
 
     def __init__(self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run") -> None:
         self.database = Database(location)
-        self.cap, self.held, self.used, self.paid = cap, Spend(), Spend(), Spend()
+        self.cap, self._held, self.used, self.paid = cap, Spend(), Spend(), Spend()
         self.dearest = Spend()
         self.stopping = threading.Event()
         self._lasting = location is not None
@@ -75,6 +75,10 @@ class Ledger:
     @property
     def busy(self) -> bool:
         return bool(self._in_flight)
+
+    def keep_back(self, amount: Spend) -> None:
+        """From now on, refuse calls that would leave less than `amount` of the cap."""
+        self._held = amount
 
     def once(self, key: str, obtain: Callable[[], Reply]) -> Reply:
         """The reply for `key`. Of the threads that want it at the same time, one runs `obtain`."""
@@ -111,15 +115,15 @@ class Ledger:
 
     def find(self, key: str) -> Reply | bool:
         """The stored reply; else True if another worker is making the call, and False if nobody is."""
-        with self.database.quickly() as execute:
+        with self.database.raw_transaction() as execute:
             row = execute(_FIND, {"key": key}).fetchone()
         return Reply(**json.loads(row[0])) if row and row[0] else row is not None
 
     def reserve(self, key: str, model: str, request: str, worst: Spend) -> bool:
         """Claim a call, and charge its worst case. False means not yet: it is taken, or room may come free."""
-        limit = (self.cap - self.held).least(Spend(1e18, 1e18, 1e18))
+        limit = (self.cap - self._held).least(Spend(1e18, 1e18, 1e18))
         values = {"key": key, "account": self._account, "tokens": int(worst.tokens), "usd": worst.usd}
-        with self.database.quickly() as execute:
+        with self.database.raw_transaction() as execute:
             claim = values | {"model": model, "request": request if self._lasting else "", "owner": self.database.owner}
             if not execute(_CLAIM, claim).rowcount:
                 return False
@@ -142,7 +146,7 @@ class Ledger:
     def settle(self, key: str, worst: Spend, reply: Reply) -> None:
         """Store a reply, and replace its reservation with what it cost."""
         cost = cost_of(reply)
-        with self.database.quickly() as execute:
+        with self.database.raw_transaction() as execute:
             record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
             execute(_RECORD, record)
             self._adjust(execute, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
@@ -150,7 +154,7 @@ class Ledger:
 
     def release(self, key: str, worst: Spend, *, billed: bool) -> None:
         """Give up a claim. If the server may have charged for it, its worst case stays spent."""
-        with self.database.quickly() as execute:
+        with self.database.raw_transaction() as execute:
             execute(_FORGET, {"key": key})
             self._adjust(execute, Spend() if billed else worst * -1, estimated=billed)
 
@@ -189,7 +193,7 @@ class Ledger:
         """What can be spent before a call like the dearest so far would be refused."""
         with self.database.transaction() as connection:
             total = self._totals(connection)
-        return self.cap - self.held - self.dearest - Spend(total.calls, total.tokens, total.usd)
+        return self.cap - self._held - self.dearest - Spend(total.calls, total.tokens, total.usd)
 
     def announce(self, fingerprint: str, *, replace: bool) -> bool:
         """Record which task the account is compiling; False if it is another one and may not be replaced."""

@@ -12,7 +12,7 @@ from dspy.utils.callback import with_callbacks
 
 from burnish.models.ledger import Ledger, describe_call
 from burnish.models.pacing import Slots, Spacing
-from burnish.models.providers import Provider, from_dspy, known_price, to_dspy
+from burnish.models.providers import cuts_on_purpose, from_dspy, to_dspy
 from burnish.models.spend import Price, Spend, most_input_tokens
 from burnish.runtime.chat import Reply, Request
 from burnish.runtime.endpoint import Transient
@@ -35,7 +35,7 @@ class Backend(Protocol):
 
 
 @dataclass
-class Line:
+class MeteredBackend:
     """The way to one backend. `patience` is how long, in seconds, it may fail without any success."""
 
     backend: Backend
@@ -129,7 +129,7 @@ class Line:
 class _Engine:
     """Serves DSPy's own requests, as GEPA, MIPROv2 and ReAct make them, from the ledger."""
 
-    line: Line
+    metered: MeteredBackend
     supports_response_schema = True
     supported_params = ("response_format",)
 
@@ -143,9 +143,9 @@ class _Engine:
                     raise InputError("burnish sends text only; this module sent an image, a sound or a file.")
                 message["content"] = "".join(part["text"] for part in parts)
         config = request.config
-        sample = config.seed or dspy.settings.get("burnish_sample", 0)
+        sample = config.seed or 0
         cap, schema = config.max_tokens or DEFAULT_MAX_TOKENS, (config.response_format or {}).get("schema")
-        reply = self.line.ask(Request(messages, cap, config.temperature or 0.0, sample, schema))
+        reply = self.metered.ask(Request(messages, cap, config.temperature or 0.0, sample, schema))
         if reply.problem == "overflow":
             raise dspy.ContextWindowExceededError(model=request.model)
         usage = dspy.lm15.Usage(reply.input_tokens, reply.output_tokens)
@@ -157,30 +157,25 @@ class _Engine:
 class Model(dspy.BaseLM):
     """A `dspy.BaseLM` on a ledger. Copies share the ledger, and saved state leaves the model out."""
 
-    def __init__(self, name: str, line: Line, *, max_tokens: int | None = None, temperature: float = 0.0) -> None:
-        super().__init__(name, "chat", temperature, max_tokens, cache=False, num_retries=0, engine=_Engine(line))
-        self.line = line
+    def __init__(
+        self, name: str, metered: MeteredBackend, *, max_tokens: int | None = None, temperature: float = 0.0
+    ) -> None:
+        super().__init__(name, "chat", temperature, max_tokens, cache=False, num_retries=0, engine=_Engine(metered))
+        self.metered = metered
         self.wrapped: Any = None
 
-    @classmethod
-    def wrap(cls, lm: Any, ledger: Ledger, slots: Slots) -> "Model":
-        """Put any `dspy.LM` on a ledger."""
-        line = Line(Provider(lm), ledger, slots, known_price(lm.model))
-        model = cls(lm.model, line, max_tokens=max_tokens_of(lm), temperature=lm.kwargs.get("temperature") or 0.0)
-        model.wrapped = lm
-        return model
-
     def __call__(self, prompt: Any = None, **options: Any) -> Any:
-        if isinstance(prompt, Request):
-            return self._ask(prompt)
+        # DSPy asks for another draw of the same request by its rollout id.
         rollout = options.get("rollout_id", self.kwargs.get("rollout_id"))
-        sample = dspy.settings.get("burnish_sample", 0) + (zlib.crc32(str(rollout).encode()) >> 2 if rollout else 0)
-        with dspy.context(burnish_sample=sample, disable_history=True, burnish_cuts_on_purpose=True):
-            return super().__call__(prompt, **options)
+        draw = zlib.crc32(str(rollout).encode()) >> 2 if rollout else 0
+        if isinstance(prompt, Request):
+            return self._ask(replace(prompt, sample=prompt.sample + draw) if draw else prompt)
+        with dspy.context(disable_history=True), cuts_on_purpose():
+            return super().__call__(prompt, **({"seed": draw} if draw else {}) | options)
 
     @with_callbacks
     def _ask(self, request: Request) -> Reply:
-        reply = self.line.ask(request)
+        reply = self.metered.ask(request)
         if tracker := dspy.settings.usage_tracker:
             tracker.add_usage(
                 self.model, {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
@@ -202,14 +197,6 @@ def max_tokens_of(lm: Any) -> int | None:
     return cap
 
 
-def _hush(record: logging.LogRecord) -> bool:
-    return not dspy.settings.get("burnish_cuts_on_purpose", False)
-
-
-# DSPy warns at every length stop. Ours are deliberate or are counted in the trajectory.
-logging.getLogger("dspy.clients.lm").addFilter(_hush)
-
-
 def ask(lm: Any, request: Request) -> Reply:
     """Send a request to a `Model`, or straight to any other `dspy.LM`.
 
@@ -218,7 +205,7 @@ def ask(lm: Any, request: Request) -> Reply:
     if isinstance(lm, Model):
         return lm(request)  # type: ignore[no-any-return]
     try:
-        with dspy.context(disable_history=True, burnish_cuts_on_purpose=True):
+        with dspy.context(disable_history=True), cuts_on_purpose():
             return from_dspy(request, lm(to_dspy(lm, request), cache=False))
     except dspy.ContextWindowExceededError:
         return Reply("", problem="overflow")

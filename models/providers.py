@@ -1,7 +1,10 @@
 """Any `dspy.LM` as a backend, and the prices that DSPy knows."""
 
+import contextlib
+import contextvars
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +24,24 @@ log = logging.getLogger("burnish")
 
 # DSPy sends these providers' keys, from the environment, to whatever `api_base` says.
 _HOMES = {"openai": "openai.com", "anthropic": "anthropic.com", "gemini": "googleapis.com"}
+
+
+_on_purpose = contextvars.ContextVar("cuts_on_purpose", default=False)
+
+
+def _unexpected(record: logging.LogRecord) -> bool:
+    return not _on_purpose.get()
+
+
+@contextlib.contextmanager
+def cuts_on_purpose() -> Iterator[None]:
+    """DSPy warns at every length stop. Ours are deliberate, or are counted in the trajectory."""
+    logging.getLogger("dspy.clients.lm").addFilter(_unexpected)
+    token = _on_purpose.set(True)
+    try:
+        yield
+    finally:
+        _on_purpose.reset(token)
 
 
 def to_dspy(lm: Any, request: Request) -> Any:
@@ -84,7 +105,7 @@ class Provider:
             sent = to_dspy(self._lm, request)
             if not self._takes_temperature:
                 sent = replace(sent, config=replace(sent.config, temperature=None))
-            with dspy.context(disable_history=True, callbacks=[], usage_tracker=None, burnish_cuts_on_purpose=True):
+            with dspy.context(disable_history=True, callbacks=[], usage_tracker=None), cuts_on_purpose():
                 response = self._lm(sent, cache=False)
         except exceptions.ContextWindowExceededError:
             return Reply("", problem="overflow")

@@ -11,7 +11,7 @@ import dspy
 
 from burnish.models.embedded import Embedded
 from burnish.models.ledger import Ledger
-from burnish.models.model import Backend, Line, Model, max_tokens_of
+from burnish.models.model import Backend, MeteredBackend, Model, max_tokens_of
 from burnish.models.pacing import Slots, Spacing
 from burnish.models.providers import Provider, known_price
 from burnish.models.spend import Price
@@ -110,19 +110,30 @@ def token_cap(spec: Spec) -> int | None:
     return spec.max_tokens or (None if isinstance(spec.model, str) else max_tokens_of(spec.model))
 
 
-class Pool:
+class ModelPool:
     """The models of one run. Roles that name the same model share its connection and its rate limit."""
 
     def __init__(self, ledger: Ledger, concurrency: int, base: Path) -> None:
         self.ledger, self._base, self._slots = ledger, base, Slots(concurrency)
-        self._lines: dict[tuple[object, ...], Line] = {}
+        self._metered: dict[tuple[object, ...], MeteredBackend] = {}
+
+    def wrap(self, lm: Any) -> Model:
+        """A caller's own `dspy.LM` on the ledger. Two objects may hide two models, so they never share replies."""
+        key = (id(lm),)
+        if key not in self._metered:
+            self._metered[key] = MeteredBackend(Provider(lm), self.ledger, self._slots, known_price(lm.model))
+            self._metered[key].identity += f" #{len(self._metered)}"
+        temperature = lm.kwargs.get("temperature") or 0.0
+        model = Model(lm.model, self._metered[key], max_tokens=max_tokens_of(lm), temperature=temperature)
+        model.wrapped = lm
+        return model
 
     def model(self, spec: Spec) -> Model:
         price = price_of(spec)
         key = (spec.model, spec.base_url, spec.api_key_env, price, spec.context)
-        if key not in self._lines:
+        if key not in self._metered:
             backend = backend_for(spec, self._base, self._slots.most)
             spacing = Spacing(spec.requests_per_minute)
-            self._lines[key] = Line(backend, self.ledger, self._slots, price, spacing, spec.patience)
+            self._metered[key] = MeteredBackend(backend, self.ledger, self._slots, price, spacing, spec.patience)
         temperature = spec.temperature or getattr(spec.model, "kwargs", {}).get("temperature") or 0.0
-        return Model(name_of(spec), self._lines[key], max_tokens=token_cap(spec), temperature=temperature)
+        return Model(name_of(spec), self._metered[key], max_tokens=token_cap(spec), temperature=temperature)

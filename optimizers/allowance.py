@@ -64,11 +64,11 @@ class Allowance:
                 held = held.most(unmeasured.least(self._cap * TEST_SHARE))
             for outcomes in contenders:
                 held = held.most(self._test_cost(None if outcomes is plain else mean_cost(outcomes), plain))
-            self._ledger.held = held.least(self._cap * 0.9).least(Spend(1e15, 1e15, 1e15))
+            self._ledger.keep_back(held.least(self._cap * 0.9).least(Spend(1e15, 1e15, 1e15)))
 
     def is_tight(self, share: float = BREADTH_SHARE) -> bool:
         return self._ledger is not None and bool(self._ledger.used.over(self._cap * share))
 
     def release(self) -> None:
         if self._ledger:
-            self._ledger.held = Spend()
+            self._ledger.keep_back(Spend())

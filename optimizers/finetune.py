@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from dspy.teleprompt import Teleprompter
 
-from burnish.models.reader import require_torch
-from burnish.models.reader.layout import Notes
-from burnish.models.reader.notes import Passage, squeeze
+from burnish.models.trained import require_torch
+from burnish.models.trained.layout import Notes
+from burnish.models.trained.notes import Passage, squeeze
 from burnish.programs.trained import TrainedProgram
 from burnish.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from burnish.models.reader.trainer import Progress
+    from burnish.models.trained.trainer import Progress
 
 Row = Mapping[str, Any]
 _MOST_TOKENS = 6_000_000
@@ -102,9 +102,9 @@ class FineTune(Teleprompter):
         require_torch()
         import torch
 
-        from burnish.models.reader.batches import Batches
-        from burnish.models.reader.reader import Reader
-        from burnish.models.reader.trainer import Trainer
+        from burnish.models.trained.batches import Batches
+        from burnish.models.trained.reader import Reader
+        from burnish.models.trained.trainer import Trainer
 
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(recipe.seed)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import dspy
@@ -10,7 +11,7 @@ from burnish.evals.evaluator import Evaluator
 from burnish.evals.splits import carve, shuffled
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
-from burnish.models.pacing import Slots
+from burnish.models.roles import ModelPool
 from burnish.optimizers.race import Entry, Race
 from burnish.programs.program import Program, clone
 from burnish.runtime.errors import InputError
@@ -37,21 +38,13 @@ class Lab:
     """Puts a student's models on a ledger while it is compiled, so that no call is paid for twice."""
 
     def __init__(self, lms: Mapping[str, Any] | None, concurrency: int) -> None:
-        self._given, self._slots = dict(lms or {}), Slots(concurrency)
-        self._models: dict[int, Model] = {}
-        self._ledger: Ledger | None = None
+        self._given, self._pool = dict(lms or {}), ModelPool(Ledger(), concurrency, Path.cwd())
 
     def _wrap(self, lm: Any) -> Any:
-        if lm is None or isinstance(lm, Model):
-            return lm
-        if id(lm) not in self._models:
-            self._ledger = self._ledger or Ledger()
-            self._models[id(lm)] = model = Model.wrap(lm, self._ledger, self._slots)
-            model.line.identity += f" #{len(self._models)}"  # two objects may hide two different models
-        return self._models[id(lm)]
+        return lm if lm is None or isinstance(lm, Model) else self._pool.wrap(lm)
 
     def _unwrap(self, lm: Any) -> Any:
-        return lm.wrapped if any(lm is model for model in self._models.values()) else lm
+        return lm.wrapped if isinstance(lm, Model) and lm.metered.ledger is self._pool.ledger else lm
 
     def _rebound(self, module: Any, change: Any) -> Any:
         module = clone(module)

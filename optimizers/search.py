@@ -6,7 +6,7 @@ from typing import Any
 from dspy.teleprompt.teleprompt import Teleprompter
 
 from burnish.evals.evaluator import Evaluator
-from burnish.evals.scorers import Metric
+from burnish.evals.metrics.spec import Metric
 from burnish.optimizers import study
 from burnish.optimizers.lab import Lab, training_rows
 from burnish.optimizers.space import Space
@@ -15,7 +15,7 @@ from burnish.optimizers.workshop import Workshop
 from burnish.programs.methods import Direct
 from burnish.programs.program import Program
 from burnish.runtime.loop import Check
-from burnish.signatures.task import SearchSpace
+from burnish.signatures.search_spec import SearchSpace
 
 
 class Search(Teleprompter):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from burnish.runtime.errors import InputError
-from burnish.signatures.task import SearchSpace
+from burnish.signatures.search_spec import SearchSpace
 
 MAX_CANDIDATES = 100_000
 LOOPS = ("self_refine", "prorefine")

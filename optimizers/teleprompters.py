@@ -9,8 +9,8 @@ import dspy
 from dspy.teleprompt.teleprompt import Teleprompter
 
 from burnish.evals.evaluator import Evaluator, Outcome
+from burnish.evals.metrics.spec import Metric
 from burnish.evals.rows import inputs_of
-from burnish.evals.scorers import Metric
 from burnish.optimizers.lab import Lab, best_on_validation, task_predictors, training_rows
 from burnish.optimizers.proposals import Screen
 from burnish.programs.adapter import call_once

@@ -193,7 +193,7 @@ class Tournament:
         ordered = sorted(entries, key=lambda entry: -entry.rank[0])
         table = self.evaluator.table([self.programs[entry.key] for entry in ordered], self.validation[start:upto])
         if not self.outcomes[PLAIN]:
-            prices = [getattr(getattr(lm, "line", None), "price", None) for lm in self._models()]
+            prices = [getattr(getattr(lm, "metered", None), "price", None) for lm in self._models()]
             self.in_dollars = all(prices) and any(item.usd for item in table[0])
         for entry, outcomes in zip(ordered, table, strict=True):
             self.outcomes.setdefault(entry.key, []).extend(outcomes)

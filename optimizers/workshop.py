@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from burnish.optimizers.space import Candidate
-from burnish.programs.methods import PROGRAMS
+from burnish.programs.methods import METHODS
 from burnish.programs.program import Program
 from burnish.runtime.loop import Check
 
@@ -33,4 +33,4 @@ class Workshop:
         elif candidate.program in ("self_questioning", "scratchpad"):
             options["context"] = self.context or next(iter(self.plain.signature.input_fields))
         source = self.tuned[candidate.optimizer] if candidate.optimizer else self.plain
-        return PROGRAMS[candidate.program](source, check=self.check, lms=lms, demos=demos, **options)
+        return METHODS[candidate.program](source, check=self.check, lms=lms, demos=demos, **options)

@@ -2,14 +2,13 @@
 
 import typing
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import dspy
 from dspy.utils.exceptions import AdapterParseError
 
 from burnish.models.model import DEFAULT_MAX_TOKENS, aask, ask, max_tokens_of
-from burnish.runtime.chat import Request
 from burnish.runtime.loop import Answer, read_answer
 from burnish.runtime.parsing import parse
 from burnish.runtime.prompts import Field, Prompt, Step, build_request, output_text
@@ -76,7 +75,7 @@ class PlainAdapter(dspy.Adapter):
         exchange = self._exchange(lm, lm_kwargs, signature, demos, inputs)
         if exchange is None:
             return self._native(lm, lm_kwargs, signature, demos, inputs)
-        reply = ask(lm, self._request(exchange))
+        reply = ask(lm, build_request(exchange.prompts, exchange.step))
         exchange.answer = read_answer(exchange.prompts, exchange.step, reply)
         return self._completions(exchange.answer, signature, tolerant="exchange" in lm_kwargs)
 
@@ -86,7 +85,7 @@ class PlainAdapter(dspy.Adapter):
         exchange = self._exchange(lm, lm_kwargs, signature, demos, inputs)
         if exchange is None:
             return await self._native.acall(lm, lm_kwargs, signature, demos, inputs)
-        reply = await aask(lm, self._request(exchange))
+        reply = await aask(lm, build_request(exchange.prompts, exchange.step))
         exchange.answer = read_answer(exchange.prompts, exchange.step, reply)
         return self._completions(exchange.answer, signature, tolerant="exchange" in lm_kwargs)
 
@@ -94,7 +93,7 @@ class PlainAdapter(dspy.Adapter):
         exchange = self._exchange(None, {}, signature, demos, inputs)
         if exchange is None:
             return self._native.format(signature, demos, inputs)
-        system, *turns = self._request(exchange).messages
+        system, *turns = build_request(exchange.prompts, exchange.step).messages
         messages = [getattr(dspy.lm15.Message, turn["role"])(turn["content"]) for turn in turns]
         return dspy.adapters.Prompt(tuple(messages), system["content"])
 
@@ -115,11 +114,6 @@ class PlainAdapter(dspy.Adapter):
             return None
         values = {name: to_plain(value) for name, value in inputs.items()}
         return Exchange({"draft": prompt_of(signature, demos, config, lm)}, Step("draft", values))
-
-    def _request(self, exchange: Exchange) -> Request:
-        request = build_request(exchange.prompts, exchange.step)
-        offset = dspy.settings.get("burnish_sample", 0)  # set for repeats, which must not share replies
-        return replace(request, sample=request.sample + offset)
 
     def _completions(self, answer: Answer, signature: Any, *, tolerant: bool) -> list[dict[str, Any]]:
         outputs = typed_outputs(signature, answer.outputs)

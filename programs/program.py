@@ -1,22 +1,23 @@
 """The DSPy module that drives a runtime loop through named predictors."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, get_args
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, get_args
 
 import dspy
 import pydantic
 from dspy.predict.parameter import Parameter
 
 from burnish.programs.adapter import has_value, prompt_of
+from burnish.programs.method import Method
 from burnish.programs.query import Query
 from burnish.programs.wrapped import signature_of_module
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check, Job, Loop, adrive, drive
 from burnish.runtime.prompts import HISTORY, Prompt, labelled
 from burnish.signatures.fields import fields_of, task_signature
-from burnish.signatures.settings import NoSettings
-from burnish.signatures.task import ModelRole
+from burnish.signatures.model_spec import ModelRole
 
 # The role in a task's `models` that answers each prompt.
 MODEL_ROLES = {
@@ -90,7 +91,7 @@ class Settings(Parameter):
         """Optimizers reset what they learn; settings are not learned."""
 
 
-class Program(dspy.Module):
+class Program(Method, dspy.Module):
     """A loop from `burnish.runtime` over a signature, or around an existing module.
 
     `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module.
@@ -100,9 +101,6 @@ class Program(dspy.Module):
 
     draft_step: Any
     module: Any
-    method: ClassVar[str]
-    loop: ClassVar[Callable[..., Loop]]
-    schema: ClassVar[type[pydantic.BaseModel]] = NoSettings
 
     def __init__(
         self,
@@ -127,37 +125,23 @@ class Program(dspy.Module):
             signature, source = source.signature, source.module or source.draft_step
         if isinstance(source, dspy.Predict):
             self.draft_step = clone(source)
-            self.draft_step.signature = self._draft_signature(task_signature(source.signature))
+            self.draft_step.signature = self.draft_signature(task_signature(source.signature))
         elif isinstance(source, dspy.Module):
             self.module = clone(source)
             self.module._compiled = False  # DSPy leaves a compiled child out of its parent's saved state
             self._module_signature = task_signature(signature or signature_of_module(source))
         else:
-            self.draft_step = dspy.Predict(self._draft_signature(task_signature(source)))
+            self.draft_step = dspy.Predict(self.draft_signature(task_signature(source)))
         self.cast()
         for role, examples in (demos or {}).items():
             if role in self.steps():
                 self.steps()[role].demos = [self._demo(role, example) for example in examples]
 
-    def _draft_signature(self, signature: Any) -> Any:
-        return signature
-
-    def _roles(self) -> dict[str, Any]:
-        """The signatures of the roles, besides the draft, that these settings use."""
-        return {}
-
-    def needs_check(self) -> bool:
-        return False
-
-    def most_calls(self) -> dict[str, int]:
-        """The most calls that each role can make for one query."""
-        return {"draft": 1}
-
     def cast(self) -> None:
         """Hold one named predictor for each role in use, and none that an optimizer would tune in vain."""
         if self.needs_check() and self.check is None:
             raise InputError(f"This {self.method} program needs a check. Pass check=your_function.")
-        roles = self._roles()
+        roles = self.roles()
         for role in list(MODEL_ROLES)[1:]:
             if role not in roles or (role == "refine" and self.module is not None):
                 self.__dict__.pop(f"{role}_step", None)
@@ -239,10 +223,20 @@ class Program(dspy.Module):
     def _start(self, job: Job) -> Loop:
         return type(self).loop(job, **self.settings.values)
 
+    def answer(self, inputs: dict[str, Any], *, draw: int = 0, oracle: Check | None = None) -> Any:
+        """`forward`, for an evaluator: another `draw` shares no reply, and an `oracle` stands in for the check."""
+        query = Query(self, inputs, draw)
+        job = replace(query.job, check=oracle) if oracle else self._unaided(query.job)
+        return query.finish(drive(self._start(job), query.ask))
+
+    def _unaided(self, job: Job) -> Job:
+        if self.reads_labels(self.settings.values):
+            raise InputError("The oracle gate reads labels, so it runs only in an ablation. Use gate=verifier.")
+        return job
+
     def forward(self, **inputs: Any) -> Any:
-        query = Query(self, inputs)
-        return query.finish(drive(self._start(query.job), query.ask))
+        return self.answer(inputs)
 
     async def aforward(self, **inputs: Any) -> Any:
         query = Query(self, inputs)
-        return query.finish(await adrive(self._start(query.job), query.aask))
+        return query.finish(await adrive(self._start(self._unaided(query.job)), query.aask))

@@ -7,7 +7,7 @@ import dspy
 from dspy.dsp.utils.settings import main_thread_config
 
 from burnish.programs.adapter import ADAPTER, Exchange, typed_outputs
-from burnish.programs.wrapped import ModuleRun
+from burnish.programs.wrapped import Hinted, ModuleRun
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Answer, Job, Trajectory
 from burnish.runtime.prompts import Step
@@ -27,7 +27,7 @@ class _Done(NamedTuple):
 class Query:
     """All that changes during the call lives here, so a program is safe to share."""
 
-    def __init__(self, program: Any, inputs: dict[str, Any]) -> None:
+    def __init__(self, program: Any, inputs: dict[str, Any], draw: int = 0) -> None:
         fields = program.signature.input_fields
         defaults = {
             name: info.get_default(call_default_factory=True) for name, info in fields.items() if not info.is_required()
@@ -35,10 +35,11 @@ class Query:
         self._inputs = defaults | {name: inputs[name] for name in fields if name in inputs}
         if missing := [name for name in fields if name not in self._inputs]:
             raise InputError(f"Missing input: {', '.join(missing)}. This program takes: {', '.join(fields)}.")
-        self._program = program
+        self._program, self._draw = program, draw
         self._done: list[_Done] = []
         prompts = program.prompts()
-        if hint := dspy.settings.get("burnish_hint"):
+        if isinstance(dspy.settings.adapter, Hinted):  # this program is inside a module that a loop wraps
+            hint = dspy.settings.adapter.hint
             prompts["draft"] = replace(prompts["draft"], instruction=f"{prompts['draft'].instruction}\n\n{hint}")
         self.job = Job({name: to_plain(self._inputs[name]) for name in fields}, prompts, program.check)
 
@@ -59,6 +60,7 @@ class Query:
 
     def ask(self, step: Step) -> Answer:
         trace: list[Any] = []
+        step = replace(step, sample=step.sample + self._draw)
         if run := self._module_run(step):
             with run.watching(self._program.lm_for("draft"), trace):
                 run.prediction = self._program.module(**self._inputs)
@@ -70,6 +72,7 @@ class Query:
 
     async def aask(self, step: Step) -> Answer:
         trace: list[Any] = []
+        step = replace(step, sample=step.sample + self._draw)
         if run := self._module_run(step):
             with run.watching(self._program.lm_for("draft"), trace):
                 run.prediction = await _acall(self._program.module, self._inputs)

@@ -3,39 +3,38 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import dspy
 import pydantic
 
-from burnish.programs.methods import PROGRAMS
+from burnish.programs.methods import METHODS
 from burnish.programs.program import Program, clone
+from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.runtime.loop import Check
 from burnish.runtime.prompts import Field, Prompt
 from burnish.signatures.fields import fields_of, signature_of, task_signature, to_plain, with_instruction
-from burnish.signatures.roles import with_reasoning
-from burnish.signatures.task import ProgramName, PromptRole, Strict
-
-FORMAT = 1
+from burnish.signatures.roles import PromptRole
+from burnish.signatures.strict import Strict
 
 
 class SavedProgram(Strict):
     """`module_state` is DSPy's own state of a wrapped module, whose code is not saved."""
 
-    format: Literal[1] = 1
+    format: int = formats.RUN
     name: str
-    program: ProgramName
+    program: str
     settings: dict[str, Any]
     needs_check: bool
     prompts: dict[PromptRole, Prompt]
     module_state: dict[str, Any] | None = None
-    evidence: dict[str, Any] = {}  # noqa: RUF012  (pydantic copies defaults)
+    evidence: dict[str, Any] = {}
 
 
 def write_json(path: Path, document: Mapping[str, Any]) -> None:
-    write_atomically(path, json.dumps({"format": FORMAT} | dict(document), indent=1, ensure_ascii=False) + "\n")
+    write_atomically(path, json.dumps({"format": formats.RUN} | dict(document), indent=1, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -49,8 +48,8 @@ def read_json(path: Path) -> dict[str, Any]:
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise InputError(f"{path} is damaged, or is not burnish's: it has no format version.")
-    if version > FORMAT:
-        raise InputError(f"{path} has format {version}, and this burnish reads up to {FORMAT}. Upgrade burnish.")
+    if version > formats.RUN:
+        raise InputError(f"{path} has format {version}, and this burnish reads up to {formats.RUN}. Upgrade burnish.")
     return dict(document)
 
 
@@ -89,6 +88,14 @@ def validate_program(document: Any, source: str) -> SavedProgram:
     return saved
 
 
+def method_of(saved: SavedProgram, source: str) -> type[Program]:
+    if saved.program not in METHODS:
+        raise InputError(
+            f'{source} uses the method "{saved.program}", which is not built in. Import the file that registers it.'
+        )
+    return METHODS[saved.program]
+
+
 def _describe(inputs: list[Field], outputs: list[Field]) -> str:
     def names(fields: list[Field]) -> str:
         return ", ".join(f"{item.name}: {item.schema.get('enum') or item.schema.get('type', 'any')}" for item in fields)
@@ -99,8 +106,8 @@ def _describe(inputs: list[Field], outputs: list[Field]) -> str:
 def _own_signature(saved: SavedProgram, signature: Any, source: str) -> Any:
     """The caller's signature, which brings its classes, if it has the saved program's fields."""
     signature, draft = task_signature(signature), saved.prompts["draft"]
-    if saved.program == "chain_of_thought" and saved.module_state is None:
-        signature = with_reasoning(signature)
+    if saved.module_state is None:
+        signature = METHODS[saved.program].draft_signature(signature)
     inputs, outputs = fields_of(signature)
     ours, theirs = (
         [(item.name, item.schema) for item in group] for group in (draft.inputs + draft.outputs, inputs + outputs)
@@ -131,14 +138,13 @@ def restore_program(
         raise InputError(f"{source} uses a check, and loading runs no code of its own. Pass it: load(path, check=f).")
     if saved.module_state is not None and module is None:
         raise InputError(f"{source} wraps your own module. Pass one: load(path, module=YourModule()).")
+    kind = method_of(saved, source)
     own = signature and _own_signature(saved, signature, source)
     try:
         own = own or signature_of(draft.inputs, draft.outputs, draft.instruction)
         wrapped = saved.module_state is not None
         used_check = check if saved.needs_check else None
-        program = PROGRAMS[saved.program](
-            module if wrapped else own, signature=own, check=used_check, lms=lms, **saved.settings
-        )
+        program = kind(module if wrapped else own, signature=own, check=used_check, lms=lms, **saved.settings)
         if program.module is not None:
             program.module.load_state(saved.module_state)
         for role, step in program.steps().items():

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import dspy
 
-from burnish.models.reader import require_torch
-from burnish.models.reader.layout import Mode, Notes
-from burnish.models.reader.notes import Passage, squeeze
+from burnish.models.trained import require_torch
+from burnish.models.trained.layout import Mode, Notes
+from burnish.models.trained.notes import Passage, squeeze
+from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 
 if TYPE_CHECKING:
-    from burnish.models.reader.reader import Reader
+    from burnish.models.trained.reader import Reader
 
-FORMAT = 1
 KIND = "trained"
 
 
@@ -63,7 +63,7 @@ class TrainedProgram(dspy.Module):
         """Write JSON and safetensors files that `load_trained` reads; `program.json` comes last."""
         self._trained().save(Path(folder))
         record = {
-            "format": FORMAT,
+            "format": formats.TRAINED,
             "kind": KIND,
             "signature": "context, question -> answer",
             "mode": self.mode,
@@ -86,10 +86,12 @@ def load_trained(folder: str | Path) -> TrainedProgram:
         raise InputError(f"Cannot read {path} ({error}). Name a folder that burnish train wrote.") from error
     if not isinstance(record, dict) or record.get("kind") != KIND:
         raise InputError(f"{path} is not a trained program. Name a folder that burnish train wrote.")
-    if record.get("format") != FORMAT:
-        raise InputError(f"{path} has format {record.get('format')}, and this burnish reads {FORMAT}. Upgrade burnish.")
+    if record.get("format") != formats.TRAINED:
+        raise InputError(
+            f"{path} has format {record.get('format')}, and this burnish reads {formats.TRAINED}. Upgrade burnish."
+        )
     require_torch()
-    from burnish.models.reader.reader import Reader
+    from burnish.models.trained.reader import Reader
 
     reader = Reader.load(Path(folder))
     return TrainedProgram(reader.layout.mode, reader, record.get("training"))

@@ -47,14 +47,14 @@ def is_unreadable(error: Exception) -> bool:
     )
 
 
-class _Hinted:
+class Hinted:
     """An adapter that adds a loop's guidance to the instruction of every predictor."""
 
     def __init__(self, inner: Any, hint: str) -> None:
-        self._inner, self._hint = inner, hint
+        self._inner, self.hint = inner, hint
 
     def _with_hint(self, signature: Any) -> Any:
-        return with_instruction(signature, f"{signature.instructions}\n\n{self._hint}")
+        return with_instruction(signature, f"{signature.instructions}\n\n{self.hint}")
 
     def __call__(self, lm: Any, lm_kwargs: Any, signature: Any, demos: Any, inputs: Any) -> Any:
         return self._inner(lm, lm_kwargs, self._with_hint(signature), demos, inputs)
@@ -103,15 +103,14 @@ class ModuleRun(BaseCallback):
         """The context to call the module in. A reply that it cannot read becomes an outcome."""
         adapter, hint = dspy.settings.adapter or ADAPTER, self._hint()
         if lm is not None and self._step.sample:
-            lm = lm.copy(temperature=self._step.temperature, rollout_id=self._step.sample)
+            warmer = {} if self._step.temperature is None else {"temperature": self._step.temperature}
+            lm = lm.copy(rollout_id=self._step.sample, **warmer)
         try:
             with dspy.context(
                 lm=lm,
                 trace=trace,
-                adapter=_Hinted(adapter, hint) if hint else adapter,
+                adapter=Hinted(adapter, hint) if hint else adapter,
                 callbacks=[*dspy.settings.callbacks, self],
-                burnish_sample=dspy.settings.get("burnish_sample", 0) + self._step.sample,
-                burnish_hint=hint,  # for our own programs inside the module, which set their own adapter
                 disable_history=True,
             ):
                 yield

@@ -1,24 +1,21 @@
 """Running a loop with no DSPy: what an exported file does when it is called."""
 
 import json
-import os
 import re
 import sys
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from .chat import Reply, Request, make_reply
-from .endpoint import Endpoint, Transient
-from .errors import BurnishError, InputError, Outage
+from .errors import BurnishError, InputError
 from .loop import Answer, Check, Job, Loop, Trajectory, adrive, drive, read_answer
 from .prompts import Field, Prompt, Step, as_text, build_request
+from .servers import Servers
 from .threads import in_thread
 from .values import is_nullable, read_value
 
 Complete = Callable[..., Any]
-RETRIES = 7
 _TRUTHS = {
     **dict.fromkeys(("1", "on", "t", "true", "y", "yes"), True),
     **dict.fromkeys(("0", "off", "f", "false", "n", "no"), False),
@@ -66,38 +63,19 @@ class Standalone:
     models: dict[str, Any]
     columns: dict[str, str]
     check: Check | None = None
-    _endpoints: dict[tuple[Any, ...], Endpoint] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.servers = Servers(self.models)
         self.prompts = {role: _prompt_from(data) for role, data in self.prompt_data.items()}
 
-    def _endpoint(self, role: str, base_url: str | None) -> Endpoint:
-        model = self.models[self.prompts[role].model]
-        url = base_url or os.environ.get("BURNISH_BASE_URL") or model["base_url"]
-        if not url:
-            raise InputError(f"Say where {model['model']} is served: pass a base URL, or set BURNISH_BASE_URL.")
-        # A provider's own variable is read only for the provider's own URL.
-        variable = model["api_key_env"] or (model["provider_key_env"] if url == model["base_url"] else None)
-        key = (url, model["model"], os.environ.get(variable) if variable else None, model["timeout"])
-        if key not in self._endpoints:
-            self._endpoints[key] = Endpoint(*key)
-        return self._endpoints[key]
-
     def _send(self, role: str, request: Request, base_url: str | None) -> Reply:
-        attempt = 0
-        while True:
-            try:
-                return self._endpoint(role, base_url).complete(request)
-            except Transient as error:
-                if (attempt := attempt + 1) > RETRIES:
-                    raise Outage(f"{error}. Gave up after {attempt} tries.") from None
-                time.sleep(error.delay(attempt))
+        return self.servers.send(self.prompts[role].model, request, base_url)
 
     def _call(self, step: Step, complete: Complete | None, base_url: str | None) -> tuple[Request, Callable[[], Any]]:
         request = build_request(self.prompts, step)
         if complete is None:
             return request, lambda: self._send(step.role, request, base_url)
-        body = self._endpoint(step.role, "http://unused").body(request)
+        body = self.servers.body(self.prompts[step.role].model, request)
         return request, lambda: complete(**body)
 
     def _answer(self, step: Step, request: Request, result: Any) -> Answer:

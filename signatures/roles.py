@@ -2,12 +2,14 @@
 
 import functools
 import re
-from typing import Any
+from typing import Any, Literal
 
 import dspy
 
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY
+
+PromptRole = Literal["draft", "feedback", "refine", "optimizer", "verifier", "notes"]
 
 
 def _role(instruction: str, inputs: str, **outputs: tuple[Any, Any]) -> Any:

@@ -15,7 +15,7 @@ import yaml
 
 from burnish.cli import app
 from burnish.evals import sandbox
-from burnish.signatures.task_file import validate_task
+from burnish.task.file import validate_task
 from support.worlds import cli
 
 ROOT = Path(__file__).parents[1]

@@ -20,6 +20,9 @@ KeyVariable = Annotated[str | None, typer.Option(help="The variable that holds t
 CandidateId = Annotated[
     str | None, typer.Option("--candidate", help="A candidate's id or number, in place of the winner.")
 ]
+LedgerFolder = Annotated[
+    Path | None, typer.Option("--ledger", help="A folder that keeps the calls, so that this can resume.")
+]
 
 
 def show(document: Any, text: str, as_json: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 
 _COLUMNS = ("context", "question", "answer", "annotated")
@@ -57,8 +58,8 @@ def train(
     if table is None and (len(shares) > 1 or train_rows):
         raise InputError("--train-rows, and a list for --supervision, go with --table. Drop them for ROWS.")
 
-    from burnish import training
-    from burnish.models.reader import require_torch
+    from burnish import train
+    from burnish.models.trained import require_torch
     from burnish.optimizers.finetune import Recipe
 
     require_torch()
@@ -69,7 +70,7 @@ def train(
     recipe = Recipe(model, shares[0], tokens, learning_rate=learning_rate, window=window, seed=seed)
     with _progress() as report:
         if rows is not None:
-            program = training.train_program(
+            program = train.train_program(
                 _read(rows),
                 out,
                 mode=(mode or _Mode.self_questioning).value,
@@ -77,10 +78,10 @@ def train(
                 validation=_read(validation) if validation else [],
                 report=report,
             )
-            result = {"format": training.FORMAT, "out": str(out), "mode": program.mode, **program.training}
+            result = {"format": formats.TRAINED, "out": str(out), "mode": program.mode, **program.training}
             text = _summary(result)
         else:
-            result = training.published_table(
+            result = train.published_table(
                 [name.strip() for name in str(table).split(",")],
                 out,
                 recipe=recipe,
@@ -89,7 +90,7 @@ def train(
                 test_rows=test_rows,
                 report=report,
             )
-            text = training.table_markdown(result)
+            text = train.table_markdown(result)
     typer.echo(json.dumps(result, indent=2) if as_json else text)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import burnish
 from burnish.evals.statistics import holm
-from burnish.workspace import Workspace
+from burnish.task.loaded import LoadedTask
 from support.worlds import SMALL, Seen, cli, cli_json, two_hints, world, write_task
 
 
@@ -19,7 +19,7 @@ def test_the_full_grid_runs_on_the_validation_rows_and_resumes(serve, tmp_path):
     assert cells["actionable", 2]["fixed"] == round(60 * (1 - result["baseline"]["score"]))
     assert [cell["p_holm"] for cell in cells.values()] == holm([cell["p_value"] for cell in cells.values()])
     assert cells["generic", 1]["tokens_per_query"] < cells["generic", 3]["tokens_per_query"]
-    validation = {int(row.question.split()[1]) for row in Workspace(burnish.read_task(task)).splits.validation}
+    validation = {int(row.question.split()[1]) for row in LoadedTask(burnish.read_task(task)).splits.validation}
     assert {Seen(body).item for body in endpoint.requests} == validation
 
     paid = endpoint.bill

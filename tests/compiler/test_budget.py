@@ -3,11 +3,11 @@ import json
 import pytest
 
 import burnish
+from burnish.check import preflight
 from burnish.optimizers import study
-from burnish.preflight import preflight
-from burnish.reporting import report
+from burnish.report import report
 from burnish.runtime.errors import BudgetExhausted, InputError
-from burnish.workspace import Workspace
+from burnish.task.loaded import LoadedTask
 from support.faults import bill_of, priced
 from support.worlds import SMALL, two_hints, world, write_task
 
@@ -109,9 +109,9 @@ def test_the_bound_from_check_holds_for_a_wordy_model(serve, tmp_path, changes):
     [({"model": "sim", "base_url": "https://models.example/v1"}, "2,000,000 tokens"), ("openai/gpt-4o-mini", "$5")],
 )
 def test_a_model_that_may_charge_gets_a_cap(tmp_path, model, notice):
-    workspace = Workspace(burnish.read_task(write_task(tmp_path, "", models={"task": model})))
-    assert workspace.cap.tokens == 2_000_000 or workspace.cap.usd == 5
-    assert f"capped at {notice}" in workspace.warnings[0]
+    loaded = LoadedTask(burnish.read_task(write_task(tmp_path, "", models={"task": model})))
+    assert loaded.cap.tokens == 2_000_000 or loaded.cap.usd == 5
+    assert f"capped at {notice}" in loaded.warnings[0]
 
 
 def test_dollars_cannot_cap_a_model_with_no_price(tmp_path):

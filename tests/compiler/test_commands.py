@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import burnish
-from burnish.scaffold import write_task as scaffold
-from burnish.workspace import Workspace
+from burnish.init import write_task as scaffold
+from burnish.task.loaded import LoadedTask
 from support.endpoint import Raw, ScriptedEndpoint
 from support.worlds import SMALL, cli, cli_json, two_hints, world, write_task
 
@@ -61,7 +61,7 @@ def test_init_makes_a_valid_task_from_awkward_columns(tmp_path, header, row, sig
     scaffold(tmp_path / "rows.csv", tmp_path / "tasks" / "task.yaml")
     task = burnish.read_task(tmp_path / "tasks" / "task.yaml")
     assert (task.signature, task.metric) == (signature, metric)
-    assert len(Workspace(task).splits.test) == 8
+    assert len(LoadedTask(task).splits.test) == 8
 
 
 def test_a_mistake_is_reported_by_line_before_any_call(serve, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from verdicts import WORLDS, compile_once
 
 import burnish
-from burnish.workspace import Workspace
+from burnish.task.loaded import LoadedTask
 from support.worlds import SMALL, Seen, cli, cli_json, luck, two_hints, world, write_task
 
 
@@ -67,7 +67,7 @@ def test_changing_every_test_label_changes_no_request_and_no_choice(serve, tmp_p
         endpoint = serve(world(two_hints))
         search = SMALL | {"optimizers": ["bootstrap", "self_refine", "prorefine", "textgrad"]}
         task = write_task(folder, endpoint.url, search=search)
-        splits = Workspace(burnish.read_task(task)).splits
+        splits = LoadedTask(burnish.read_task(task)).splits
         if spoil:
             held_out = {row.question for row in splits.test}
             rows = [[q, "spoiled" if q in held_out else a] for q, a in csv.reader((folder / "rows.csv").open())]
@@ -86,7 +86,7 @@ def test_no_held_out_label_reaches_any_prompt(serve, tmp_path):
     search = {"iterations": [1], "k": [10], "optimizers": ["bootstrap", "self_refine", "prorefine", "textgrad"]}
     task = write_task(tmp_path, endpoint.url, search=search)
     burnish.compile(task, tmp_path / "run")
-    splits = Workspace(burnish.read_task(task)).splits
+    splits = LoadedTask(burnish.read_task(task)).splits
     sent = set(re.findall(r"code-\d+", json.dumps(endpoint.requests)))
     assert sent and sent <= {row.answer for row in splits.train}
 

@@ -8,12 +8,12 @@ import dspy
 import pytest
 
 import burnish
-from burnish import scaffold
+from burnish import init
+from burnish.answers import answer_rows
+from burnish.check import preflight
 from burnish.optimizers.tournament import Tournament
-from burnish.preflight import preflight
+from burnish.run.source_code import slice_source
 from burnish.runtime.standalone import _read_cell, _rows_in
-from burnish.slicing import slice_source
-from burnish.using import answer_rows
 from support.worlds import SMALL, two_hints, world, write_task
 
 ROWS = [{"question": f"item {i}", "answer": f"code-{i * 7}"} for i in range(20)]
@@ -33,7 +33,7 @@ with open("result.json", "w") as file:
 
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
-    monkeypatch.setattr("burnish.reporting.report.write_report", lambda path: None)
+    monkeypatch.setattr("burnish.report.report.write_report", lambda path: None)
 
 
 def test_a_scripts_keys_and_own_work_stay_out_of_its_checks_copy():
@@ -116,7 +116,7 @@ def test_a_model_that_no_cell_calls_is_refused_and_samples_need_no_check(serve, 
 
 def test_init_gives_a_valid_task_for_true_and_false_labels(tmp_path):
     (tmp_path / "rows.jsonl").write_text("\n".join(json.dumps({"text": f"t{i}", "spam": i < 9}) for i in range(30)))
-    scaffold.write_task(tmp_path / "rows.jsonl", tmp_path / "task.yaml", model="m", base_url="http://127.0.0.1:1/v1")
+    init.write_task(tmp_path / "rows.jsonl", tmp_path / "task.yaml", model="m", base_url="http://127.0.0.1:1/v1")
     assert preflight(tmp_path / "task.yaml")["rows"]["test"] == 12
 
 

@@ -18,11 +18,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import burnish
-from burnish.exporting import documents
-from burnish.exporting.python import program_file
-from burnish.exporting.source import read_source
+from burnish.exports import documents
+from burnish.exports.python import program_file
+from burnish.exports.source import read_source
 from burnish.programs.saved import save_program
-from burnish.slicing import slice_source
+from burnish.run.source_code import slice_source
 from support.endpoint import Raw, ScriptedEndpoint
 from support.worlds import SMALL, cli, two_hints, world, write_task
 
@@ -75,7 +75,7 @@ def run_bare(file, *arguments, **options):
 
 @pytest.mark.parametrize("candidate", CANDIDATES)
 def test_without_packages_the_export_sends_and_answers_the_same(compiled, tmp_path, candidate):
-    from burnish.using import answer_rows
+    from burnish.answers import answer_rows
 
     folder, endpoint = compiled
     _, during_export = sent_during(
@@ -235,7 +235,7 @@ def test_an_export_that_differs_from_the_record_is_not_written(compiled, tmp_pat
 
 def test_a_fault_in_the_generated_file_is_caught_by_the_replay(compiled, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "burnish.exporting.python.program_file",
+        "burnish.exports.python.program_file",
         lambda *a: program_file(*a).replace("'iterations': 2", "'iterations': 1"),
     )
     with pytest.raises(burnish.InputError, match="differs"):

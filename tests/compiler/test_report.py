@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import burnish
-from burnish.reporting.report import write_report
+from burnish.report.report import write_report
 from burnish.runtime.errors import InputError
 from support.endpoint import ScriptedEndpoint
 from support.worlds import two_hints, world, write_task

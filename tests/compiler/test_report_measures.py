@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.reporting.charts import score_charts
-from burnish.reporting.measures import Measures, Point, pareto_front, slices
-from burnish.reporting.prompt_diff import word_diff
+from burnish.report.charts import score_charts
+from burnish.report.measures import Measures, Point, pareto_front, slices
+from burnish.report.prompt_diff import word_diff
 
 
 def point(name="", score=0.5, tokens=10, usd=None, rows=8, winner=False, oracle=False, **settings):

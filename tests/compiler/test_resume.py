@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import burnish
-from burnish.reporting import report
-from burnish.run_folder import RunFolder
+from burnish.report import report
+from burnish.run.folder import RunFolder
 from burnish.runtime.errors import InputError, ModelError
 from support.endpoint import ScriptedEndpoint
 from support.faults import Tripwire, bill_of, error, findings_of, flaky, priced, start

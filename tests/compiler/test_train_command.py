@@ -5,7 +5,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from burnish import training
+from burnish import train as training
 from burnish.commands.train import train
 from burnish.evals import toy_story
 from burnish.programs.trained import load_trained

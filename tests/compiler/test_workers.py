@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 import burnish
-from burnish.compiling import work
+from burnish.compilation import work
 from burnish.evals.parallel import map_threads
 from burnish.models.database import postgres_url
 from burnish.models.ledger import Ledger

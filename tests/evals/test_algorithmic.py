@@ -3,7 +3,7 @@ import re
 import pytest
 
 from burnish.evals import algorithmic
-from burnish.models.reader.notes import Passage
+from burnish.models.trained.notes import Passage
 from burnish.runtime.errors import InputError
 
 STATEMENT = re.compile(r"[a-z] = (10|[1-9]);|(if [a-z] [<>] ([a-z]|10|[1-9]) : )?[a-z] (\+\+|--);")

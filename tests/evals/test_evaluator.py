@@ -4,9 +4,10 @@ import dspy
 import pytest
 
 import burnish
-from burnish.evals import scorers
 from burnish.evals.diagnosis import diagnose, hollow_signs
 from burnish.evals.evaluator import Evaluator, Outcome
+from burnish.evals.metrics import scorers
+from burnish.evals.metrics.judge import Judge
 from support.endpoint import Raw
 from support.worlds import Seen, world
 
@@ -76,7 +77,7 @@ def test_several_outputs_must_all_match_and_f1_averages():
 
 def test_a_judges_unreadable_rating_is_counted(serve):
     lm = on(serve(lambda body: "7 because 2 are missing" if Seen(body).item else "Nice!"))["task"]
-    judge = scorers.Judge("Be right.", CODE, lm)
+    judge = Judge("Be right.", CODE, lm)
     assert [judge(row, dspy.Prediction(answer="x")) for row in ROWS[:2]] == [0, 0.7] and len(judge.unreadable) == 1
 
 

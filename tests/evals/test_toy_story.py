@@ -5,7 +5,7 @@ from itertools import combinations, product
 import pytest
 
 from burnish.evals import toy_story
-from burnish.models.reader.notes import Passage
+from burnish.models.trained.notes import Passage
 from burnish.runtime.errors import InputError
 
 

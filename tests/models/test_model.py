@@ -9,11 +9,11 @@ import pytest
 from burnish.evals.parallel import map_threads
 from burnish.models import pacing
 from burnish.models.ledger import Ledger
-from burnish.models.roles import Pool
+from burnish.models.roles import ModelPool
 from burnish.models.spend import UNLIMITED, Spend
 from burnish.runtime.chat import Request
 from burnish.runtime.errors import BudgetExhausted, ModelError, Outage
-from burnish.signatures.task import ModelSpec
+from burnish.signatures.model_spec import ModelSpec
 from support.endpoint import Raw
 from support.faults import PRICE, bill_of, error
 
@@ -38,7 +38,7 @@ def connect(request, tmp_path, monkeypatch):
         else:
             options = {"api_base": server.url, "api_key": KEY, "timeout": settings.get("timeout", 120)}
             settings["model"] = dspy.LM("openai/sim", model_type="chat", **options)
-        return Pool(Ledger(cap=cap), concurrency, tmp_path).model(ModelSpec(**settings))
+        return ModelPool(Ledger(cap=cap), concurrency, tmp_path).model(ModelSpec(**settings))
 
     return connect
 
@@ -62,7 +62,7 @@ def test_32_threads_never_pass_a_cap(serve, connect, currency, most):
     with pytest.raises(BudgetExhausted, match=f"budget.{currency}"):
         map_threads(model, [question(i) for i in range(100)], 32)
     assert 0.85 * most < bill_of(server)[currency] <= most
-    assert model.line.ledger.spent() == pytest.approx(bill_of(server) | {"estimated": False})
+    assert model.metered.ledger.spent() == pytest.approx(bill_of(server) | {"estimated": False})
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_failure_is_retried_and_charged_only_if_it_may_be_billed(serve, connec
 
     model = connect(serve(script), timeout=0.7 if failure == "stall" else 120)
     assert model(question()).text == "Yes"
-    spent = model.line.ledger.spent()
+    spent = model.metered.ledger.spent()
     assert (spent["calls"], spent["estimated"]) == (1 + billed, billed)
 
 
@@ -96,7 +96,7 @@ def test_a_lasting_outage_pauses_and_costs_nothing(serve, connect):
     model = connect(serve(lambda body: error(503, message=f"Down, {KEY}")), patience=0)
     with pytest.raises(Outage, match="same command") as caught:
         model(question())
-    assert KEY not in str(caught.value) and model.line.ledger.spent()["calls"] == 0
+    assert KEY not in str(caught.value) and model.metered.ledger.spent()["calls"] == 0
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ def test_a_rejected_temperature_is_left_out_with_one_warning(serve, connect, cap
 def test_missing_usage_and_price_are_marked_and_never_zero(serve, connect):
     model = connect(serve(lambda body: completion(content="Yes")))
     model(question())
-    spent = model.line.ledger.spent()
+    spent = model.metered.ledger.spent()
     assert spent["tokens"] > 0 and spent["estimated"] and spent["usd"] is None
 
 
@@ -161,7 +161,7 @@ def test_after_an_ignored_cap_more_is_reserved(serve, connect, caplog):
 def test_requests_are_spread_over_the_minute(serve, connect, monkeypatch):
     model, waits = connect(serve(lambda body: "Yes"), requests_per_minute=30), []
     monkeypatch.setattr(pacing, "time", type("Frozen", (), {"monotonic": lambda: 100.0}))
-    monkeypatch.setattr(model.line.ledger.stopping, "wait", waits.append)
+    monkeypatch.setattr(model.metered.ledger.stopping, "wait", waits.append)
     map_threads(model, [question(i) for i in range(4)], 4)
     assert sorted(waits) == [2, 4, 6]
 

@@ -118,7 +118,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.75, 1])
 def test_supervision_is_the_share_of_rows_that_keep_their_notes(share, monkeypatch):
-    from burnish.models.reader import batches
+    from burnish.models.trained import batches
 
     seen, real = [], batches.Batches
     monkeypatch.setattr(batches, "Batches", lambda *given: seen.extend(given[2]) or real(*given))

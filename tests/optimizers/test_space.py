@@ -4,7 +4,7 @@ from replay import burnish_search, grid
 
 from burnish import InputError
 from burnish.optimizers.space import Space
-from burnish.signatures.task import SearchSpace
+from burnish.signatures.search_spec import SearchSpace
 
 
 def programs(has_check, **spec):

@@ -76,7 +76,7 @@ def test_objects_come_back_as_dicts_unless_the_signature_is_passed(serve, tmp_pa
     [
         (lambda d: d.update(format=2), "has format 2, and this burnish reads up to 1"),
         (lambda d: d.update(format="1"), "no format version"),
-        (lambda d: d.update(program="magic"), "is damaged .program"),
+        (lambda d: d.update(program="magic"), 'uses the method "magic", which is not built in'),
         (lambda d: d["settings"].update(iterations=-1), "iterations cannot be -1"),
         (lambda d: d["settings"].update(source="x"), "is damaged"),
         (lambda d: d["prompts"].pop("draft"), "a prompt is missing"),

@@ -7,7 +7,7 @@ import dspy
 import pytest
 
 import burnish
-from burnish.using import answer_rows
+from burnish.answers import answer_rows
 from support.endpoint import Raw
 from support.worlds import CHECK, PIPELINE, Seen, world, write_task
 

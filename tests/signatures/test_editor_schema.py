@@ -8,20 +8,28 @@ import jsonschema
 import pytest
 import yaml
 
+from burnish.evals.metrics.registry import METRICS
 from burnish.runtime.errors import InputError
-from burnish.signatures.task import METRICS, Task
-from burnish.signatures.task_file import validate_task
+from burnish.task.file import validate_task
+from burnish.task.schema import Task
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "docs" / "task.schema.json"
-SECTIONS = {"Top level": "Task", "data": "Data", "models": "ModelSpec", "search": "SearchSpace", "budget": "Budget"}
+SECTIONS = {
+    "Top level": "Task",
+    "The `data` key": "Data",
+    "A model's keys": "ModelSpec",
+    "search": "SearchSpace",
+    "budget": "Budget",
+}
+PAGES = ("task-file.md", "data-files.md", "models.md")
 TEXT = {"type": "string"}
 
 
 def meanings():
     """The last cell of each key's row in the manual's tables, by the class that has the key."""
     found = {}
-    for section in (ROOT / "docs" / "task-file.md").read_text().split("\n## "):
+    for section in "".join((ROOT / "docs" / page).read_text() for page in PAGES).split("\n## "):
         rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| `")]
         words = {key: row[-1] for row in rows for key in re.findall(r"`(\w+)`", row[0])}
         found[SECTIONS.get(section.partition("\n")[0])] = {

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import burnish
+from burnish.init import write_task
 from burnish.runtime.values import read_value
-from burnish.scaffold import write_task
 from burnish.signatures.schemas import guess_schema, read_schema
-from burnish.workspace import Workspace
+from burnish.task.loaded import LoadedTask
 
 USERS_OWN = {
     "$schema": "http://json-schema.org/draft-07/schema#",
@@ -55,24 +55,24 @@ def test_a_schema_file_shapes_requests_labels_and_the_export_and_stays_with_the_
 
 
 def test_init_guesses_a_schema_from_objects(tmp_path):
-    workspace = Workspace(burnish.read_task(orders(tmp_path, None)))
-    assert workspace.schemas == {
+    loaded = LoadedTask(burnish.read_task(orders(tmp_path, None)))
+    assert loaded.schemas == {
         "order": {"properties": {"title": {}, "count": {"type": "integer"}}, "required": ["title", "count"]}
         | {"type": "object"}
     }
-    assert sorted(row.order["count"] for rows in workspace.splits.named().values() for row in rows)[-1] == 30
+    assert sorted(row.order["count"] for rows in loaded.splits.named().values() for row in rows)[-1] == 30
 
 
 def test_a_label_outside_the_schema_is_reported_with_its_line(tmp_path):
     schema = USERS_OWN | {"definitions": {"count": {"type": "integer", "maximum": 29}}}
     with pytest.raises(burnish.InputError, match=r"orders.csv:31: .*order takes: object"):
-        Workspace(burnish.read_task(orders(tmp_path, None, schema))).splits.named()
+        LoadedTask(burnish.read_task(orders(tmp_path, None, schema))).splits.named()
 
 
 def test_a_schema_for_something_that_is_no_output_is_refused(tmp_path):
     task = burnish.Task(signature="a -> b", schemas={"a": {"type": "string"}}, data="-", models={"task": "m"})
     with pytest.raises(burnish.InputError, match=r"schemas.a is not an output. Choose from: b\."):
-        Workspace(task).signature.fields.keys()
+        LoadedTask(task).signature.fields.keys()
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from burnish.runtime.errors import InputError
-from burnish.signatures import task as schema
-from burnish.signatures.task_file import read_task, validate_task
+from burnish.signatures.data_spec import Split
 from burnish.signatures.user_code import load_object
+from burnish.task import schema
+from burnish.task.file import read_task, validate_task
 
 BASE = "signature: question -> answer\ndata: rows.csv\nmodels:\n  task:\n    model: sim\n"
 
@@ -123,7 +124,7 @@ def test_roles_inherit_from_the_task_model_only_without_a_model_of_their_own(rea
     assert (judge.model, judge.temperature, judge.max_tokens, feedback.base_url) == ("sim", 1, 200, None)
 
 
-SECTIONS = [schema.Task, schema.Data, schema.Split, schema.ModelSpec, schema.SearchSpace, schema.Budget]
+SECTIONS = [schema.Task, schema.Data, Split, schema.ModelSpec, schema.SearchSpace, schema.Budget]
 KEYS = st.sampled_from([key for section in SECTIONS for key in section.model_fields] + ["task", "a-b", ""])
 VALUES = st.recursive(
     st.sampled_from(["", "0", "-1", "1e999", "none", "http://[", "a:b"]),
@@ -141,7 +142,8 @@ def test_any_wrong_document_gives_placed_sentences(data):
 
 
 def test_the_manual_lists_every_key():
-    manual = (Path(__file__).parents[2] / "docs/task-file.md").read_text()
+    pages = ("task-file.md", "data-files.md", "models.md")
+    manual = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in pages)
     assert [key for section in SECTIONS for key in section.model_fields if f"`{key}`" not in manual] == []
 
 

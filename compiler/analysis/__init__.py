@@ -1,0 +1,1 @@
+"""What measurements show: the proof, the findings and the advice."""

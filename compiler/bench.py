@@ -1,0 +1,193 @@
+"""`burnish bench`: a benchmark's task written out, and its paper's methods measured on its test rows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from burnish import ab
+from burnish.evals.benchmarks import BENCHMARKS, Benchmark, find
+from burnish.evals.diagnosis import problems
+from burnish.evals.evaluator import Evaluator
+from burnish.evals.verdict import compare, summarise
+from burnish.optimizers.space import PLAIN, Candidate
+from burnish.optimizers.teleprompters import ProRefineTeleprompter
+from burnish.programs.program import Program
+from burnish.run.folder import RunFolder
+from burnish.run.store import trajectories
+from burnish.runtime.errors import InputError
+from burnish.runtime.files import write_atomically
+from burnish.task.connected import ConnectedTask, connect
+from burnish.task.loaded import LoadedTask, as_task
+from burnish.text import tables
+from burnish.text.progress import Progress
+
+# The columns of each paper's table, beside the plain program. ProRefine's plain instructions ask for steps: its CoT.
+METHODS = {
+    "prorefine": ("textgrad", "no_verifier", "verifier", "oracle"),
+    "self_refine": ("self_refine",),
+    "self_questioning": ("scratchpad", "self_questioning"),
+}
+
+
+def listing() -> tuple[dict[str, Any], str]:
+    rows = [[item.name, item.paper, item.summary] for item in BENCHMARKS.values()]
+    return {"benchmarks": list(BENCHMARKS)}, tables.as_text([["benchmark", "paper", "what"], *rows])
+
+
+def named(names: str) -> list[Benchmark]:
+    """Benchmarks by name; a paper's name stands for all of its own."""
+    groups = ([item for item in BENCHMARKS.values() if item.paper == name] or [find(name)] for name in names.split(","))
+    return [item for group in groups for item in group]
+
+
+def dump(benchmarks: Sequence[Benchmark], file: Path, data: Path | None, count: int | None, seed: int) -> int:
+    """Write test rows, and then the other splits' if more are asked for."""
+    if len(benchmarks) != 1:
+        raise InputError("--dump writes one benchmark's rows. Name one.")
+    splits = benchmarks[0].rows(data, seed)
+    rows = (splits["test"] + splits["validation"] + splits["train"])[:count] if count else splits["test"]
+    write_atomically(file, "".join(json.dumps(row) + "\n" for row in rows))
+    return len(rows)
+
+
+def write_task(
+    benchmark: Benchmark,
+    folder: Path,
+    data: Path | None,
+    rows: int | None,
+    seed: int,
+    changes: Mapping[str, Any],
+    critic: str | None,
+) -> Path:
+    """Write the benchmark's task, unless that would replace a copy that someone has edited."""
+    given = {key: value for key, value in changes.items() if value is not None}
+    models = None
+    if given or critic:
+        models = dict(benchmark.settings()["models"])
+        models["task"] = dict(models["task"]) | given
+        served = (
+            {} if not critic or critic.startswith("local/") else {key: given[key] for key in given if key != "model"}
+        )
+        models |= {
+            role: {"model": critic} | served for role in ("feedback", "optimizer", "verifier", "judge") if critic
+        }
+    stamp = folder / ".written"
+
+    def editable() -> str:
+        return "".join(
+            file.read_text(encoding="utf-8") for file in (folder / "task.yaml", folder / "scoring.py") if file.exists()
+        )
+
+    if editable() and (not stamp.exists() or stamp.read_text(encoding="utf-8") != editable()):
+        raise InputError(f"{folder} holds an edited task. Compile or ablate that one, or choose another --out.")
+    task = benchmark.write(folder, data, rows, seed, models)
+    write_atomically(stamp, editable())
+    return task
+
+
+def _program(connected: ConnectedTask, evaluator: Evaluator, method: str, iterations: int | None) -> Program | None:
+    space, splits = connected.loaded.space, connected.loaded.splits
+    settings = {name: values[0] for name, values in space.values.items()} | {
+        "iterations": iterations or max(space.values["iterations"])
+    }
+    if method == "textgrad":
+        if not (splits.train and splits.validation):
+            return None
+        teleprompter = ProRefineTeleprompter(
+            evaluator.metric, mode="textgrad", iterations=settings["iterations"], max_rows=50
+        )
+        plain = connected.workshop.plain
+        return [plain, *teleprompter.propose(plain, splits.train, splits.validation, evaluator, {})][-1]
+    if method in METHODS["prorefine"]:
+        return connected.workshop.build(
+            Candidate.of("prorefine", settings | {"gate": method.replace("no_verifier", "none")})
+        )
+    return connected.workshop.build(Candidate.of(method, settings))
+
+
+def _measure(
+    benchmark: Benchmark, loaded: LoadedTask, methods: Sequence[str] | None, iterations: int | None
+) -> dict[str, Any]:
+    run, rows = RunFolder(loaded.task.base), loaded.splits.test
+    with run.locked(), connect(loaded, run.ledger, Progress(show=True)) as connected:
+        evaluator = connected.evaluator(rows)
+        programs: dict[str, Program | None] = {"plain": connected.workshop.plain}
+        for method in METHODS[benchmark.paper]:
+            if methods is None or method in methods:
+                connected.progress.stage(f"{benchmark.name}: preparing {method}")
+                programs[method] = _program(connected, evaluator, method, iterations)
+        if connected.lms["feedback"].metered is not connected.lms["task"].metered:
+            critic = connected.lms["feedback"].copy(max_tokens=connected.lms["task"].kwargs["max_tokens"])
+            programs["critic_alone"] = connected.workshop.build(PLAIN, {"task": critic})
+        runnable = {name: program for name, program in programs.items() if program}
+        connected.progress.stage(f"{benchmark.name}: {', '.join(runnable)} on {len(rows)} test rows")
+        outcomes = dict(zip(runnable, evaluator.table(list(runnable.values()), rows), strict=True))
+        walks = {
+            name: trajectories(name, "test", loaded.signature, rows, found, outcomes["plain"])
+            for name, found in outcomes.items()
+        }
+        result = {
+            "name": benchmark.name,
+            "model": connected.lms["task"].model,
+            "methods": {
+                name: summarise(rows, found)
+                | compare(rows, found, outcomes["plain"], loaded.task.seed)
+                | {"problems": problems(found)}
+                for name, found in outcomes.items()
+            },
+            "skipped": [name for name in programs if name not in runnable],
+            "blind_ab": ab.ask_judge(connected, ab.pairs_of(walks["self_refine"]))
+            if benchmark.blind_ab and "self_refine" in walks
+            else None,
+            "published": dict(benchmark.published),
+            "published_setting": benchmark.published_setting,
+            "spent": connected.ledger.spent(),
+        }
+        run.write("bench_trajectories.json", {"programs": list(walks.values())[1:]})
+        run.write("bench.json", result)
+    return result
+
+
+def measure_all(
+    benchmarks: Sequence[Benchmark],
+    tasks: Sequence[Path],
+    methods: Sequence[str] | None,
+    iterations: int | None,
+) -> list[dict[str, Any]]:
+    known = [method for group in METHODS.values() for method in group]
+    if unknown := [method for method in methods or () if method not in known]:
+        raise InputError(f'--methods has "{unknown[0]}". Choose from: {", ".join(known)}.')
+    loaded_tasks = [LoadedTask(as_task(task)) for task in tasks]  # so that a refusal comes before any spending
+    return [_measure(item, loaded, methods, iterations) for item, loaded in zip(benchmarks, loaded_tasks, strict=True)]
+
+
+def results_text(results: Sequence[dict[str, Any]]) -> str:
+    table = [["benchmark", "method", "rows", "score", "95% interval", "vs plain", "95% interval", "tokens"]]
+    notes = []
+    for result in results:
+        for name, cell in result["methods"].items():
+            gap = (
+                ["", ""]
+                if name == "plain"
+                else [f"{100 * cell['difference']:+.1f}", tables.span(cell["difference_interval"], "+")]
+            )
+            label = "oracle (reads labels)" if name == "oracle" else name
+            figures = [str(cell["n"]), f"{100 * cell['score']:.1f}", tables.span(cell["interval"])]
+            table.append(
+                [
+                    result["name"] if name == "plain" else "",
+                    label,
+                    *figures,
+                    *gap,
+                    f"{cell['tokens_per_query']:.0f}",
+                ]
+            )
+        published = ", ".join(f"{name} {100 * score:.1f}" for name, score in result["published"].items())
+        notes.append(f"{result['name']}, published ({result['published_setting']}): {published}.")
+        notes += [
+            f"{result['name']}: {name} needs train and validation rows, and there are none."
+            for name in result["skipped"]
+        ]
+        notes += [f"{result['name']}: {ab.preference_text(result['blind_ab'])}"] if result["blind_ab"] else []
+    return "\n".join([tables.as_text(table), "", f"Model: {results[0]['model']}", *notes])

@@ -1,0 +1,62 @@
+"""`burnish check`: all that can be known of a compile before it calls a model."""
+
+import math
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from burnish.compilation import validate
+from burnish.models.spend import Spend
+from burnish.runtime import formats
+from burnish.task.bounds import first_request, least_budget, most_spend
+from burnish.task.connected import connect
+from burnish.task.loaded import LoadedTask, as_task
+
+
+def preflight(task: Path) -> dict[str, Any]:
+    loaded = LoadedTask(as_task(task))
+    record = validate(loaded)
+    with connect(loaded) as connected:
+        priced = all(lm.metered.price for lm in connected.lms.values())
+
+        def plain(spend: Spend) -> dict[str, Any]:
+            calls, tokens = (None if math.isinf(value) else math.ceil(value) for value in (spend.calls, spend.tokens))
+            return {
+                "calls": calls,
+                "tokens": tokens,
+                "usd": spend.usd if priced and not math.isinf(spend.usd) else None,
+            }
+
+        return {
+            "format": formats.RUN,
+            "name": loaded.task.name,
+            "rows": {name: part["rows"] for name, part in record["data"].items()},
+            "models": {role: lm.model for role, lm in connected.lms.items()},
+            "candidates": len(loaded.space.candidates()),
+            "prompt": first_request(connected, loaded.splits.validation[0]).messages,
+            "bound": plain(most_spend(connected)),
+            "minimum": plain(least_budget(connected)),
+            "warnings": loaded.warnings,
+        }
+
+
+def preflight_text(found: dict[str, Any], task: Path) -> str:
+    bound = found["bound"]
+    amounts = [
+        f"{bound[name]:,} {name}" if bound[name] is not None else f"unbounded {name}" for name in ("calls", "tokens")
+    ]
+    dollars = "dollars unknown" if bound["usd"] is None else f"${math.ceil(bound['usd'] * 100) / 100:,.2f}"
+    folder = "runs/" + (re.sub(r"[^\w-]+", "_", found["name"]).strip("_") or "task")
+    return "\n".join([
+        f"{task} is valid.",
+        "Rows: " + ", ".join(f"{count:,} {name}" for name, count in found["rows"].items()) + ".",
+        "Models: " + ", ".join(dict.fromkeys(found["models"].values())) + ".",
+        f"Candidates: {found['candidates']:,}, before teleprompters.",
+        "",
+        "The first prompt:",
+        *(f"  [{message['role']}] " + message["content"].replace("\n", "\n    ") for message in found["prompt"]),
+        "",
+        f"At most: {', '.join(amounts)}, {dollars}. Racing usually spends a small part of that.",
+        f"Next: burnish compile {shlex.quote(str(task))} --out {folder}",
+    ])  # fmt: skip

@@ -1,0 +1,49 @@
+"""`burnish run`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from burnish.commands.common import (
+    AllowCode,
+    AsJson,
+    BaseUrl,
+    CandidateId,
+    KeyVariable,
+    LedgerFolder,
+    ModelName,
+    Run,
+    working,
+)
+
+
+def run(
+    run: Run,
+    rows: Annotated[Path, typer.Option("--input", help="The rows to answer.")],
+    candidate: CandidateId = None,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    api_key_env: KeyVariable = None,
+    ledger: LedgerFolder = None,
+    allow_code: AllowCode = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print one JSON line of outputs for each input row, in order."""
+    from burnish.answers import answer_rows
+
+    results, changes = sys.stdout, {"model": model, "base_url": base_url, "api_key_env": api_key_env}
+    with working(allow_code):
+        answers = answer_rows(run, rows, model=changes, candidate=candidate, ledger=ledger)
+        finished = []
+        try:
+            for outputs in answers:
+                if as_json:
+                    finished.append(outputs)
+                else:
+                    print(json.dumps(outputs), file=results, flush=True)
+        finally:  # rows that were paid for are handed over, also after a pause
+            if finished:
+                print(json.dumps(finished), file=results, flush=True)

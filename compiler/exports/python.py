@@ -1,0 +1,177 @@
+"""The Python export: the runtime's own source, cut down to what one program uses, under that program's data."""
+
+import ast
+import inspect
+import pprint
+import re
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import burnish.runtime
+from burnish.exports.source import Source
+from burnish.programs.methods import METHODS
+from burnish.run.source_code import Statement, joined, needed, slice_source, statements
+from burnish.runtime.errors import InputError
+from burnish.runtime.files import decode_text
+from burnish.runtime.prompts import Field
+
+_RUNTIME = Path(burnish.runtime.__file__).parent
+_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list[Any]"}
+
+_DOCSTRING = '''"""A prompt program compiled by burnish. It needs Python 3.11, and nothing else.
+
+Import it and call `run(...)` or `await arun(...)`, or answer a file of rows:
+
+    python THIS_FILE --input rows.jsonl --base-url http://127.0.0.1:8000/v1
+
+The program's data comes first, then its loop and parser, and `run` at the end.
+"""'''
+
+_LOAD_CHECK = '''
+def _load_check() -> Any:
+    """The check, from the file beside this one."""
+    import runpy
+
+    folder = os.path.dirname(os.path.abspath(__file__))
+    sys.path.append(folder)  # for the check's own neighbours
+    return runpy.run_path(os.path.join(folder, {file!r}))[{name!r}]
+'''
+
+_ENTRY = '''
+class Outputs(TypedDict):
+{outputs}
+
+
+_PROGRAM = Standalone(lambda job: {loop}(job, **SETTINGS), PROMPTS, MODELS, COLUMNS, {check})
+
+
+def run(
+    *,
+{parameters}
+) -> Outputs:
+    """Answer one row. Where no reply could be read the outputs are None, and `_raw` has the text.
+
+    `{complete}(model=, messages=, max_tokens=, temperature=, ...)` replaces the built-in client. It returns
+    a chat completion, or the text, or the text and its finish reason.
+    """
+    _outputs: Outputs = _PROGRAM.run({inputs}, {complete}, {base_url})
+    return _outputs
+
+
+async def arun(
+    *,
+{parameters}
+) -> Outputs:
+    """`run`, for an event loop; `{complete}` may be async."""
+    _outputs: Outputs = await _PROGRAM.arun({inputs}, {complete}, {base_url})
+    return _outputs
+'''
+
+
+def _annotation(item: Field) -> str:
+    return _TYPES.get(str(item.schema.get("type")), "Any")
+
+
+def _entry(source: Source, loop: str) -> str:
+    draft = source.saved.prompts["draft"]
+    names = [item.name for item in draft.inputs]
+    if bad := [item.name for item in (*draft.inputs, *draft.outputs) if not item.name.isidentifier()]:
+        raise InputError(f"{source.run.path} is damaged: {bad[0]!r} is not a field's name.")
+    complete, base_url = (name + "_" * (name in names) for name in ("complete", "base_url"))
+    parameters = [f"{item.name}: {_annotation(item)}" for item in draft.inputs]
+    parameters += [f"{complete}: Complete | None = None", f"{base_url}: str | None = None"]
+    return _ENTRY.format(
+        outputs="\n".join(f"    {item.name}: {_annotation(item)} | None" for item in draft.outputs),
+        loop=loop,
+        check="_load_check()" if source.saved.needs_check else "None",
+        parameters="\n".join(f"    {parameter}," for parameter in parameters),
+        inputs="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
+        complete=complete,
+        base_url=base_url,
+    )
+
+
+def _imports(parts: list[Statement], wanted: set[str]) -> str:
+    plain, taken = set(), defaultdict(set, {"typing": {"Any", "TypedDict"}})
+    for node in (part.node for part in parts):
+        if isinstance(node, ast.Import):
+            plain |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            taken[str(node.module)] |= {alias.name for alias in node.names if alias.name in wanted}
+    lines = [f"import {name}" for name in sorted(plain)]
+    for module, names in sorted(taken.items()):
+        lines.append(
+            f"from {module} import {', '.join(sorted(names, key=lambda name: (name.islower(), name.lower())))}"
+        )
+    return "\n".join(lines)
+
+
+def _literal(name: str, value: Any) -> str:
+    """Users' text enters the file only here, through repr, and in comments as printable characters."""
+    if not value:
+        return f"{name}: dict[str, Any] = {{}}"
+    entries = []
+    for key, item in value.items():
+        text = pprint.pformat(item, width=104, sort_dicts=False).replace("\n", "\n" + " " * (len(repr(key)) + 6))
+        entries.append(f"    {key!r}: {text},\n")
+    return f"{name}: dict[str, Any] = {{\n{''.join(entries)}}}"
+
+
+def _with_imports(files: list[Path], found: dict[Path, str]) -> dict[Path, str]:
+    """The text of each file, after that of the runtime's modules which it imports."""
+    for file in files:
+        if file not in found:
+            text = file.read_text(encoding="utf-8")
+            _with_imports([_RUNTIME / f"{name}.py" for name in re.findall(r"(?m)^from \.(\w+) import", text)], found)
+            found[file] = text
+    return found
+
+
+def program_file(source: Source, check_file: str, check_name: str) -> str:
+    loop = METHODS[source.saved.program].loop
+    texts = list(_with_imports([Path(inspect.getfile(loop)), _RUNTIME / "standalone.py"], {}).values())
+    texts += [_LOAD_CHECK.format(file=check_file, name=check_name), _entry(source, loop.__name__)]
+    parts, wanted = needed([part for text in texts for part in statements(text)], ["run", "arun", "sys"])
+    data = source.saved.model_dump(mode="json")
+    blocks = [
+        _DOCSTRING,
+        "\n".join(f"# {name}: {ascii(text)[1:-1]}" for name, text in source.facts().items()),
+        _imports(parts, wanted),
+        _literal("PROMPTS", data["prompts"]),
+        _literal("SETTINGS", data["settings"]),
+        _literal("MODELS", source.models()),
+        _literal("COLUMNS", source.task.data.columns) + "\n",
+        joined(part for part in parts if not isinstance(part.node, ast.Import | ast.ImportFrom)),
+        'if __name__ == "__main__":\n    sys.exit(_PROGRAM.main())\n',
+    ]
+    return "\n\n".join(blocks)
+
+
+def _imported(text: str) -> set[str]:
+    nodes = list(ast.walk(ast.parse(text)))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    return {name.partition(".")[0] for name in names} - set(sys.stdlib_module_names)
+
+
+def python_files(source: Source, name: str) -> tuple[dict[str, str], list[str]]:
+    """The export's files by name, and the packages that the check needs."""
+    check_file = re.sub(r"\W", "_", name.removesuffix(".py")) + "_check.py"
+    check = source.record["code"].get("check")
+    files = {name: program_file(source, check_file, check["name"] if check else "")}
+    packages: set[str] = set()
+    if source.saved.needs_check:
+        files[check_file] = f'"""The program\'s check."""\n\n{slice_source(check["source"], check["name"])}'
+        # A check given in Python names no file: its neighbours are sought where the compile ran.
+        original = source.task.base / Path(str(source.record["task"]["check"]).rpartition(":")[0]).parent
+        waiting = _imported(files[check_file])
+        while waiting:
+            module = waiting.pop()
+            if not (original / f"{module}.py").is_file():
+                packages.add(module)
+            elif f"{module}.py" not in files:
+                files[f"{module}.py"] = decode_text(original / f"{module}.py")
+                waiting |= _imported(files[f"{module}.py"])
+    return files, sorted(packages)

@@ -1,0 +1,94 @@
+"""What an export is made from: a saved program, and the rest of its run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from burnish.programs.methods import METHODS
+from burnish.programs.saved import SavedProgram
+from burnish.run.folder import RunFolder
+from burnish.run.programs import is_trained, read_program
+from burnish.run.record import IN_PYTHON
+from burnish.runtime.errors import InputError
+from burnish.task.schema import Task
+
+
+@dataclass(frozen=True)
+class Source:
+    """`record` is the run's task.json; `recorded` pairs some validation inputs with the program's outputs."""
+
+    run: RunFolder
+    saved: SavedProgram
+    task: Task
+    record: dict[str, Any]
+    recorded: list[tuple[dict[str, Any], dict[str, Any] | None]]
+
+    def models(self) -> dict[str, dict[str, Any]]:
+        """For each model role in use, how to reach it. Only variables' names are here, never keys."""
+        found = {}
+        for role in dict.fromkeys(prompt.model for prompt in self.saved.prompts.values()):
+            spec = self.task.model_for(role)  # type: ignore[arg-type]
+            name, url, provider_key = str(spec.model), spec.base_url, None
+            if not url and name.startswith("openai/") and not name.endswith(IN_PYTHON):
+                url, provider_key = "https://api.openai.com/v1", "OPENAI_API_KEY"
+            if not spec.base_url:
+                name = name.removesuffix(f" {IN_PYTHON}").split("/", 1)[-1]
+            found[role] = {
+                "model": name,
+                "base_url": url,
+                "api_key_env": spec.api_key_env,
+                "provider_key_env": provider_key,
+                "timeout": spec.timeout,
+            }
+        return found
+
+    def facts(self) -> dict[str, str]:
+        """What the program is, and what is known of it."""
+        evidence = self.saved.evidence
+        if test := evidence.get("test"):
+            low, high = test["interval"]
+            score = f"{test['score']:.1%} on {test['n']} test rows (95% interval {low:.1%} to {high:.1%})"
+            score += f"; verdict: {evidence['verdict']}" if "verdict" in evidence else ""
+        else:
+            seen = evidence["validation"]
+            score = f"not tested on held-out rows; {seen['score']:.1%} on {seen['rows']} validation rows"
+        return {
+            "Task": self.saved.name,
+            "Candidate": evidence["candidate"],
+            "Model": evidence["model"],
+            "Score": score,
+            "Data hash": ", ".join(f"{name} {part['hash']}" for name, part in evidence["data"].items()),
+            "Versions": ", ".join(f"{name} {number}" for name, number in evidence["versions"].items()),
+        }
+
+
+def read_source(path: Path, candidate: str | None) -> Source:
+    if is_trained(path):
+        raise InputError(
+            f"{path} holds trained weights, which no prompt can carry. Use burnish.load, or `burnish run`."
+        )
+    if path.is_file():
+        raise InputError(f"{path} is a file. Export needs the run's folder, whose ledger it is verified against.")
+    run, saved = RunFolder(path), None
+    if "oracle" not in (candidate or "") and (path / "program.json").exists():
+        saved = read_program(path, candidate)
+    if "oracle" in (candidate or "") or (
+        saved and saved.program in METHODS and METHODS[saved.program].reads_labels(saved.settings)
+    ):
+        raise InputError("An oracle reads labels, which production lacks. Export a candidate whose gate is verifier.")
+    if saved is None:
+        raise InputError(f"{path} holds no finished compile. Run `burnish compile TASK --out {path}` first.")
+    stored = run.read("candidates.json")
+    try:
+        outputs = stored["candidates"][saved.evidence["candidate"]]["outputs"]
+        source = Source(
+            run, saved, run.task(), run.read("task.json"), list(zip(stored["inputs"], outputs, strict=False))
+        )
+        source.facts()
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{path}: program.json or candidates.json is damaged. Compile again to rewrite them."
+        ) from None
+    return source

@@ -1,0 +1,109 @@
+"""A stored program with its task's code and models, ready to answer rows."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from burnish.evals.rows import make_rows, open_table
+from burnish.programs.program import Program
+from burnish.programs.saved import SavedProgram, restore_program
+from burnish.run.folder import RunFolder
+from burnish.run.programs import load, read_program
+from burnish.run.record import IN_PYTHON, has_python_model
+from burnish.runtime.errors import InputError
+from burnish.signatures.fields import signature_of
+from burnish.task.connected import ConnectedTask, connect
+from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.models import with_model
+from burnish.task.schema import Task
+from burnish.text.progress import Progress
+
+
+def _task_of(run: Path, saved: SavedProgram) -> Task:
+    """A run's task, with stand-ins for code that it could not store, such as a notebook's."""
+    task = RunFolder(run).task()
+    changes: dict[str, Any] = {}
+    if task.signature == IN_PYTHON:
+        plain = read_program(run, "direct").prompts["draft"]
+        rebuilt = signature_of(plain.inputs, plain.outputs, plain.instruction)
+        if all(info.annotation is not Any for info in rebuilt.fields.values()):  # else cells would go unparsed
+            changes["signature"] = rebuilt
+    if task.check == IN_PYTHON and not saved.needs_check and task.metric != "check":
+        changes["check"] = None
+    task = task.model_copy(update=changes)
+    if lost := [key for key in ("signature", "check", "module") if getattr(task, key) == IN_PYTHON]:
+        raise InputError(
+            f"{run} holds no copy of its {lost[0]}, which was not defined at the top of a file. "
+            f"Use burnish.load(path, {lost[0]}=...)."
+        )
+    return task
+
+
+@contextlib.contextmanager
+def open_program(
+    source: Task | str | Path,
+    model: Mapping[str, Any] | None,
+    candidate: str | None,
+    ledger: Path | None,
+    progress: bool,
+) -> Iterator[tuple[ConnectedTask, Program]]:
+    """A run's program, or a task's plain one. The ledger starts empty, so that a model that has drifted shows it."""
+    is_run = not isinstance(source, Task) and Path(source).is_dir()
+    if not is_run and not isinstance(source, Task) and Path(source).name == "program.json":
+        raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
+    if candidate and not is_run:
+        raise InputError("--candidate names a candidate of a run. Give a run's folder.")
+    saved = read_program(str(source), candidate) if is_run else None
+    loaded = LoadedTask(with_model(_task_of(Path(str(source)), saved) if saved else as_task(source), model))
+    if has_python_model(loaded.task):
+        raise InputError(
+            f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
+        )
+    with contextlib.ExitStack() as stack:
+        if ledger:
+            stack.enter_context(RunFolder(ledger).locked())
+        connected = stack.enter_context(
+            connect(loaded, RunFolder(ledger).ledger if ledger else None, Progress(show=progress))
+        )
+        if saved is None:
+            yield connected, connected.workshop.plain
+            return
+        check, lms = loaded.check if saved.needs_check else None, connected.workshop.plain.lms
+        yield (
+            connected,
+            restore_program(
+                saved,
+                str(source),
+                lms=lms,
+                check=check,
+                signature=loaded.signature,
+                module=loaded.module,
+            ),
+        )
+
+
+def read_rows(loaded: LoadedTask, data: Any, *, labels: bool) -> list[Any]:
+    columns, signature = loaded.task.data.columns, loaded.signature
+    table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields])
+    return make_rows(table, signature, columns, labels=labels, exact=labels and loaded.metric_spec.exact_labels)
+
+
+READING = "context, question -> answer"
+
+
+def refuse_options(folder: str | Path, model: Mapping[str, Any] | None, candidate: str | None) -> None:
+    if candidate or any(value is not None for value in (model or {}).values()):
+        raise InputError(
+            f"{folder} is a trained program, which is its own model. Drop the model and candidate options."
+        )
+
+
+def answer_trained(folder: str | Path, data: Any, *, labels: bool) -> tuple[list[Any], list[Any]]:
+    if data is None:
+        raise InputError("A trained program keeps no rows. Pass --data ROWS.")
+    signature = dspy.Signature(READING)
+    rows = make_rows(open_table(data, Path.cwd(), list(signature.fields)), signature, {}, labels=labels)
+    return rows, load(folder).answer_all([row.inputs().toDict() for row in rows])

@@ -1,0 +1,81 @@
+"""`task.json`: the task as it was compiled, with its code, data hashes and library versions."""
+
+import hashlib
+import inspect
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from burnish.evals.splits import digest
+from burnish.models.roles import name_of
+from burnish.run.source_code import slice_source
+from burnish.runtime.files import decode_text
+from burnish.signatures.user_code import split_reference
+from burnish.task.loaded import LoadedTask
+from burnish.task.schema import Task
+
+CODE_KEYS = ("signature", "module", "metric", "check")
+IN_PYTHON = "<given in Python>"
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def _source_of(value: Any, base: Path) -> tuple[str, str] | None:
+    """The text of the file behind a task's code, and the name in it. None for a lambda, a closure or an object."""
+    if isinstance(value, str):
+        parts = split_reference(value)
+        return (decode_text(base / parts[0]), parts[1]) if parts else None
+    module, name = inspect.getmodule(value), getattr(value, "__qualname__", "")
+    if not getattr(module, "__file__", "").endswith(".py") or getattr(module, name, None) is not value:
+        return None
+    # Only what it needs: the rest may be a script that compiles.
+    return slice_source(decode_text(Path(str(getattr(module, "__file__", "")))), name), name
+
+
+def record_task(loaded: LoadedTask) -> dict[str, Any]:
+    """The resolved task, with its code, data hashes and library versions. It holds no key."""
+    task = loaded.task
+    described = task.model_dump(exclude_unset=True, exclude={*CODE_KEYS, "models", "data"}, mode="json")
+    code = {}
+    for key in CODE_KEYS:
+        if (value := getattr(task, key)) is not None:
+            described[key] = value if isinstance(value, str) else IN_PYTHON
+            if source := _source_of(value, task.base):
+                code[key] = {"name": source[1], "source": source[0]}
+    if loaded.schemas:
+        described["schemas"] = loaded.schemas
+    if loaded.metric_spec.name:
+        described["metric"] = loaded.metric_spec.name
+    places = {name: getattr(task.data, name) for name in ("path", "train", "validation", "test")}
+    described["data"] = task.data.model_dump(exclude_unset=True, exclude=set(places)) | {
+        name: str(place) if isinstance(place, str | Path) else IN_PYTHON
+        for name, place in places.items()
+        if place is not None
+    }
+    described["models"] = {
+        role: spec.model_dump(exclude_unset=True, exclude={"model"})
+        | (
+            {}
+            if spec.model is None
+            else {"model": name_of(spec) + ("" if isinstance(spec.model, str) else f" {IN_PYTHON}")}
+        )
+        for role, spec in task.models.items()
+    }
+    data = {name: {"rows": len(rows), "hash": digest(rows)} for name, rows in loaded.splits.named().items()}
+    deciding = {key: value for key, value in described.items() if key not in ("concurrency", "data")}
+    return {
+        "task": described,
+        "folder": str(task.base),
+        "code": code,
+        "data": data,
+        "fingerprint": _hash(json.dumps([deciding, code, data], sort_keys=True)),
+        "versions": {name: version(name) for name in ("burnish", "dspy", "optuna")},
+    }
+
+
+def has_python_model(task: Task) -> bool:
+    """Whether a stored task was compiled with a `dspy.LM`, which a run cannot hold."""
+    return any(str(spec.model).endswith(IN_PYTHON) for spec in task.models.values())

@@ -1,0 +1,171 @@
+"""Before any call: the most that a compile can spend, and the least that is worth giving it."""
+
+import math
+from typing import Any
+
+from burnish.analysis.proof import FEWEST_ROWS, MOST_SAMPLES
+from burnish.evals.rows import inputs_of
+from burnish.evals.splits import identity
+from burnish.models.spend import UNLIMITED, Spend, most_input_tokens
+from burnish.optimizers import borrowed
+from burnish.optimizers.allowance import LEAST_TEST_ROWS
+from burnish.optimizers.race import FIRST_ROWS
+from burnish.optimizers.space import LOOPS, PLAIN, Candidate
+from burnish.programs.program import Program
+from burnish.runtime.chat import Request, estimate_tokens
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import Step, build_request
+from burnish.task.connected import ConnectedTask
+
+_CARRIED = 2  # a reply that is read back may be this many times as many tokens, in another model's tokenizer
+_PROPOSAL_BYTES = 1000  # the longest instruction that a teleprompter may add
+_BORROWED_CALLS = {
+    "gepa": 3 * borrowed.GEPA_METRIC_CALLS,
+    "mipro": (borrowed.MIPRO_TRIALS + 8) * borrowed.MAX_ROWS,
+}
+
+
+def first_request(connected: ConnectedTask, row: Any) -> Request:
+    return build_request(connected.workshop.plain.prompts(), Step("draft", inputs_of(row)))
+
+
+def _call(lm: Any, read: float, written: float) -> Spend:
+    price = lm.metered.price
+    return Spend(1, read + written, price.of(read, written) if price else 0.0)
+
+
+class _Bound:
+    def __init__(self, connected: ConnectedTask) -> None:
+        self.connected, self.splits = connected, connected.loaded.splits
+        self.rows = [row for rows in self.splits.named().values() for row in rows]
+        self.row_bytes = max(
+            len(str([str(value) for value in row.values()]).encode("utf-8", "replace")) for row in self.rows
+        )
+        self.inputs = [inputs_of(row) for row in self.rows]
+        self.reply = max(connected.lms["task"].kwargs["max_tokens"] or 512, 256)
+        self._dearest_call = Spend()
+
+    def _call(self, lm: Any, read: float, written: float) -> Spend:
+        cost = _call(lm, read, written)
+        self._dearest_call = self._dearest_call.most(cost)
+        return cost
+
+    def query(self, program: Program, *, tuned: bool = False) -> Spend:
+        """The most that one row can cost under a program, the judge's calls included."""
+        prompts, calls = program.prompts(), program.most_calls(self.inputs)
+        caps = {role: prompt.max_tokens for role, prompt in prompts.items()}
+        rounds = calls.get("refine", 0) or 1
+        carried = _CARRIED * rounds * sum(caps.values()) + 500 * rounds  # drafts, feedback, and a check's messages
+        carried += program.most_carried_bytes()
+        taught = (_PROPOSAL_BYTES + 8 * (self.row_bytes + _CARRIED * self.reply)) if tuned else 0
+        lead = most_input_tokens(build_request(prompts, Step("draft", {}))) + taught + self.row_bytes
+        total = Spend()
+        for role, count in calls.items():
+            own = (
+                0
+                if role == "draft" or role not in prompts
+                else most_input_tokens(build_request(prompts, Step(role, {})))
+            )
+            read = lead + own + (carried if len(prompts) > 1 else 0)
+            total += self._call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
+        if self.connected.loaded.metric_spec.calls_judge:
+            judge = self.connected.lms["judge"]
+            read = lead + len(self.connected.loaded.task.judge or "") + 300 + _CARRIED * self.reply
+            total += self._call(judge, read, judge.kwargs["max_tokens"] or 256) * (
+                calls["draft"] + calls.get("refine", 0)
+            )
+        return total
+
+    def family(self, candidate: Candidate, *, tuned: bool = False) -> Spend:
+        """One row under a loop at every iteration count: the longest, and ProRefine's other final answers."""
+        iterations = self.connected.loaded.space.values["iterations"]
+        if candidate.program not in LOOPS:
+            return self.query(self.connected.workshop.build(candidate), tuned=tuned)
+        longest = self.query(self.connected.workshop.build(candidate.with_iterations(max(iterations))), tuned=tuned)
+        return longest * (1.5 if candidate.program == "prorefine" and len(iterations) > 1 else 1)
+
+    def total(self) -> Spend:
+        space, workshop = self.connected.loaded.space, self.connected.workshop
+        validation, train = len(self.splits.validation), min(len(self.splits.train), borrowed.MAX_ROWS)
+        families = {item.with_iterations(0) if item.program in LOOPS else item for item in space.candidates()}
+        each = sorted((self.family(item) for item in families), key=lambda spend: -spend.tokens)
+        tuned = bool(space.spec.optimizers and train)
+        dearest = Spend()
+        for item in families:
+            dearest = dearest.most(self.family(item, tuned=tuned))
+        plain = self.query(workshop.build(PLAIN), tuned=tuned)
+        total = (
+            sum(each, Spend()) * validation
+            if len(each) <= space.spec.trials
+            else dearest * (validation * space.spec.trials)
+        )
+        helper = self._call(self.connected.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
+        for name in set(space.spec.optimizers) if tuned else ():
+            variants = 2 if name == "bootstrap" else 1
+            learning = (plain.most(helper) * _BORROWED_CALLS[name]) if name in _BORROWED_CALLS else plain * train
+            if name not in ("bootstrap", *_BORROWED_CALLS):
+                learning += plain.most(helper) * (8 * train + 16) + plain * (3 * validation)
+            total += learning + (plain + dearest) * (variants * validation)
+        alone = self.query(workshop.build(PLAIN, {"task": self.connected.lms["feedback"]}))
+        total += (dearest + self.query(workshop.build(PLAIN)) * MOST_SAMPLES + alone) * len(self.splits.test)
+        total, calls = total * self.connected.loaded.task.repeats, self.connected.loaded.cap.calls
+        return total if math.isinf(calls) else total.least(self._dearest_call * calls)
+
+
+def most_spend(connected: ConnectedTask) -> Spend:
+    """An upper bound: every candidate on every row, every reply at its cap, a token for every byte.
+
+    A wrapped module makes as many calls as it likes, so there only the budget bounds it.
+    """
+    wrapped = connected.workshop.plain.module is not None
+    return (UNLIMITED if wrapped else _Bound(connected).total()).least(connected.loaded.cap)
+
+
+def least_budget(connected: ConnectedTask) -> Spend:
+    """Enough to try a two-call program on the first rows and to test it, if replies are short.
+
+    If every reply runs to its cap, it is still enough to measure the plain program.
+    """
+    splits = connected.loaded.splits
+    requests = [first_request(connected, row) for row in splits.validation[:50]]
+    read = sum(estimate_tokens(message["content"]) + 4 for item in requests for message in item.messages) / len(
+        requests
+    )
+    cap = requests[0].max_tokens
+    written = min(cap, 30)
+    calls = (3 * FIRST_ROWS + 3 * min(len(splits.test), LEAST_TEST_ROWS)) * connected.loaded.task.repeats
+    sure = (FIRST_ROWS + FEWEST_ROWS) * connected.loaded.task.repeats
+    task, judge = connected.lms["task"], connected.lms["judge"]
+    usual, longest = _call(task, read, written), _call(task, read, cap)
+    last = _call(task, max(map(most_input_tokens, requests)), cap + 1)
+    if connected.loaded.metric_spec.calls_judge:
+        read += estimate_tokens(connected.loaded.task.judge or "") + 60
+        usual, longest = usual + _call(judge, read + written, 5), longest + _call(judge, read + cap, 5)
+        last = last.most(_call(judge, 4 * (read + written) + 100, judge.kwargs["max_tokens"] or 256))
+    least = (usual * calls).most(longest * sure) + Spend(0, last.tokens, last.usd)
+    return Spend(least.calls, math.ceil(least.tokens), math.ceil(least.usd * 1e4) / 1e4)
+
+
+def require_enough(connected: ConnectedTask) -> None:
+    """Refuse rows or a budget too small to give a verdict, and warn where only a large gain could show."""
+    loaded = connected.loaded
+    test, validation = (len(set(map(identity, rows))) for rows in (loaded.splits.test, loaded.splits.validation))
+    if test < 2 or validation < 2:
+        raise InputError(
+            f"{loaded.task.where('data')} has too few rows: "
+            f"{validation} distinct to choose on, and {test} to test on. "
+            "Give at least 15 rows in all; 150 or more make for a useful verdict."
+        )
+    if test < 6:
+        loaded.warn(f"With {test} test rows, too few to conclude anything, the verdict cannot be `improved`. Add rows.")
+    elif test < 30:
+        loaded.warn(
+            f"{test} test rows are too few to show a gain under {math.ceil(600 / test)} points. "
+            "Add rows for a finer verdict."
+        )
+    least = least_budget(connected)
+    for name in least.over(loaded.cap):
+        raise InputError(
+            f"{loaded.task.where('budget', name)} is {getattr(loaded.cap, name):.10g}, "
+            f"too small to reach a verdict. The minimum is {getattr(least, name):.10g}."
+        )

@@ -1,0 +1,172 @@
+"""A task with everything that it names loaded and checked: code, rows and models. No model is called here."""
+
+import logging
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+import dspy
+
+from burnish.evals import sandbox
+from burnish.evals.metrics.registry import METRICS
+from burnish.evals.metrics.spec import Metric, MetricSpec, Scoring
+from burnish.evals.splits import Splits, load_splits
+from burnish.models.roles import may_charge, name_of, price_of
+from burnish.models.spend import Spend
+from burnish.optimizers.space import Space
+from burnish.runtime.errors import InputError
+from burnish.runtime.loop import Check
+from burnish.signatures.fields import task_signature
+from burnish.signatures.model_spec import ModelRole
+from burnish.signatures.schemas import Schema, read_schema, with_schema
+from burnish.signatures.user_code import load_object, split_reference
+from burnish.task.file import read_task
+from burnish.task.schema import Task
+
+log = logging.getLogger("burnish")
+
+ROLES: tuple[ModelRole, ...] = get_args(ModelRole)
+DEFAULT_USD, DEFAULT_TOKENS = 5.0, 2_000_000
+
+
+def as_task(task: Task | str | Path) -> Task:
+    return task if isinstance(task, Task) else read_task(task)
+
+
+class LoadedTask:
+    """Each part is loaded when it is first needed, so `burnish run` never opens the task's data."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.warnings: list[str] = []
+        if task.runs_code:
+            sandbox.require_permission()
+
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            if message not in self.warnings:
+                self.warnings.append(message)
+                log.warning("%s", message)
+
+    def _code(self, key: str) -> Any:
+        value = getattr(self.task, key)
+        found = load_object(value, self.task.base, self.task.where(key)) if isinstance(value, str) else value
+        if found is not None and not callable(found):
+            raise InputError(f"{self.task.where(key)} names a {type(found).__name__}. Name a function or a class.")
+        return found
+
+    @cached_property
+    def schemas(self) -> dict[str, Schema]:
+        task = self.task
+        return {name: read_schema(item, task.base, task.where("schemas", name)) for name, item in task.schemas.items()}
+
+    @cached_property
+    def signature(self) -> Any:
+        task = self.task
+        in_file = isinstance(task.signature, str) and split_reference(task.signature)
+        signature = task_signature(
+            self._code("signature") if in_file else task.signature, task.instruction, task.where("signature")
+        )
+        for name, schema in self.schemas.items():
+            if name not in signature.output_fields:
+                outputs = ", ".join(signature.output_fields)
+                raise InputError(f"{task.where('schemas', name)} is not an output. Choose from: {outputs}.")
+            signature = with_schema(signature, name, schema)
+        if task.context and task.context not in signature.input_fields:
+            raise InputError(
+                f'{task.where("context")} has "{task.context}". Name an input: {", ".join(signature.input_fields)}.'
+            )
+        return signature
+
+    @cached_property
+    def check(self) -> Check | None:
+        return self._code("check")  # type: ignore[no-any-return]
+
+    @cached_property
+    def module(self) -> Any:
+        found, place = self._code("module"), self.task.where("module")
+        try:
+            module = found if found is None or isinstance(found, dspy.Module) else found()
+        except Exception as error:
+            raise InputError(f"{place} cannot be built with no arguments ({type(error).__name__}: {error}).") from None
+        if module is not None and not isinstance(module, dspy.Module):
+            raise InputError(f"{place} must name a dspy.Module, its class, or a function that returns one.")
+        if module is not None and any(predictor.lm for predictor in module.predictors()):
+            raise InputError(
+                f"{place} sets its own LM, whose calls would escape the budget. Name it under models instead."
+            )
+        return module
+
+    @cached_property
+    def metric_spec(self) -> MetricSpec:
+        """With a check and no labels, the default is the check. A function of the user's has no name."""
+        task, name = self.task, self.task.metric
+        if "metric" not in task.model_fields_set and task.check is not None:
+            name = name if self.has_labels(load_splits(task, self.signature, labels=False).test) else "check"
+        if not isinstance(name, str) or ":" in name:
+            return MetricSpec("", lambda _: self._code("metric"))
+        return METRICS[name]
+
+    def has_labels(self, rows: list[Any]) -> bool:
+        return any(name in row for row in rows for name in self.signature.output_fields)
+
+    @cached_property
+    def splits(self) -> Splits:
+        metric = self.metric_spec
+        splits = load_splits(self.task, self.signature, labels=metric.needs_labels, exact=metric.exact_labels)
+        self.warn(*splits.notes)
+        return splits
+
+    def metric(self, rows: list[Any], judge: Any) -> Metric:
+        if self.metric_spec.needs_check and self.check is None:
+            raise InputError(
+                f"{self.task.where('metric')} is {self.metric_spec.name}, and the task has no check. "
+                "Add check: file.py:function."
+            )
+        criteria = self.task.judge or self.signature.instructions
+        return self.metric_spec.build(Scoring(self.signature, rows, self.check, judge, criteria))
+
+    @cached_property
+    def context(self) -> str | None:
+        inputs = self.signature.input_fields
+        return self.task.context or ("context" if "context" in inputs and len(inputs) > 1 else None)
+
+    @cached_property
+    def space(self) -> Space:
+        wrapped = self.module is not None and not isinstance(self.module, dspy.Predict)
+        try:
+            space = Space(
+                self.task.search,
+                has_check=self.check is not None,
+                has_context=bool(self.context),
+                wrapped=wrapped,
+            )
+        except InputError as error:
+            key = str(error).split()[0].rstrip(":")
+            raise InputError(self.task.where(*key.split(".")) + str(error).removeprefix(key)) from None
+        self.warn(*space.notes)
+        if wrapped:
+            self.warn("Each round of a loop runs the whole module again, and its tools with it.")
+        return space
+
+    @cached_property
+    def cap(self) -> Spend:
+        """The budget. A model that may charge never runs without one."""
+        budget, specs = self.task.budget, [self.task.model_for(role) for role in ROLES]
+        calls, tokens, usd = budget.calls, budget.tokens, budget.usd
+        unpriced = [spec for spec in specs if price_of(spec) is None]
+        if usd is not None and unpriced:
+            place = self.task.where("budget", "usd")
+            problem = f"{place} cannot hold for {name_of(unpriced[0])}, whose price is unknown"
+            if any(map(may_charge, unpriced)) or (calls is None and tokens is None):
+                raise InputError(f"{problem}. Give the model a price, or cap calls or tokens instead.")
+            self.warn(f"{problem}; the other caps do.")
+        if calls is None and tokens is None and usd is None and any(map(may_charge, specs)):
+            tokens, usd = (DEFAULT_TOKENS, None) if unpriced else (None, DEFAULT_USD)
+            limit = f"{DEFAULT_TOKENS:,} tokens" if unpriced else f"${DEFAULT_USD:.0f}"
+            self.warn(
+                f"The task has no budget and its model may charge, so spending is capped at {limit}. "
+                "Set budget: to change that."
+            )
+        return Spend(*(math.inf if value is None else value for value in (calls, tokens, usd)))

@@ -1,0 +1,41 @@
+"""Models named outside a task file: by an option, or from Python."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from burnish.models.ledger import Ledger
+from burnish.models.roles import ModelPool
+from burnish.run.record import IN_PYTHON
+from burnish.runtime.errors import InputError
+from burnish.signatures.model_spec import ModelSpec
+from burnish.task.schema import Task
+
+
+def lm(model: str, *, concurrency: int = 8, **settings: Any) -> Any:
+    """A `dspy.LM` for anything that a task file can name, such as `local/<hub id>`; `settings` are its keys."""
+    return ModelPool(Ledger(), concurrency, Path.cwd()).model(ModelSpec(model=model, **settings))
+
+
+def with_model(task: Task, changes: Mapping[str, Any] | None) -> Task:
+    """The task with another task model. A new model or URL inherits no key and no price from the old one."""
+    changes = {key: value for key, value in (changes or {}).items() if value is not None}
+    if not changes:
+        return task
+    old = task.models["task"]
+    kept = {name: getattr(old, name) for name in old.model_fields_set}
+    if "base_url" in changes:
+        kept = {name: value for name, value in kept.items() if name not in ("api_key_env", "price")}
+        kept["model"] = str(kept["model"]).removesuffix(f" {IN_PYTHON}")
+    elif "model" in changes:
+        served = isinstance(changes["model"], str) and not changes["model"].startswith("local/") and old.base_url
+        kept = {
+            name: value
+            for name, value in kept.items()
+            if name != "price" and (served or name not in ("base_url", "api_key_env"))
+        }
+    try:
+        models = task.models | {"task": ModelSpec(**kept | changes)}
+    except ValueError as error:
+        raise InputError(f"The model's options are wrong: {error}") from None
+    return task.model_copy(update={"models": models})

@@ -1,0 +1,96 @@
+"""The task: one strict schema behind the task file and the Python API."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import (
+    Field,
+    PrivateAttr,
+    field_validator,
+)
+
+from burnish.evals.metrics.registry import METRICS
+from burnish.signatures.data_spec import Data
+from burnish.signatures.model_spec import ModelRole, ModelSpec
+from burnish.signatures.roles import PromptRole
+from burnish.signatures.search_spec import SearchSpace
+from burnish.signatures.strict import Strict
+
+
+class Budget(Strict):
+    calls: int | None = Field(default=None, ge=0)
+    tokens: int | None = Field(default=None, ge=0)
+    usd: float | None = Field(default=None, ge=0)
+
+
+class Task(Strict):
+    """What to compile: a signature, rows and a metric. See docs/task-file.md for every key."""
+
+    name: str = Field(default="task", min_length=1, max_length=200)
+    signature: str | type
+    instruction: str | None = None
+    schemas: dict[str, Any] = {}
+    module: Any = None
+    data: Data
+    metric: str | Callable[..., Any] = "exact_match"
+    judge: str | None = None
+    check: str | Callable[..., Any] | None = None
+    aspects: dict[str, str] = Field(default={}, max_length=30)
+    scale: int = Field(default=10, ge=2, le=100)
+    context: str | None = None
+    demos: dict[PromptRole, list[dict[str, Any]]] = {}
+    models: dict[ModelRole, ModelSpec]
+    search: SearchSpace = SearchSpace()
+    budget: Budget = Budget()
+    concurrency: int = Field(default=8, ge=1, le=512)
+    repeats: int = Field(default=1, ge=1, le=100)
+    runs_code: bool = False
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+    _base: Path = PrivateAttr(default_factory=Path.cwd)
+    _source: str = PrivateAttr("the task")
+    _lines: dict[tuple[str | int, ...], int] = PrivateAttr(default_factory=dict)
+
+    @field_validator("metric")
+    @classmethod
+    def _known_metric(cls, value: Any) -> Any:
+        if isinstance(value, str) and value not in METRICS and ":" not in value:
+            raise ValueError(f'has "{value}". Choose from: {", ".join(METRICS)}, or file.py:function')
+        return value
+
+    @field_validator("models")
+    @classmethod
+    def _has_task_model(cls, value: dict[ModelRole, ModelSpec]) -> dict[ModelRole, ModelSpec]:
+        if "task" not in value or value["task"].model is None:
+            raise ValueError("needs a task model, such as task: openai/gpt-4o-mini")
+        return value
+
+    @property
+    def base(self) -> Path:
+        """The folder that the task's paths are relative to."""
+        return self._base
+
+    def placed(self, base: Path, source: str, lines: dict[tuple[str | int, ...], int] | None = None) -> Self:
+        self._base, self._source, self._lines = base, source, lines or {}
+        return self
+
+    def where(self, *key: str | int) -> str:
+        """`task.yaml:9: search.feedback`, to begin a message about that key."""
+        return locate(self._source, self._lines, key)
+
+    def model_for(self, role: ModelRole) -> ModelSpec:
+        """A role's model, with what it inherits from the task's."""
+        own, task = self.models.get(role, ModelSpec()), self.models["task"]
+        if own.model is not None:
+            return own
+        # A cap that suits a one-word answer would cut off every critique.
+        inherited = {"max_tokens": max(task.max_tokens, 200)} if task.max_tokens else {}
+        given = {name: getattr(own, name) for name in own.model_fields_set - {"model"}}
+        return task.model_copy(update=inherited | given)
+
+
+def locate(source: str, lines: dict[tuple[str | int, ...], int], key: tuple[str | int, ...]) -> str:
+    line = next((lines[key[:depth]] for depth in range(len(key), -1, -1) if key[:depth] in lines), None)
+    name = ".".join(part for part in key if isinstance(part, str))
+    return f"{source}{f':{line}' if line else ''}: {name}".rstrip()

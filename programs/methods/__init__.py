@@ -1,0 +1,27 @@
+"""The built-in methods, one file each, the cheaper ones first."""
+
+from burnish.programs.methods.best_of_n import BestOfN
+from burnish.programs.methods.chain_of_thought import ChainOfThought
+from burnish.programs.methods.direct import Direct
+from burnish.programs.methods.prorefine import ProRefine
+from burnish.programs.methods.scratchpad import Scratchpad
+from burnish.programs.methods.self_questioning import SelfQuestioning
+from burnish.programs.methods.self_refine import SelfRefine
+from burnish.programs.methods.vote import Vote
+from burnish.programs.program import Program
+from burnish.signatures.registry import Registry
+
+__all__ = [
+    "METHODS",
+    "BestOfN",
+    "ChainOfThought",
+    "Direct",
+    "ProRefine",
+    "Scratchpad",
+    "SelfQuestioning",
+    "SelfRefine",
+    "Vote",
+]
+
+_BUILT_IN = (Direct, ChainOfThought, BestOfN, Vote, Scratchpad, SelfRefine, ProRefine, SelfQuestioning)
+METHODS = Registry[type[Program]]("program", {kind.method: kind for kind in _BUILT_IN})

@@ -1,0 +1,17 @@
+"""One call: the baseline."""
+
+from burnish.programs.method import TaskTraits
+from burnish.programs.program import Program
+from burnish.runtime import sampling
+
+
+class Direct(Program):
+    """The plain program: one call."""
+
+    method = "direct"
+    label = "one plain call"
+    loop = sampling.direct
+
+    @classmethod
+    def always(cls, task: TaskTraits) -> bool:
+        return True
