@@ -53,10 +53,14 @@ class Ledger:
     `location` is a SQLite file, a PostgreSQL URL, or None for memory.
     `used` is what this process's distinct calls would cost on an empty ledger: unlike the spend, it is
     the same on a resumed run, so decisions may depend on it. So is `dearest`, the largest worst case among them.
+    Without `remember`, a reply is dropped once it is given: the cap still holds, and nothing grows with the calls.
     """
 
-    def __init__(self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run") -> None:
+    def __init__(
+        self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run", remember: bool = True
+    ) -> None:
         self.database = Database(location)
+        self._remember = remember
         self.cap, self._held, self.used, self.paid = cap, Spend(), Spend(), Spend()
         self.dearest = Spend()
         self.stopping = threading.Event()
@@ -101,7 +105,8 @@ class Ledger:
             mine.set_exception(error)
             raise
         with self._lock:
-            self._known[key] = reply
+            if self._remember:
+                self._known[key] = reply
             self.used += cost_of(reply)
             del self._in_flight[key]
         mine.set_result(reply)
@@ -148,7 +153,7 @@ class Ledger:
         cost = cost_of(reply)
         with self.database.raw_transaction() as execute:
             record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
-            execute(_RECORD, record)
+            execute(_RECORD if self._remember else _FORGET, record)
             self._adjust(execute, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
             self.paid += cost
 

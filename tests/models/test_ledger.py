@@ -5,9 +5,11 @@ import pytest
 
 from burnish.models.database import postgres_url
 from burnish.models.ledger import Ledger, describe_call
+from burnish.models.roles import ModelPool
 from burnish.models.spend import Spend
 from burnish.runtime.chat import Reply, Request
 from burnish.runtime.errors import BudgetExhausted, InputError, Paused
+from burnish.signatures.model_spec import ModelSpec
 
 WORST, CAP = Spend(1, 100, 0.5), Spend(10, 150, 10)
 
@@ -67,3 +69,14 @@ def test_a_bad_storage_url_is_refused_and_not_quoted(url):
     with pytest.raises(InputError, match="--storage") as caught:
         postgres_url(url)
     assert "planted" not in str(caught.value)
+
+
+def test_a_ledger_that_does_not_remember_keeps_only_its_cap(serve, tmp_path):
+    server, ledger = serve(lambda body: "Yes"), Ledger(cap=Spend(3, 1e6, 1), remember=False)
+    model = ModelPool(ledger, 1, tmp_path).model(ModelSpec(model="sim", base_url=server.url))
+    request = Request([{"role": "user", "content": "Well?"}], 5)
+    assert [model(request).text for _ in range(3)] == ["Yes"] * 3 and len(server.requests) == 3
+    with pytest.raises(BudgetExhausted):
+        model(request)
+    with ledger.database.transaction() as connection:
+        assert not connection.exec_driver_sql("SELECT * FROM burnish_calls").all() and not ledger._known
