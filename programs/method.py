@@ -17,7 +17,10 @@ Samples = Annotated[int, pydantic.Field(ge=1, le=64)]
 
 @dataclass(frozen=True)
 class TaskTraits:
-    """What a method may learn of a task. `wrapped` says that the student is a module of the user's own."""
+    """What a method may learn of a task. `wrapped` says that the student is a module of the user's own.
+
+    `own_models` has the roles that were given a model; the others use the task's.
+    """
 
     signature: Any = None
     check: Check | None = None
@@ -27,6 +30,7 @@ class TaskTraits:
     context: str | None = None
     wrapped: bool = False
     train: Sequence[Any] = ()
+    own_models: Sequence[str] = ()
 
 
 class Method:
