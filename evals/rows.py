@@ -32,6 +32,11 @@ def where(row: Any) -> str:
     return str(vars(row).get("_where") or f"the row {json.dumps(inputs_of(row), ensure_ascii=False)[:120]}")
 
 
+def group_of(row: Any) -> str | None:
+    """A row's value in the column that `data.group` names, but for case and spacing."""
+    return vars(row).get("_group")
+
+
 def inputs_of(row: Any) -> dict[str, Any]:
     return {name: to_plain(value) for name, value in row.inputs().items()}
 

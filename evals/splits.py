@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from burnish.evals.readers import Table, read_hub
-from burnish.evals.rows import inputs_of, make_rows, open_table
+from burnish.evals.rows import group_of, inputs_of, make_rows, open_table
 from burnish.runtime.errors import InputError
 from burnish.signatures.data_spec import Data, Split
 from burnish.signatures.fields import to_plain
@@ -45,6 +45,11 @@ def identity(row: Any) -> str:
     """What makes two rows duplicates: the same inputs, but for case and spacing."""
     values = [" ".join(v.casefold().split()) if isinstance(v, str) else v for _, v in sorted(inputs_of(row).items())]
     return json.dumps(values, sort_keys=True)
+
+
+def cluster_of(row: Any) -> str:
+    """The key shared by rows that are one piece of evidence: the value of `data.group`, else the row's identity."""
+    return group_of(row) or identity(row)
 
 
 def digest(rows: Sequence[Any]) -> str:

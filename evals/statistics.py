@@ -4,10 +4,14 @@ A plain bootstrap trusts a small sample too far: five rows that all improve give
 each bound here is taken with one extra, imagined row that goes against it (Gaffke's bound, a Bayesian
 bootstrap). On right/wrong scores that has a closed form, which excludes zero exactly when McNemar's exact
 test rejects.
+
+Rows that come in groups are less evidence than their number suggests. Their interval must also hold the middle
+95% of the means of subsets of the groups (Hartigan's typical values, the inverse of a sign-flip test). That is
+exact for groups of any sizes, if a group is as likely to be above the truth by some amount as below it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -19,12 +23,13 @@ from burnish.runtime.errors import InputError
 Floats = NDArray[np.float64]
 Scores = Sequence[float] | Floats
 
+# Five groups all fall one way by luck once in 32 times, which is more than the interval's tail.
+FEWEST_GROUPS = 6
+
 _TAIL = 0.025
 _Z_95 = 1.959963984540054
 _Z_POWER_80 = 0.8416212335729143
 _RESAMPLES = 9_999
-# The rank at which a bound clears zero exactly when the bootstrap's p falls below 0.05.
-_BOUND_RANK = round(_TAIL * (_RESAMPLES + 1)) - 2
 _BINS = 256
 _QUADRATURE_POINTS = 400
 # Averaging repeats leaves differences such as 1e-17 between rows that are equal.
@@ -43,50 +48,71 @@ class Difference:
     n: int
 
 
-def mean_interval(scores: Scores) -> tuple[float, float]:
-    """A 95% interval for the mean score: Wilson's for right/wrong scores, the bootstrap for fractions."""
+@dataclass(frozen=True)
+class _Bounds:
+    """A 95% interval, and the one-sided p-value against a mean of zero."""
+
+    low: float
+    high: float
+    tail: float = 1.0
+
+    def joined(self, other: "_Bounds") -> "_Bounds":
+        return _Bounds(min(self.low, other.low), max(self.high, other.high), max(self.tail, other.tail))
+
+
+def mean_interval(
+    scores: Scores, *, groups: Sequence[Hashable] | None = None, weights: Scores | None = None
+) -> tuple[float, float]:
+    """A 95% interval for the mean score: Wilson's for right/wrong scores, the bootstrap for fractions.
+
+    `groups` has a key for each score; scores that share one may rise and fall together. `weights` has a positive
+    number for each score, and makes the mean a weighted one.
+    """
     values = _checked(scores)
-    n = len(values)
-    if n == 0:
+    sizes, members = _checked_weights(weights, len(values)), _group_numbers(groups, len(values))
+    if len(values) == 0:
         return 0.0, 1.0
-    mean = float(values.mean())
-    if np.isin(values, (0, 1)).all():
-        shrink = _Z_95**2 / n
-        centre = (mean + shrink / 2) / (1 + shrink)
-        half = math.sqrt(shrink * mean * (1 - mean) + shrink**2 / 4) / (1 + shrink)
-        low, high = centre - half, centre + half
+    if np.isin(values, (0, 1)).all() and (sizes == 1).all():
+        from scipy.stats import binomtest
+
+        bounds = _Bounds(*map(float, binomtest(int(values.sum()), len(values)).proportion_ci(method="wilson")))
     else:
-        lows, highs = _resampled_means(values, floor=0.0, ceiling=1.0, seed=0)
-        low, high = float(lows[_BOUND_RANK]), float(highs[-1 - _BOUND_RANK])
-    return max(0.0, min(low, mean)), min(1.0, max(high, mean))
+        bounds = _bootstrap_bounds(values, sizes, floor=0.0, seed=0)
+    if members is not None:
+        bounds = bounds.joined(_group_bounds(values, sizes, members, floor=0.0, seed=0))
+    mean = float(np.average(values, weights=sizes))
+    return max(0.0, min(bounds.low, mean)), min(1.0, max(bounds.high, mean))
 
 
-def paired_difference(a: Scores, b: Scores, seed: int = 0) -> Difference:
-    """Compare two programs' scores on the same rows. The interval excludes 0 exactly when p < 0.05."""
+def paired_difference(
+    a: Scores, b: Scores, seed: int = 0, *, groups: Sequence[Hashable] | None = None, weights: Scores | None = None
+) -> Difference:
+    """Compare two programs' scores on the same rows. The interval excludes 0 exactly when p < 0.05.
+
+    `groups` and `weights` are as for `mean_interval`. Fewer than `FEWEST_GROUPS` groups never exclude 0.
+    """
     if len(a) != len(b):
         raise InputError(f"Cannot pair {len(a)} scores with {len(b)}. Score both programs on the same rows.")
     gaps = np.round(_checked(a) - _checked(b), _DECIMALS)
     n = len(gaps)
+    sizes, members = _checked_weights(weights, n), _group_numbers(groups, n)
     if n == 0:
         return Difference(mean=0.0, low=-1.0, high=1.0, p_value=1.0, standard_error=1.0, n=0)
-    mean = round(float(gaps.mean()), _DECIMALS) + 0.0
-    if np.isin(gaps, (-1, 0, 1)).all():
+    mean = round(float(np.average(gaps, weights=sizes)), _DECIMALS) + 0.0
+    if np.isin(gaps, (-1, 0, 1)).all() and (sizes == 1).all():
         fixed, broken = int((gaps > 0).sum()), int((gaps < 0).sum())
-        low, high = _exact_low(fixed, broken, n), -_exact_low(broken, fixed, n)
         tail = _sign_test_tail(max(fixed, broken), min(fixed, broken))
+        bounds = _Bounds(_exact_low(fixed, broken, n), -_exact_low(broken, fixed, n), tail)
     else:
         # The imagined row is the worst possible, not the worst seen: small gains can hide a rare, total loss.
-        lows, highs = _resampled_means(gaps, floor=-1.0, ceiling=1.0, seed=seed)
-        low, high = float(lows[_BOUND_RANK]), float(highs[-1 - _BOUND_RANK])
-        tail = (1 + min(int((lows <= 0).sum()), int((highs >= 0).sum()))) / (_RESAMPLES + 1)
-    return Difference(
-        mean=mean,
-        low=min(low, mean),
-        high=max(high, mean),
-        p_value=min(1.0, 2 * tail),
-        standard_error=float(gaps.std(ddof=1)) / math.sqrt(n) if n > 1 else 1.0,
-        n=n,
-    )
+        bounds = _bootstrap_bounds(gaps, sizes, floor=-1.0, seed=seed)
+    residuals = sizes * (gaps - mean)
+    error = float(residuals.std(ddof=1)) / math.sqrt(n) if n > 1 else 1.0
+    if members is not None:
+        bounds = bounds.joined(_group_bounds(gaps, sizes, members, floor=-1.0, seed=seed))
+        totals = np.bincount(members, weights=residuals)
+        error = max(error, float(totals.std(ddof=1)) * math.sqrt(len(totals)) / n if len(totals) > 1 else 1.0)
+    return Difference(mean, min(bounds.low, mean), max(bounds.high, mean), min(1.0, 2 * bounds.tail), error, n)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -114,17 +140,14 @@ def rows_to_settle(d: Difference) -> int | None:
 
 def welch_p(a: Scores, b: Scores) -> float:
     """Welch's two-sided p-value for the means of two independent samples on any scale, such as timings."""
-    from scipy.special import stdtr
+    from scipy.stats import ttest_ind_from_stats
 
     if min(len(a), len(b)) < 2:
         return 1.0
-    gap = float(np.mean(a) - np.mean(b))
-    error_a, error_b = (float(np.var(sample, ddof=1)) / len(sample) for sample in (a, b))
-    error = error_a + error_b
-    if np.ptp(a) == np.ptp(b) == 0 or error == 0:
+    if np.ptp(a) == np.ptp(b) == 0:
         return float(a[0] == b[0])
-    freedom = 1 / ((error_a / error) ** 2 / (len(a) - 1) + (error_b / error) ** 2 / (len(b) - 1))
-    return float(2 * stdtr(freedom, -abs(gap) / math.sqrt(error)))
+    first, second = ((np.mean(sample), np.std(sample, ddof=1), len(sample)) for sample in (a, b))
+    return float(ttest_ind_from_stats(*first, *second, equal_var=False).pvalue)
 
 
 def _checked(scores: Scores) -> Floats:
@@ -136,21 +159,63 @@ def _checked(scores: Scores) -> Floats:
     return values
 
 
-def _resampled_means(values: Floats, floor: float, ceiling: float, seed: int) -> tuple[Floats, Floats]:
-    """Sorted bootstrap means, once with an extra row at `floor` and once with one at `ceiling`."""
-    # Rows in one narrow bin share a weight, so time and memory do not grow with the rows.
-    bins = np.rint((values - values.min()) / (np.ptp(values) or 1) * _BINS).astype(np.intp)
-    counts, sums = np.bincount(bins), np.bincount(bins, weights=values)
-    counts, sums = counts[counts > 0], sums[counts > 0]
+def _checked_weights(weights: Scores | None, n: int) -> Floats:
+    """The weights, scaled to a mean of 1."""
+    sizes = np.ones(n) if weights is None else np.asarray(weights, dtype=np.float64)
+    if len(sizes) != n or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise InputError(f"{n} scores need {n} weights, each above zero.")
+    return (sizes / sizes.mean()).round(_DECIMALS) if n else sizes
+
+
+def _group_numbers(groups: Sequence[Hashable] | None, n: int) -> NDArray[np.intp] | None:
+    """The number of each score's group; None if every score stands alone."""
+    if groups is None:
+        return None
+    if len(groups) != n:
+        raise InputError(f"{n} scores need {n} group keys, not {len(groups)}.")
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(groups))}
+    return np.array([numbers[key] for key in groups], dtype=np.intp) if len(numbers) < n else None
+
+
+def _middle(lows: Floats, highs: Floats) -> _Bounds:
+    """Bounds from resampled means, at the rank where they clear zero exactly when p falls below 0.05."""
+    rank = math.ceil(_TAIL * (len(lows) + 1)) - 2
+    tail = (1 + min(int((lows <= 0).sum()), int((highs >= 0).sum()))) / (len(lows) + 1)
+    return _Bounds(float(np.sort(lows)[rank]), float(np.sort(highs)[-1 - rank]), tail)
+
+
+def _bootstrap_bounds(values: Floats, sizes: Floats, floor: float, seed: int) -> _Bounds:
+    """From bootstrap means with an extra row, as heavy as the heaviest: once at `floor`, and once at 1."""
+    # Rows in one narrow bin share a draw, so time and memory do not grow with the rows.
+    by_value = np.rint((values - values.min()) / (np.ptp(values) or 1) * _BINS)
+    bins = (by_value * (_BINS + 1) + np.rint(sizes / sizes.max() * _BINS)).astype(np.intp)
+    counts, sums, masses = (np.bincount(bins, weights=each) for each in (None, values * sizes, sizes))
     random = np.random.default_rng(abs(seed))
     weighted, total = np.zeros(_RESAMPLES), np.zeros(_RESAMPLES)
-    for count, bin_sum in zip(counts, sums, strict=True):
-        weights = random.standard_gamma(count, _RESAMPLES)
-        weighted += weights * (bin_sum / count)
-        total += weights
-    extra = random.standard_exponential(_RESAMPLES)
-    total += extra
-    return np.sort((weighted + extra * floor) / total), np.sort((weighted + extra * ceiling) / total)
+    for index in np.flatnonzero(counts):
+        draws = random.standard_gamma(counts[index], _RESAMPLES)
+        weighted += draws * (sums[index] / counts[index])
+        total += draws * (masses[index] / counts[index])
+    extra = random.standard_exponential(_RESAMPLES) * sizes.max()
+    return _middle((weighted + extra * floor) / (total + extra), (weighted + extra) / (total + extra))
+
+
+def _group_bounds(values: Floats, sizes: Floats, members: NDArray[np.intp], floor: float, seed: int) -> _Bounds:
+    """From the means of subsets of the groups. Too few groups for that are bootstrapped, each as one row."""
+    random = np.random.default_rng(abs(seed))
+    if members.max() >= _BINS:  # merging groups keeps the interval valid, and at this number hardly widens it
+        members = random.permutation(members.max() + 1)[members] % _BINS
+    sums, masses = np.bincount(members, weights=values * sizes), np.bincount(members, weights=sizes)
+    count = len(sums)
+    if count < FEWEST_GROUPS:
+        return _bootstrap_bounds(sums / masses, masses, floor, seed)
+    if 2**count <= _RESAMPLES:
+        subsets = (np.arange(2**count)[:, None] >> np.arange(count)) % 2 == 1
+    else:
+        subsets = random.integers(2, size=(_RESAMPLES, count), dtype=np.bool_)
+    subsets = subsets[subsets.any(axis=1)]
+    means = (np.einsum("sg,g->s", subsets, sums) / np.einsum("sg,g->s", subsets, masses)).round(_DECIMALS)
+    return _middle(means, means)
 
 
 def _sign_test_tail(fixed: int, broken: int) -> float:

@@ -119,3 +119,66 @@ def test_welch_agrees_with_scipy():
     a, b = [12.1, 11.8, 12.6, 12.0], [10.2, 13.5, 9.9, 11.0, 10.4]
     assert welch_p(a, b) == pytest.approx(stats.ttest_ind(a, b, equal_var=False).pvalue)
     assert (welch_p([1, 1], [1, 1]), welch_p([1, 1], [2, 2]), welch_p([1], [2, 3])) == (1, 0, 1)
+
+
+def grouped(seed, count, effect, gain=0.0):
+    """Groups of 2 to 60 rows, in each of which the first program is better or worse by `effect`."""
+    random = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(count), random.integers(2, 60, count))
+    lift = gain + random.choice([-effect, effect], count)[groups]
+    return random.random(len(groups)) < 0.5 + lift / 2, random.random(len(groups)) < 0.5 - lift / 2, groups.tolist()
+
+
+@pytest.mark.parametrize("count", [2, 5, 10, 20])
+@pytest.mark.parametrize("effect", [0.3, 1])
+def test_groups_keep_false_gains_under_five_percent(count, effect):
+    runs = [grouped(seed, count, effect) for seed in range(100)]
+    results = [paired_difference(a, b, groups=groups) for a, b, groups in runs]
+    assert (
+        np.mean([d.low > 0 for d in results]) <= 0.05 < np.mean([paired_difference(a, b).low > 0 for a, b, _ in runs])
+    )
+    assert all((d.low > 0 or d.high < 0) == (d.p_value < 0.05) for d in results)
+
+
+def test_a_real_gain_over_twenty_groups_is_found():
+    runs = [grouped(seed, 20, 0.05, gain=0.2) for seed in range(40)]
+    assert np.mean([paired_difference(a, b, groups=groups).low > 0 for a, b, groups in runs]) >= 0.9
+
+
+@pytest.mark.parametrize(("count", "settled"), [(1, False), (4, False), (5, False), (6, True)])
+def test_six_groups_are_the_fewest_that_prove_a_gain(count, settled):
+    groups = list(range(count)) * 50
+    assert (paired_difference([1] * len(groups), [0] * len(groups), groups=groups).low > 0) == settled
+
+
+def test_groups_that_all_tie_still_show_as_good_and_many_groups_cost_little():
+    assert -0.02 < paired_difference([1] * 500, [1] * 500, groups=list(range(20)) * 25).low < 0
+    a, b = np.random.default_rng(0).random((2, 20_000)) < 0.5
+    alone, in_pairs = paired_difference(a, b), paired_difference(a, b, groups=list(range(10_000)) * 2)
+    assert 1 <= (in_pairs.high - in_pairs.low) / (alone.high - alone.low) < 1.15
+
+
+def test_a_mean_over_groups_is_as_uncertain_as_its_groups():
+    low, high = mean_interval([1] * 250 + [0] * 250, groups=[row // 50 for row in range(500)])
+    assert low < 0.25 and high > 0.75
+
+
+@pytest.mark.parametrize("a", [[1, 0, 1, 1, 1, 0, 1], [0.2, 0.9, 0.5, 0.7, 1, 0, 0.3]])
+def test_groups_of_one_and_equal_weights_change_nothing(a):
+    b, plain = [0] * 7, {"groups": list("abcdefg"), "weights": [1.0] * 7}
+    assert (paired_difference(a, b, **plain), mean_interval(a, **plain)) == (paired_difference(a, b), mean_interval(a))
+
+
+def test_weights_give_a_rare_class_its_share_and_its_uncertainty():
+    weights = np.array([10.0] * 10 + [10 / 19] * 190)
+    d = paired_difference([0] * 8 + [1] * 192, [1] * 180 + [0] * 20, weights=weights)
+    assert d.mean == pytest.approx((-8 / 10 + 20 / 190) / 2) and d.high < 0
+    runs = np.random.default_rng(0).random((100, 200)) < [0.6] * 10 + [0.95] * 190
+    intervals = [mean_interval(run, weights=weights) for run in runs]
+    assert np.mean([low <= 0.775 <= high for low, high in intervals]) >= 0.95
+
+
+@pytest.mark.parametrize("wrong", [{"groups": ["a"]}, {"weights": [1]}, {"weights": [2, 0]}, {"weights": [1, np.nan]}])
+def test_groups_and_weights_must_fit_the_scores(wrong):
+    with pytest.raises(InputError, match="2 scores need 2"):
+        mean_interval([0, 1], **wrong)
