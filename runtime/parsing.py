@@ -94,3 +94,10 @@ def parse(fields: Sequence[Field], text: str) -> dict[str, Any]:
     if values.keys() - {"reasoning"}:  # beside a real answer, an optional output may be left out
         values |= {item.name: None for item in fields if is_nullable(item.schema) and raw.get(item.name, "") == ""}
     return {item.name: values[item.name] for item in fields if item.name in values}
+
+
+def faults(fields: Sequence[Field], text: str) -> str:
+    """In words for the model that wrote `text`, why `parse` left outputs out. Empty if it left out none."""
+    values = parse(fields, text)
+    lacking = [item for item in fields if item.name not in values]
+    return " ".join(f"{item.label} must be {shape_of(item) or 'given'}." for item in lacking)

@@ -43,6 +43,16 @@ def is_nullable(schema: dict[str, Any]) -> bool:
     return {"type": "null"} in schema.get("anyOf", ())
 
 
+def kinds_of(schema: dict[str, Any], root: dict[str, Any] | None = None) -> set[str]:
+    """The JSON types that a schema takes, null apart. None at all means any."""
+    root = root or schema
+    if "$ref" in schema:
+        return kinds_of(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return {kind for option in options for kind in kinds_of(option, root)}
+    return {schema.get("type") or ("enum" if "enum" in schema else "null")} - {"null"}
+
+
 def read_value(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:
     """`value` as the schema's type. Raises ValueError where it holds no such thing."""
     root = root or schema

@@ -10,7 +10,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -18,15 +18,14 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
+from burnish.evals.metrics.words import words_of
 from burnish.runtime.answers import final_choice, final_number, normal_text
 
 # Wide enough for a float's rounding (0.1 + 0.2), far too narrow for a rounded answer.
 _FLOAT_TOLERANCE = Fraction(1, 10**12)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BARE_NUMBER = re.compile(r"[-+−]?(?!0\d)(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?")
-_TOKEN = re.compile(r"[\u3040-\u9fff]|(?<!\w)-?\d+(?:[.,]\d+)*\w*|[^\W\u3040-\u9fff]+[+#]*")
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
-_ARTICLES = frozenset({"a", "an", "the"})
 
 
 def exact_match(gold: object, predicted: object) -> float:
@@ -55,17 +54,65 @@ def choice(gold: object, predicted: object, options: Sequence[str] = ()) -> floa
 
 
 def f1(gold: object, predicted: object) -> float:
-    """The harmonic mean of precision and recall: over items if either side is a list, else over words."""
+    """The harmonic mean of precision and recall: over an object's fields, a list's items or a text's words.
+
+    A field of text earns the share of its words that match, and only against the same field.
+    """
     gold, predicted = _plain(gold), _plain(predicted)
     if predicted is None:
         return 0.0
+    if any(_is_object(side) for side in (gold, predicted)):
+        return _f1_of_fields(gold, predicted, _field_overlap)
     if isinstance(gold, list) or isinstance(predicted, list):
-        wanted, given = ([normal_text(_as_text(item)) for item in _items(side)] for side in (gold, predicted))
+        wanted, given = _items(gold), _items(predicted)
+        shared = shared_items(wanted, given)
     else:
-        wanted, given = _tokens(_as_text(gold)), _tokens(_as_text(predicted))
-    if not wanted and not given:
-        return exact_match(gold, predicted)
-    return 2 * (Counter(wanted) & Counter(given)).total() / (len(wanted) + len(given))
+        wanted, given = list(words_of(_as_text(gold))), list(words_of(_as_text(predicted)))
+        shared = (Counter(wanted) & Counter(given)).total()
+    return 2 * shared / (len(wanted) + len(given)) if wanted or given else exact_match(gold, predicted)
+
+
+def field_f1(gold: object, predicted: object) -> float:
+    """F1 over the filled fields of an object, as in slot filling. A value earns nothing unless all of it is right."""
+    return 0.0 if predicted is None else _f1_of_fields(gold, predicted, shared_items)
+
+
+def field_values(value: object, path: str = "") -> dict[str, list[object]]:
+    """The filled fields of an object, by dotted path. Each item of a list is one value of its field."""
+    value = _plain(value)
+    if isinstance(value, Mapping):
+        parts = (field_values(inner, f"{path}.{key}" if path else str(key)) for key, inner in value.items())
+        return {name: values for part in parts for name, values in part.items()}
+    filled = [item for item in (value if isinstance(value, list) else [value]) if item is not None and item != ""]
+    return {path: filled} if filled else {}
+
+
+def shared_items(wanted: list[object], given: list[object]) -> int:
+    """How many of `given` match one of `wanted` each, in any order."""
+    if all(isinstance(item, str) for item in (*wanted, *given)):
+        gold, found = (Counter(normal_text(str(item)) for item in side) for side in (wanted, given))
+        return (gold & found).total()
+    left = list(given)
+    for item in wanted:
+        if (place := next((index for index, other in enumerate(left) if _same(item, other)), None)) is not None:
+            del left[place]
+    return len(given) - len(left)
+
+
+def _is_object(value: object) -> bool:
+    return isinstance(spelled_value(value) if isinstance(value, str) else value, Mapping)
+
+
+def _field_overlap(wanted: list[object], given: list[object]) -> float:
+    texts = len(wanted) == len(given) == 1 and isinstance(wanted[0], str) and isinstance(given[0], str)
+    return f1(wanted[0], given[0]) if texts else shared_items(wanted, given)
+
+
+def _f1_of_fields(gold: object, predicted: object, overlap: Callable[[list[object], list[object]], float]) -> float:
+    sides = (spelled_value(side) if isinstance(side, str) and _is_object(side) else side for side in (gold, predicted))
+    wanted, given = map(field_values, sides)
+    count = sum(map(len, (*wanted.values(), *given.values())))
+    return 2 * sum(overlap(values, given.get(name, [])) for name, values in wanted.items()) / count if count else 1.0
 
 
 def coverage(concepts: object, predicted: object) -> float:
@@ -125,7 +172,7 @@ def _same(left: object, right: object) -> bool:
             return other is None
     for typed, other in ((left, right), (right, left)):
         if isinstance(typed, Mapping):
-            fields = _literal(other) if isinstance(other, str) else other
+            fields = spelled_value(other) if isinstance(other, str) else other
             return (
                 isinstance(fields, Mapping)
                 and typed.keys() == fields.keys()
@@ -143,7 +190,7 @@ def _same(left: object, right: object) -> bool:
     return normal_text(str(left)) == normal_text(str(right))
 
 
-def _literal(text: str) -> object:
+def spelled_value(text: str) -> object:
     """The list or object that `text` spells in JSON or Python, else None."""
     text = text.strip()
     if text.startswith(("[", "{")):
@@ -159,15 +206,10 @@ def _items(value: object) -> list[object]:
     value = _plain(value)
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
-    if isinstance(spelled := _literal(value), list):
+    if isinstance(spelled := spelled_value(value), list):
         return spelled
     separator = next((mark for mark in "\n;|" if mark in value.strip()), ",")
     return [item.strip() for item in value.split(separator) if item.strip()]
-
-
-def _tokens(text: str) -> list[str]:
-    tokens = _TOKEN.findall(re.sub("['’]", "", normal_text(text)))
-    return [token for token in tokens if token not in _ARTICLES] or tokens
 
 
 def _concepts(concepts: object) -> list[str]:

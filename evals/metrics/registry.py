@@ -3,20 +3,26 @@
 from typing import Any
 
 from burnish.evals.metrics.judge import Judge
+from burnish.evals.metrics.labels import class_weights
 from burnish.evals.metrics.scorers import by_check, by_coverage, by_labels
 from burnish.evals.metrics.spec import MetricSpec
 from burnish.signatures.registry import Registry
 
 
-def _labelled(name: str, **traits: Any) -> MetricSpec:
-    return MetricSpec(name, lambda given: by_labels(name, given.signature, given.rows), needs_labels=True, **traits)
+def _labelled(name: str, like: str = "", **traits: Any) -> MetricSpec:
+    """A metric that compares with labels, by the function of its own name or the one that it is `like`."""
+    return MetricSpec(
+        name, lambda given: by_labels(like or name, given.signature, given.rows), needs_labels=True, **traits
+    )
 
 
 _BUILT_IN = (
     _labelled("exact_match", exact_labels=True),
+    _labelled("balanced", like="exact_match", exact_labels=True, weights=class_weights),
     _labelled("number", votes_by="number"),
     _labelled("choice", votes_by="choice"),
     _labelled("f1"),
+    _labelled("field_f1"),
     MetricSpec("coverage", lambda given: by_coverage(given.signature)),
     MetricSpec("judge", lambda given: Judge(given.criteria, given.signature, given.judge), calls_judge=True),
     MetricSpec("check", lambda given: by_check(given.check, given.signature), needs_check=True),

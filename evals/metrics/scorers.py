@@ -5,9 +5,11 @@ from typing import Any
 import dspy
 
 from burnish.evals.metrics import compare as metrics
+from burnish.evals.metrics.labels import accepted_answers
 from burnish.evals.metrics.spec import Metric
 from burnish.evals.rows import inputs_of
 from burnish.runtime.loop import Check, apply_check
+from burnish.runtime.prompts import Field
 from burnish.signatures.fields import fields_of, to_plain
 
 
@@ -15,18 +17,31 @@ def outputs_of(signature: Any, prediction: Any) -> dict[str, Any]:
     return {name: to_plain(prediction[name]) for name in signature.output_fields}
 
 
+def choice_options(item: Field, rows: list[Any]) -> list[str]:
+    """What a reply may choose from: the output's own options, or the labels in use. Bare letters need no list."""
+    seen = sorted({str(one) for row in rows if item.name in row for one in accepted_answers(row[item.name], item)})
+    words = seen if len(seen) <= 100 and any(len(label.strip("(). ")) > 1 for label in seen) else []
+    return [str(option) for option in item.schema.get("enum", words)]
+
+
 def by_labels(name: str, signature: Any, rows: list[Any]) -> Metric:
-    """Compare each output that has a label. All must match; `f1` averages them instead."""
+    """Compare each output that has a label. All must match; `f1` averages them, and `field_f1` pools them."""
     compare: Any = getattr(metrics, name)
-    extra: dict[str, tuple[Any, ...]] = dict.fromkeys(signature.output_fields, ())
-    if name == "choice":
-        for item in fields_of(signature)[1]:
-            seen = sorted({str(row[item.name]) for row in rows if item.name in row})
-            words = seen if len(seen) <= 100 and any(len(label.strip("(). ")) > 1 for label in seen) else []
-            extra[item.name] = ([str(option) for option in item.schema.get("enum", words)],)
+    outputs = fields_of(signature)[1]
+    extra = {item.name: (choice_options(item, rows),) if name == "choice" else () for item in outputs}
+
+    def best(item: Field, label: Any, given: Any) -> tuple[float, Any]:
+        """The score against the accepted answer that comes closest, and that answer."""
+        # A text output may be asked to spell a list, and then the label is that list.
+        whole = isinstance(given, str) and metrics.spelled_value(given) is not None
+        answers = [label] if whole else accepted_answers(label, item)
+        return max(((compare(one, given, *extra[item.name]), one) for one in answers), key=lambda pair: pair[0])
 
     def metric(example: Any, prediction: Any, trace: Any = None) -> float:
-        scores: list[float] = [compare(example[f], prediction[f], *more) for f, more in extra.items() if f in example]
+        found = {f.name: best(f, example[f.name], prediction[f.name]) for f in outputs if f.name in example}
+        if name == "field_f1" and len(found) > 1:
+            return metrics.field_f1({f: pair[1] for f, pair in found.items()}, {f: prediction[f] for f in found})
+        scores = [score for score, _ in found.values()]
         return sum(scores) / len(scores) if name == "f1" else min(scores)
 
     return metric

@@ -27,6 +27,7 @@ class MetricSpec:
 
     With `exact_labels`, a label that is not of its output's type is refused, since nothing could match it.
     `votes_by` is how a majority vote tells answers apart: text, number or choice.
+    `weights(signature, rows)` gives each row's weight in a mean of scores. Their own mean is 1.
     """
 
     name: str
@@ -36,3 +37,4 @@ class MetricSpec:
     needs_check: bool = False
     calls_judge: bool = False
     votes_by: str = "text"
+    weights: Callable[[Any, list[Any]], list[float]] | None = None

@@ -52,7 +52,8 @@ def read(tmp_path, monkeypatch):
         ("check: [a, b]\n", "6: check should be one line of text. Put it in quotes."),
         (
             "metric: exact\n",
-            '6: metric has "exact". Choose from: exact_match, number, choice, f1, coverage, judge, check, '
+            '6: metric has "exact". Choose from: exact_match, balanced, number, choice, f1, field_f1, coverage, '
+            "judge, check, "
             "or file.py:function.",
         ),
         ("seed: 1\nseed: 2\n", '7: "seed" is already set on line 6. Keep one.'),

@@ -1,0 +1,43 @@
+"""A row's labels: the answers that each accepts, and the class that they put the row in."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from burnish.evals.metrics.compare import spelled_value
+from burnish.runtime.answers import normal_text
+from burnish.runtime.prompts import Field, as_text
+from burnish.runtime.values import kinds_of
+from burnish.signatures.fields import fields_of, to_plain
+
+
+def accepted_answers(label: Any, item: Field) -> list[Any]:
+    """The answers that `label` accepts. Where the output is not itself a list, a list means any one of its items.
+
+    SQuAD's `{"text": [...], "answer_start": [...]}` counts as its texts, and with none it accepts the empty answer.
+    """
+    label, kinds = to_plain(label), kinds_of(item.schema)
+    if "array" in kinds or not kinds:
+        return [label]
+    value = spelled_value(label) if isinstance(label, str) else label
+    if isinstance(value, Mapping) and "object" not in kinds and isinstance(value.get("text"), list):
+        return list(value["text"]) or [""]
+    # In a cell of text, only a list of quoted texts is several answers: "[0, 1]" may be an interval, or code.
+    several = isinstance(value, list) and value and (value is label or all(isinstance(one, str) for one in value))
+    return list(value) if several and isinstance(value, list) else [label]
+
+
+def class_key(value: Any) -> str:
+    """What two spellings of one class share."""
+    return normal_text(as_text(value))
+
+
+def class_weights(signature: Any, rows: list[Any]) -> list[float]:
+    """A weight for each row, with a mean of 1, such that every class weighs the same in all."""
+    outputs = fields_of(signature)[1]
+    classes = [
+        tuple(class_key(accepted_answers(row[item.name], item)[0]) for item in outputs if item.name in row)
+        for row in rows
+    ]
+    sizes = Counter(classes)
+    return [len(rows) / (len(sizes) * sizes[name]) for name in classes]
