@@ -1,15 +1,13 @@
-"""Converting Llama-architecture safetensors to GGUF, with numpy alone."""
+"""Converting safetensors of Llama and its close kin to GGUF, one tensor at a time and without torch."""
 
 import json
-import struct
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from burnish.runtime.errors import InputError
 
+PRECISIONS = ("q8_0", "q4_0")
+_ARCHITECTURES = ("llama", "granite", "smollm3")  # transformers and llama.cpp use the same names for them
 _USE_A_GGUF = "Use a GGUF file of it: local/path/to/model.gguf, or local/<hub id>/<file>.gguf."
 
 
@@ -19,30 +17,64 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
         config: dict[str, Any] = {**json.loads((folder / "config.json").read_text(encoding="utf-8"))}
     except (OSError, ValueError, TypeError):
         raise InputError(f"local/{name} has neither a GGUF file nor a config.json. {_USE_A_GGUF}") from None
-    if config.get("model_type") != "llama":
-        kind = config.get("model_type", "unknown")
-        raise InputError(f'local/{name} has the architecture "{kind}"; only Llama is converted. {_USE_A_GGUF}')
+    if (kind := config.get("model_type", "unknown")) not in _ARCHITECTURES:
+        raise InputError(
+            f'local/{name} has the architecture "{kind}"; only Llama, Granite and SmolLM3 are converted. {_USE_A_GGUF}'
+        )
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
     if rope.get("rope_type", rope.get("type", "default")) != "default":
         raise InputError(f"local/{name} scales its rotary positions, which is not converted. {_USE_A_GGUF}")
+    # llama.cpp's SmolLM3 attends to the whole context, and leaves every fourth layer without positions.
+    rotated = enumerate(config.get("no_rope_layers") or (), 1)
+    if config.get("use_sliding_window") or any(bool(flag) != bool(layer % 4) for layer, flag in rotated):
+        raise InputError(f"local/{name} has a pattern of attention that is not converted. {_USE_A_GGUF}")
     return config
 
 
-def _tensors(folder: Path) -> Iterator[tuple[str, Any]]:
-    for path in sorted(folder.glob("model*.safetensors")):
-        with path.open("rb") as stream:
-            (size,) = struct.unpack("<Q", stream.read(8))
-            header = json.loads(stream.read(min(size, path.stat().st_size)))
-        data = np.memmap(path, np.uint8, "r", offset=8 + size)
-        for name, entry in header.items():
-            if name == "__metadata__" or name.endswith("inv_freq"):
-                continue
-            raw = data[slice(*entry["data_offsets"])]
-            if entry["dtype"] == "BF16":  # the upper half of a float32
-                values = (raw.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-            else:
-                values = raw.view({"F16": np.float16, "F32": np.float32}[entry["dtype"]]).astype(np.float32)
-            yield name, values.reshape(entry["shape"])
+def convert(folder: Path, target: Path, name: str, precision: str) -> None:
+    """Write the model in `folder` to `target`, with its matrices at one of `PRECISIONS`."""
+    import gguf
+    from safetensors import SafetensorError
+
+    config = read_config(folder, name)
+    writer = gguf.GGUFWriter(target, config["model_type"])
+    try:
+        _add_settings(writer, config)
+        writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{precision.upper()}"])
+        _add_tokenizer(writer, folder, config, name)
+        _write_tensors(writer, folder, config, name, precision)
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, SafetensorError) as error:
+        raise InputError(
+            f"local/{name} cannot be converted: a file is damaged or incomplete ({type(error).__name__}: {error}). "
+            f"Download it again. {_USE_A_GGUF}"
+        ) from None
+    finally:
+        writer.close()
+
+
+def _head_size(config: dict[str, Any]) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+
+def _add_settings(writer: Any, config: dict[str, Any]) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config.get("num_key_value_heads", config["num_attention_heads"]))
+    writer.add_key_length(_head_size(config))
+    writer.add_value_length(_head_size(config))
+    writer.add_rope_dimension_count(_head_size(config))
+    writer.add_rope_freq_base((config.get("rope_parameters") or config).get("rope_theta", 10000.0))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    if config["model_type"] == "granite":
+        writer.add_attention_scale(config["attention_multiplier"])
+        writer.add_embedding_scale(config["embedding_multiplier"])
+        writer.add_residual_scale(config["residual_multiplier"])
+        writer.add_logit_scale(config["logits_scaling"])
 
 
 def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], name: str) -> None:
@@ -56,63 +88,52 @@ def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], name: str)
     added = {token["id"]: token for token in tokenizer["added_tokens"]}
     texts = {index: text for text, index in tokenizer["model"]["vocab"].items()}
     texts |= {index: token["content"] for index, token in added.items()}
-    ids, kinds = range(config["vocab_size"]), gguf.TokenType
+    kinds = {index: gguf.TokenType.CONTROL for index, token in added.items() if token.get("special")}
+    special = gguf.SpecialVocab(folder, load_merges=True)
+    if config["model_type"] == "smollm3":
+        kinds = dict.fromkeys(added, gguf.TokenType.USER_DEFINED) | kinds  # <think> is one token, and is shown
+        special.add_special_token["bos"] = False
+        # In the file, so that any server of it answers as the engine does. /think in a system turn still overrules it.
+        special.chat_template = "{%- set enable_thinking = false -%}" + special.chat_template
+    ids = range(config["vocab_size"])
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm" if "Digits" in splitting else "llama-bpe" if "Split" in splitting else "gpt-2")
     writer.add_token_list([texts.get(index, f"[unused {index}]") for index in ids])
-    writer.add_token_types([kinds.CONTROL if added.get(index, {}).get("special") else kinds.NORMAL for index in ids])
-    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+    writer.add_token_types([kinds.get(index, gguf.TokenType.NORMAL) for index in ids])
+    special.add_to_gguf(writer, quiet=True)
 
 
-def convert(folder: Path, target: Path, name: str) -> None:
-    """Write the model in `folder` to `target`: norms as 32-bit floats, the rest as Q8_0."""
-    try:
-        _convert(folder, target, name)
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, struct.error) as error:
-        raise InputError(
-            f"local/{name} cannot be converted: a file is damaged or incomplete ({type(error).__name__}: {error}). "
-            f"Download it again. {_USE_A_GGUF}"
-        ) from None
-
-
-def _convert(folder: Path, target: Path, name: str) -> None:
+def _write_tensors(writer: Any, folder: Path, config: dict[str, Any], name: str, precision: str) -> None:
+    """The header lists every tensor, so the shapes are read first, and the values afterwards."""
     import gguf
+    import ml_dtypes  # noqa: F401 (it gives numpy bfloat16)
+    import numpy as np
+    from safetensors import safe_open
 
-    config = read_config(folder, name)
-    heads, layers = config["num_attention_heads"], config["num_hidden_layers"]
-    key_heads = config.get("num_key_value_heads", heads)
-    head_size = config.get("head_dim") or config["hidden_size"] // heads
-    writer = gguf.GGUFWriter(target, "llama")
-    writer.add_block_count(layers)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(heads)
-    writer.add_head_count_kv(key_heads)
-    writer.add_key_length(head_size)
-    writer.add_value_length(head_size)
-    writer.add_rope_dimension_count(head_size)
-    writer.add_rope_freq_base((config.get("rope_parameters") or config).get("rope_theta", 10000.0))
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
-    _add_tokenizer(writer, folder, config, name)
-
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
-    for source, values in _tensors(folder):
-        if count := heads if ".q_proj." in source else key_heads if ".k_proj." in source else 0:
-            # llama.cpp rotates neighbouring rows; transformers rotates the two halves of each head.
-            values = values.reshape(count, 2, head_size // 2, -1).swapaxes(1, 2).reshape(values.shape)
-        tensor = names.get_name(source, try_suffixes=(".weight", ".bias"))
+    # Mapped files would come to count as this process's memory.
+    files = [safe_open(path, "numpy", backend="pread") for path in sorted(folder.glob("model*.safetensors"))]
+    sources = [(file, source) for file in files for source in file.offset_keys() if not source.endswith("inv_freq")]
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    kinds = {}
+    for file, source in sources:
+        tensor, stored = names.get_name(source, try_suffixes=(".weight", ".bias")), file.get_slice(source)
         if tensor is None:
             raise InputError(f"local/{name} has a tensor that Llama lacks ({source}). {_USE_A_GGUF}")
-        if values.ndim == 1 or values.shape[-1] % 32:
-            writer.add_tensor(tensor, values)
-        else:
-            kind = gguf.GGMLQuantizationType.Q8_0
-            writer.add_tensor(tensor, gguf.quants.quantize(values, kind), raw_dtype=kind)
+        if stored.get_dtype() not in ("BF16", "F16", "F32"):
+            raise InputError(f"local/{name} is stored as {stored.get_dtype()}, which is not converted. {_USE_A_GGUF}")
+        shape = stored.get_shape()
+        # The vocabulary's matrices suffer most from rounding, so they keep 8 bits.
+        wanted = "F32" if len(shape) == 1 or shape[-1] % 32 else precision if tensor.startswith("blk.") else "Q8_0"
+        kinds[source] = gguf.GGMLQuantizationType[wanted.upper()]
+        size = int(np.prod(gguf.quant_shape_to_byte_shape(shape, kinds[source])))
+        writer.add_tensor_info(tensor, shape, np.float32, size, raw_dtype=kinds[source])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    writer.write_ti_data_to_file()
+    for file, source in sources:
+        values = file.get_tensor(source)
+        if ".q_proj." in source or ".k_proj." in source:
+            # llama.cpp rotates neighbouring rows; transformers rotates the two halves of each head.
+            size = _head_size(config)
+            values = values.reshape(len(values) // size, 2, size // 2, -1).swapaxes(1, 2).reshape(values.shape)
+        writer.write_tensor_data(gguf.quants.quantize(values, kinds[source]))

@@ -1,6 +1,7 @@
 """Finding the GGUF file behind `local/<hub id or path>`: on disk, by download, or by a one-time conversion."""
 
 import hashlib
+import json
 import logging
 import os
 import re
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from burnish.models.convert import convert, read_config
+from burnish.models.convert import PRECISIONS, convert, read_config
 from burnish.runtime.errors import InputError
 
 log = logging.getLogger("burnish")
@@ -34,38 +35,61 @@ def sample_hash(*paths: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def check_name(name: str, base: Path) -> None:
-    """Refuse, without the network, a name that can be neither a path nor a hub id."""
-    found = _HUB_ID.fullmatch(name)
-    if not (base / name).exists() and (found is None or found[1].endswith(".gguf")):
+def parse_name(name: str, base: Path) -> tuple[str, str | None]:
+    """The path or hub id in `name`, and the precision after its colon. A bad name is refused without the network."""
+    source, precision = name, None
+    if not (base / name).exists() and (suffixed := re.fullmatch(r"(.+):(\w+)", name)):
+        source, precision = suffixed[1], suffixed[2].lower()
+        if precision not in PRECISIONS:
+            raise InputError(f'local/{name} has the precision "{suffixed[2]}". Choose from: {", ".join(PRECISIONS)}.')
+    found = _HUB_ID.fullmatch(source)
+    if not (base / source).exists() and (found is None or found[1].endswith(".gguf")):
         raise InputError(f'local/{name}: there is no such file or folder, and it is not a hub id like "owner/model".')
+    return source, precision
 
 
 def find_weights(name: str, base: Path) -> Path:
     """The GGUF file for `name`. A path is relative to `base`."""
-    check_name(name, base)
+    name, precision = parse_name(name, base)
     path = base / name if (base / name).exists() else _download(name)
-    if path.is_file():
-        with path.open("rb") as stream:
-            if stream.read(4) != b"GGUF":
-                raise InputError(f"local/{name} is not a GGUF file. Name a .gguf file, or a model's folder.")
-        return path
-    if found := sorted(path.glob("*.gguf")):
-        if len(found) > 1:
-            raise InputError(f"local/{name} holds several GGUF files. Name one, such as local/{name}/{found[0].name}.")
-        return find_weights(str(found[0].absolute()), base)
-    read_config(path, name)
-    sources = sorted(path.glob("model*.safetensors"))
-    if not sources:
-        raise InputError(f"local/{name} has no safetensors weights. Use a GGUF file of it.")
-    target = cache_folder() / f"{sample_hash(*sources, *sorted(path.glob('*config.json')))}.q8_0.gguf"
+    found = [path] if path.is_file() else sorted(path.glob("*.gguf"))
+    if not found:
+        return _converted(path, name, precision or PRECISIONS[0])
+    if len(found) > 1:
+        raise InputError(f"local/{name} holds several GGUF files. Name one, such as local/{name}/{found[0].name}.")
+    with found[0].open("rb") as stream:
+        if stream.read(4) != b"GGUF":
+            raise InputError(f"local/{name} is not a GGUF file. Name a .gguf file, or a model's folder.")
+    if precision:
+        raise InputError(f"local/{name} is a GGUF file, whose precision is fixed. Leave out :{precision}.")
+    return found[0]
+
+
+def _is_whole(folder: Path) -> bool:
+    """Whether the folder has safetensors weights, with every part that their index lists."""
+    try:
+        index = json.loads((folder / "model.safetensors.index.json").read_text(encoding="utf-8"))
+        parts = set(index["weight_map"].values())
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return any(folder.glob("model*.safetensors"))
+    return (folder / "model.safetensors").exists() or all((folder / str(part)).exists() for part in parts)
+
+
+def _converted(folder: Path, name: str, precision: str) -> Path:
+    read_config(folder, name)
+    if not _is_whole(folder):
+        raise InputError(
+            f"local/{name} has no safetensors weights, or only some. Download it again, or use a GGUF file of it."
+        )
+    sources = [*sorted(folder.glob("model*.safetensors")), *sorted(folder.glob("*config.json"))]
+    target = cache_folder() / f"{sample_hash(*sources)}.{precision}.gguf"
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
             log.info("Converting %s to GGUF, once.", name)
             scratch = target.with_suffix(".part")
             try:
-                convert(path, scratch, name)
+                convert(folder, scratch, name, precision)
                 scratch.replace(target)
             finally:
                 scratch.unlink(missing_ok=True)
@@ -79,8 +103,8 @@ def _download(name: str) -> Path:
     found = _HUB_ID.fullmatch(name)
     assert found is not None
     repo, file = found.groups()
-    cached = hub.try_to_load_from_cache(repo, file or "model.safetensors")
-    if isinstance(cached, str) and (file or (Path(cached).parent / "tokenizer.json").exists()):
+    cached = hub.try_to_load_from_cache(repo, file or "tokenizer.json")
+    if isinstance(cached, str) and (file or _is_whole(Path(cached).parent)):
         return Path(cached) if file else Path(cached).parent
     log.info("Downloading %s.", name)
     try:
