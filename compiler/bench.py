@@ -45,8 +45,7 @@ def dump(benchmarks: Sequence[Benchmark], file: Path, data: Path | None, count: 
     """Write test rows, and then the other splits' if more are asked for."""
     if len(benchmarks) != 1:
         raise InputError("--dump writes one benchmark's rows. Name one.")
-    splits = benchmarks[0].rows(data, seed)
-    rows = (splits["test"] + splits["validation"] + splits["train"])[:count] if count else splits["test"]
+    rows = benchmarks[0].first_rows(count, data, seed) if count else benchmarks[0].rows(data, seed)["test"]
     write_atomically(file, "".join(json.dumps(row) + "\n" for row in rows))
     return len(rows)
 

@@ -27,6 +27,7 @@ class Benchmark:
     published: Mapping[str, float]  # the paper's figure for each method, as a share from 0 to 1
     published_setting: str  # what those figures measure
     blind_ab: bool = False
+    more: Callable[[int, int], list[Row]] | None = None  # a generator's further test rows, from a count and the seed
 
     @property
     def folder(self) -> Path:
@@ -47,6 +48,12 @@ class Benchmark:
         for split, rows in splits.items():
             random.Random(f"{seed}/{split}").shuffle(rows)
         return splits
+
+    def first_rows(self, count: int, data: Path | None = None, seed: int = 0) -> list[Row]:
+        """Up to `count` rows: the test rows, then the other splits', then any that can still be generated."""
+        splits = self.rows(data, seed)
+        rows = (splits["test"] + splits["validation"] + splits["train"])[:count]
+        return rows + self.more(count - len(rows), seed) if self.more else rows
 
     def write(
         self,

@@ -25,7 +25,8 @@ def _self_refine(name: str, summary: str, source: _Source, base: float, refined:
 def _self_questioning(name: str, summary: str, rows: str, *figures: float) -> Benchmark:
     published = dict(zip(("vanilla", "scratchpad", "self_questioning"), figures, strict=True))
     setting = f"accuracy of a fine-tuned GPT-2 on {rows}; a prompted model cannot claim it"
-    return Benchmark(name, "self_questioning", summary, partial(sources.generated, name), published, setting)
+    source, more = partial(sources.generated, name), partial(sources.more_generated, name)
+    return Benchmark(name, "self_questioning", summary, source, published, setting, more=more)
 
 
 _PREFERRED = "share preferred in a blind A/B"

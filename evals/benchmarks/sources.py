@@ -115,11 +115,17 @@ def acronym(data: Path | None, seed: int) -> Splits:
 def generated(name: str, data: Path | None, seed: int) -> Splits:
     if data is not None:
         raise InputError(f"{name} generates its rows and reads no file. Leave out --data.")
+    return {split: _drawn(name, split, count, seed) for split, count in _GENERATED.items()}
+
+
+def more_generated(name: str, count: int, seed: int) -> list[Row]:
+    """The `count` test rows that follow those of `generated`."""
+    return _drawn(name, "test", _GENERATED["test"] + count, seed)[_GENERATED["test"] :]
+
+
+def _drawn(name: str, split: Split, count: int, seed: int) -> list[Row]:
     draw = algorithmic.rows if name == "algorithmic" else toy_story.rows
-    return {
-        split: [{key: value for key, value in row.items() if key != "annotated"} for row in draw(split, count, seed)]
-        for split, count in _GENERATED.items()
-    }
+    return [{key: value for key, value in row.items() if key != "annotated"} for row in draw(split, count, seed)]
 
 
 def _shipped(name: str, test: list[Row] | None, train: int = 8, validation: int = 8) -> Splits:

@@ -149,6 +149,14 @@ def test_bench_prints_the_papers_columns(serve, tmp_path):
     assert "edited task" in cli("bench", "object_counting", *options, code=2).stderr
 
 
+@pytest.mark.parametrize("name", ["toy_story", "algorithmic"])
+def test_bench_dumps_as_many_generated_rows_as_asked(tmp_path, name):
+    for count in (120, 300):
+        cli("bench", name, "--dump", tmp_path / f"{count}.jsonl", "--rows", count)
+    few, many = ((tmp_path / f"{count}.jsonl").read_text().splitlines() for count in (120, 300))
+    assert len(many) == len(set(many)) == 300 and many[:120] == few
+
+
 def test_bench_dumps_rows_and_asks_before_running_code(tmp_path):
     cli("bench", "toy_story", "--dump", tmp_path / "rows.jsonl", "--rows", 7)
     rows = [json.loads(line) for line in (tmp_path / "rows.jsonl").read_text().splitlines()]
