@@ -112,7 +112,7 @@ def judge_pairs(
     outcomes = _before_judging(pairs)
     different = [pair for pair in pairs if not pair.identical]
     questions = [
-        _question(instruction, pair.input_text, *order)
+        question(instruction, pair.input_text, *order)
         for pair in different
         for order in ((pair.refined, pair.plain), (pair.plain, pair.refined))
     ]
@@ -144,10 +144,15 @@ def parse_vote(reply: str) -> Vote | None:
     return None
 
 
-def write_sheet(pairs: Sequence[Pair], path: Path, seed: int = 0) -> None:
-    """Write the pairs that differ, shuffled, for a person to judge. Only `pairs` and `seed` unblind them."""
+def sheet_order(pairs: Sequence[Pair], seed: int = 0) -> list[Pair]:
+    """The pairs that differ, shuffled, so that any number of the first ones are a random sample."""
+    return sorted((pair for pair in _distinct(pairs) if not pair.identical), key=lambda pair: _digest(seed, pair))
+
+
+def write_sheet(pairs: Sequence[Pair], path: Path, seed: int = 0, sample: int | None = None) -> None:
+    """Write the pairs that differ, or a `sample` of them, for a person. Only `pairs` and `seed` unblind them."""
     rows = []
-    for item, (pair, refined_place) in _blinded(pairs, seed).items():
+    for item, (pair, refined_place) in list(_blinded(pairs, seed).items())[:sample]:
         first, second = (pair.refined, pair.plain) if refined_place == "A" else (pair.plain, pair.refined)
         rows.append([item, pair.input_text, first, second, ""])
     write_csv(path, ["item", "input", "A", "B", VOTE_COLUMN], rows)
@@ -197,7 +202,7 @@ def _distinct(pairs: Sequence[Pair]) -> Sequence[Pair]:
     return pairs
 
 
-def _question(instruction: str, input_text: str, first: str, second: str) -> list[dict[str, str]]:
+def question(instruction: str, input_text: str, first: str, second: str) -> list[dict[str, str]]:
     shown = f"Task: {instruction}\n\nInput:\n{input_text}\n\nOutput A:\n{first}\n\nOutput B:\n{second}"
     return [
         {"role": "system", "content": _JUDGE},
@@ -215,7 +220,7 @@ def _outcome(balance: int) -> Outcome:
 
 def _blinded(pairs: Sequence[Pair], seed: int) -> dict[str, tuple[Pair, Vote]]:
     """By item code, in sheet order: each differing pair and its refined output's place, half of them A."""
-    shown = sorted((pair for pair in _distinct(pairs) if not pair.identical), key=lambda pair: _digest(seed, pair))
+    shown = sheet_order(pairs, seed)
     # Each place depends on the whole set, so each code does too: with other pairs, reading fails loudly.
     whole = _digest(seed, *shown)
     rng = random.Random(whole)

@@ -2,20 +2,34 @@
 
 from typing import Any
 
+import dspy
+
 from burnish.evals.metrics.scorers import outputs_of
 from burnish.evals.rows import inputs_of
 from burnish.programs.adapter import call_once
+from burnish.programs.program import Program
 from burnish.runtime.prompts import labelled, output_text
 from burnish.signatures.fields import fields_of, to_plain
 from burnish.signatures.roles import JUDGE
 
 
+def rate(rater: Any, criteria: str, given: str, answer: str) -> float | None:
+    """A rating from 0 to 1, or None if it cannot be read. `rater` is a model, or a compiled judge."""
+    if isinstance(rater, Program):  # its criteria are in its instruction
+        with dspy.context(trace=None):  # or an optimizer would learn from the judge's calls
+            score = rater(input=given, answer=answer).score
+    else:
+        score = call_once(JUDGE, rater, criteria=criteria, input=given, answer=answer).values.get("score")
+    return None if score is None else float(score) / 10
+
+
 class Judge:
-    """A model rates each answer from 0 to 10. A rating that cannot be read scores 0, and is counted."""
+    """Rates each answer from 0 to 10. A rating that cannot be read scores 0, and is counted."""
 
     def __init__(self, criteria: str, signature: Any, lm: Any) -> None:
-        self._criteria, self._signature, self._lm = criteria, signature, lm
+        self._criteria, self._signature, self._rater = criteria, signature, lm
         self.unreadable: set[str] = set()
+        self.any_readable = False
 
     def __call__(self, example: Any, prediction: Any, trace: Any = None) -> float:
         inputs, outputs = fields_of(self._signature)
@@ -23,7 +37,9 @@ class Judge:
         if labels := {item.name: to_plain(example[item.name]) for item in outputs if item.name in example}:
             given += f"\nA reference answer: {labelled(outputs, labels)}"
         answer = output_text(outputs, outputs_of(self._signature, prediction))
-        rating = call_once(JUDGE, self._lm, criteria=self._criteria, input=given, answer=answer)
-        if "score" not in rating.values:
+        rating = rate(self._rater, self._criteria, given, answer)
+        if rating is None:
             self.unreadable.add(given + answer)
-        return float(rating.values.get("score", 0)) / 10
+            return 0.0
+        self.any_readable = True
+        return rating

@@ -1,0 +1,51 @@
+"""A task's judge: criteria for a model to rate by, or a judge that was compiled against people's labels."""
+
+import hashlib
+import json
+from typing import Any
+
+from burnish.evals.agreement import same_model
+from burnish.models.roles import name_of
+from burnish.programs.saved import SavedProgram, read_json, restore_program, validate_program
+from burnish.runtime.errors import InputError
+from burnish.signatures.judge_spec import CompiledJudge
+from burnish.task.schema import Task
+
+
+def compiled_judge(task: Task) -> SavedProgram | None:
+    if not isinstance(task.judge, CompiledJudge):
+        return None
+    file, place = task.base / task.judge.run / "program.json", task.where("judge", "run")
+    if not file.is_file():
+        raise InputError(f"{place}: there is no finished run at {task.judge.run}. Paths are relative to the task file.")
+    saved = validate_program(read_json(file), str(file))
+    draft = saved.prompts["draft"]
+    top = {item.name: item.schema.get("maximum") for item in draft.outputs}.get("score")
+    if [item.name for item in draft.inputs] != ["input", "answer"] or top != 10 or saved.needs_check:
+        raise InputError(
+            f"{place}: {task.judge.run} is no judge, which maps input and answer to a score from 0 to 10, "
+            "with no check. Compile the task that `burnish calibrate --write-task` writes."
+        )
+    ours = name_of(task.model_for("judge"))
+    if not same_model(theirs := saved.evidence.get("model", ours), ours):
+        raise InputError(f"{place} was compiled for {theirs}, and the judge here is {ours}. Set models.judge to that.")
+    return saved
+
+
+def criteria_of(task: Task, signature: Any) -> str:
+    saved = compiled_judge(task)
+    return saved.prompts["draft"].instruction if saved else str(task.judge or signature.instructions)
+
+
+def rater_of(task: Task, lm: Any) -> Any:
+    """What gives the ratings: the judge's model, or the compiled judge on that model."""
+    saved = compiled_judge(task)
+    return restore_program(saved, task.where("judge"), lms={"task": lm}) if saved else lm
+
+
+def judge_key(task: Task, signature: Any) -> str:
+    """It changes with the judge's model, and with what that model is told."""
+    saved = compiled_judge(task)
+    told = saved.model_dump(mode="json", include={"program", "settings", "prompts"}) if saved else None
+    described = [name_of(task.model_for("judge")), criteria_of(task, signature), told]
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:16]

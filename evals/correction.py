@@ -1,0 +1,64 @@
+"""People's preference on all the test rows, from their votes on a few and a judge's scores on all.
+
+This is prediction-powered inference with a tuned weight (Angelopoulos, Duchi and Zrnic, "PPI++", 2023). The votes
+set the level, so the judge's bias cancels. The judge only narrows the interval, as far as it foretells the votes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from burnish.evals.verdict import verdict_of
+
+_WORST_MISS = 2.0  # a loss where a win was foretold
+
+
+class Correction(BaseModel):
+    """`difference` is the share of rows on which people prefer the winner, less the share for the baseline."""
+
+    verdict: str
+    difference: float
+    interval: tuple[float, float]
+    labels_only_interval: tuple[float, float]
+    labelled: int
+    n: int
+    weight: float
+
+
+def correct(gains: Sequence[float], votes: Mapping[int, float], identical: int = 0) -> Correction:
+    """`gains` are the winner's scores less the baseline's, on the rows where their answers differ.
+
+    `votes` are people's on a random sample of those, by index: 1 for the winner, -1 for the baseline, 0 for a tie.
+    On the `identical` other rows the answers are the same, so they are known ties.
+    """
+    everywhere, people = np.array(gains, dtype=float).round(12), np.array(list(votes.values()), dtype=float)
+    sampled, n, rows = everywhere[list(votes)], len(votes), len(gains) + identical
+    share, spread = len(gains) / rows, float(everywhere.var())
+
+    def estimate(weight: float) -> tuple[float, tuple[float, float]]:
+        from scipy.special import stdtrit
+
+        misses, freedom = people - weight * sampled, n - 1 - (weight > 0)
+        mean = min(max(float(misses.mean() + weight * everywhere.mean()), -1.0), 1.0)
+        if freedom < 1:
+            return share * mean, (-1.0, 1.0)
+        # One imagined miss keeps a short run of votes that all went as foretold from giving an interval of no width.
+        variance = (n * float(misses.var()) + _WORST_MISS**2) / freedom / n + weight**2 * spread / len(gains)
+        half = float(stdtrit(freedom, 0.975)) * math.sqrt(share**2 * variance + mean**2 * share * (1 - share) / rows)
+        return share * mean, (max(share * mean - half, -1.0), min(share * mean + half, 1.0))
+
+    # The spread is that of all rows, so that a sample of nearly equal gains cannot give them a huge weight.
+    together = float(np.mean((people - people.mean()) * (sampled - sampled.mean())))
+    weight = max(together / max(spread, float(sampled.var())), 0.0) if spread > 1e-18 and n > 2 else 0.0
+    difference, interval = estimate(weight)
+    return Correction(
+        verdict=verdict_of(interval),
+        difference=difference,
+        interval=interval,
+        labels_only_interval=estimate(0.0)[1],
+        labelled=n,
+        n=rows,
+        weight=weight,
+    )
