@@ -1,17 +1,24 @@
 """Blind A/B between a program's answers and the plain program's, by a model or by a person."""
 
+from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from burnish.evals import blind
+from burnish.evals.correction import correct
 from burnish.run.folder import RunFolder
+from burnish.run.judgements import CORRECTION, StoredCorrection, answers_hash
 from burnish.run.record import has_python_model
-from burnish.runtime.chat import Request
+from burnish.runtime.chat import Message, Request
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import as_text
 from burnish.task.connected import ConnectedTask, connect
+from burnish.task.judge import criteria_of
 from burnish.task.loaded import LoadedTask
 from burnish.text.tables import span
+
+_POINTS = {"win": 1.0, "tie": 0.0, "loss": -1.0}
 
 
 def pairs_of(walk: dict[str, Any]) -> list[blind.Pair]:
@@ -34,14 +41,14 @@ def _winner_pairs(run: RunFolder) -> list[blind.Pair]:
     return pairs
 
 
+def asker(judge: Any) -> Callable[[list[Message]], str]:
+    return lambda messages: judge.metered.ask(Request(messages, judge.kwargs["max_tokens"] or 64)).text
+
+
 def ask_judge(connected: ConnectedTask, pairs: list[blind.Pair]) -> dict[str, Any]:
-    judge, loaded = connected.lms["judge"], connected.loaded
-
-    def ask(messages: list[dict[str, str]]) -> str:
-        return judge.metered.ask(Request(messages, judge.kwargs["max_tokens"] or 64)).text
-
-    instruction = loaded.task.judge or loaded.signature.instructions
-    return blind.judge_pairs(pairs, instruction, ask, loaded.task.concurrency).as_dict() | {"judge": judge.model}
+    judge, task = connected.lms["judge"], connected.loaded.task
+    criteria = criteria_of(task, connected.loaded.signature)
+    return blind.judge_pairs(pairs, criteria, asker(judge), task.concurrency).as_dict() | {"judge": judge.model}
 
 
 def judge_run(path: Path) -> dict[str, Any]:
@@ -54,16 +61,50 @@ def judge_run(path: Path) -> dict[str, Any]:
         return ask_judge(connected, pairs)
 
 
-def write_blind_sheet(path: Path, sheet: Path) -> int:
+def write_blind_sheet(path: Path, sheet: Path, sample: int | None = None) -> int:
     if sheet.exists():
         raise InputError(f"{sheet} exists, and may hold someone's choices. Read it with --read, or name a new file.")
     pairs = _winner_pairs(RunFolder(path))
-    blind.write_sheet(pairs, sheet)
-    return sum(not pair.identical for pair in pairs)
+    blind.write_sheet(pairs, sheet, sample=sample)
+    return len(blind.sheet_order(pairs)[:sample])
 
 
-def read_blind_sheet(path: Path, sheet: Path) -> dict[str, Any]:
-    return blind.read_sheet(_winner_pairs(RunFolder(path)), sheet).as_dict() | {"judge": "a person"}
+def read_blind_sheet(path: Path, sheet: Path) -> tuple[dict[str, Any], StoredCorrection]:
+    """The person's preference, and the verdict that follows from it, which is stored in the run."""
+    run = RunFolder(path)
+    pairs = _winner_pairs(run)
+    preference = blind.read_sheet(pairs, sheet)
+    with run.locked():
+        correction = _corrected(run, pairs, preference)
+        if not run.holds(CORRECTION, document := correction.model_dump(mode="json")):
+            run.write(CORRECTION, document)
+            if (path / "report.html").exists():
+                from burnish.report.report import write_report  # matplotlib is slow to import
+
+                write_report(path)
+    return preference.as_dict() | {"judge": "a person"}, correction
+
+
+def _corrected(run: RunFolder, pairs: list[blind.Pair], preference: blind.Preference) -> StoredCorrection:
+    stored = run.read("trajectories.json")["programs"][0]["rows"]
+    gain = {pair.id: row["score"] - row["plain"]["score"] for pair, row in zip(pairs, stored, strict=True)}
+    order = blind.sheet_order(pairs)
+    vote = {pair.id: _POINTS[outcome] for pair in order if (outcome := preference.outcomes[pair.id]) in _POINTS}
+    duplicates: dict[str, list[str | int]] = {}  # they are one piece of evidence, not several
+    for pair in order:
+        duplicates.setdefault(pair.input_text, []).append(pair.id)
+    gains = [fmean(gain[name] for name in names) for names in duplicates.values()]
+    cast = ([vote[name] for name in names if name in vote] for names in duplicates.values())
+    votes = {index: fmean(points) for index, points in enumerate(cast) if points}
+    identical = len({pair.input_text for pair in pairs} - duplicates.keys())
+
+    warnings = []
+    if skipped := max(index for index, pair in enumerate(order, start=1) if pair.id in vote) - len(vote):
+        warnings.append(
+            f"{skipped:,} pairs before the last vote were skipped. The corrected verdict holds only if they were "
+            "skipped at random: fill in the sheet from the top."
+        )
+    return StoredCorrection(**dict(correct(gains, votes, identical)), answers=answers_hash(run), warnings=warnings)
 
 
 def preference_text(result: dict[str, Any]) -> str:

@@ -1,0 +1,31 @@
+"""A calibration, as the terminal shows it."""
+
+from burnish.evals.agreement import Bias
+from burnish.run.judgements import Calibration
+from burnish.text.tables import span
+
+
+def _bias(name: str, bias: Bias | None, towards: str, lacking: str) -> str:
+    if bias is None:
+        return f"  {name:<17}not measured: {lacking}"
+    return f"  {name:<17}{100 * bias.size:+.1f} points for {towards} ({span(bias.interval, '+')})"
+
+
+def calibration_text(found: Calibration) -> str:
+    pairs, (low, high) = found.kind == "preferences", found.kappa_interval
+    labels = "preferences, in both orders" if pairs else "ratings, as pass or fail"
+    if found.kind == "ratings" and found.scale:
+        labels = f"ratings from {found.scale[0]:g} to {found.scale[1]:g}"
+    unclear = "these rows cannot show it"
+    authors = f"name each output's model under {'model_1 and model_2' if pairs else 'model'}, the judge's among others"
+    lines = [
+        f"{found.judge} against {found.n:,} of people's {labels}, with 95% intervals:",
+        f"  {'Agreement':<17}{found.agreement:.1%} ({span(found.agreement_interval)})",
+        f"  {'Kappa':<17}{found.kappa:.2f} ({low:.2f} to {high:.2f})",
+        _bias("Length bias", found.length_bias, "longer outputs", unclear),
+        _bias("Position bias", found.position_bias, "the first shown", unclear if pairs else "it needs two outputs"),
+        _bias("Self-preference", found.self_preference, "its own outputs", authors),
+    ]
+    if found.unreadable:
+        lines.append(f"{found.unreadable:,} of {found.replies:,} replies could not be read, and count as disagreeing.")
+    return "\n".join([*lines, f"The judge is {found.standing}."])
