@@ -8,6 +8,7 @@ from burnish.runtime.errors import InputError
 
 PRECISIONS = ("q8_0", "q4_0")
 _ARCHITECTURES = ("llama", "granite", "smollm3")  # transformers and llama.cpp use the same names for them
+_NO_THINKING = "{%- set enable_thinking = false -%}"
 _USE_A_GGUF = "Use a GGUF file of it: local/path/to/model.gguf, or local/<hub id>/<file>.gguf."
 
 
@@ -94,7 +95,10 @@ def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], name: str)
         kinds = dict.fromkeys(added, gguf.TokenType.USER_DEFINED) | kinds  # <think> is one token, and is shown
         special.add_special_token["bos"] = False
         # In the file, so that any server of it answers as the engine does. /think in a system turn still overrules it.
-        special.chat_template = "{%- set enable_thinking = false -%}" + special.chat_template
+        special.chat_template = special.chat_template and _NO_THINKING + special.chat_template
+    if config["model_type"] == "granite" and special.chat_template:
+        # On seeing these tags side by side, llama.cpp lets a constrained reply think first. The text stays the same.
+        special.chat_template = special.chat_template.replace("between <think></think>", 'between <think>" + "</think>')
     ids = range(config["vocab_size"])
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm" if "Digits" in splitting else "llama-bpe" if "Split" in splitting else "gpt-2")

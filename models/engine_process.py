@@ -6,11 +6,12 @@ arguments of `serve`, and answers with one line, the server's address.
 
 import json
 import os
+import shutil
 import signal
 import sys
 
 
-def serve(weights: str, streams: int, context: int, threads: int, key: str) -> None:
+def serve(weights: str, streams: int, context: int, threads: int, key: str, scratch: str) -> None:
     import xllamacpp
 
     parent = os.fdopen(os.dup(1), "w")
@@ -22,6 +23,7 @@ def serve(weights: str, streams: int, context: int, threads: int, key: str) -> N
     params.n_threads_http = streams + 2
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     params.cache_ram_mib = 2048
+    params.slot_save_path = scratch + os.sep
     params.verbosity = 0
     params.warmup = False
     # The engine listens on a loopback port, where other users of the machine could reach it.
@@ -33,6 +35,7 @@ def serve(weights: str, streams: int, context: int, threads: int, key: str) -> N
     else:
         print(server.listening_address, file=parent, flush=True)
         sys.stdin.read()
+    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)  # tearing a server down mid-call is unsafe
 
 
