@@ -10,13 +10,15 @@ import pydantic
 from dspy.predict.parameter import Parameter
 
 from burnish.programs.adapter import has_value, prompt_of
+from burnish.programs.layout import Layout, pool_of
 from burnish.programs.method import Method
 from burnish.programs.query import Query
 from burnish.programs.wrapped import signature_of_module
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check, Job, Loop, adrive, drive
-from burnish.runtime.prompts import HISTORY, Prompt, labelled
-from burnish.signatures.fields import fields_of, task_signature
+from burnish.runtime.prompts import HISTORY, Prompt, task_and_input
+from burnish.runtime.user_prompt import UserPrompt
+from burnish.signatures.fields import fields_of, task_signature, with_instruction
 from burnish.signatures.model_spec import ModelRole
 
 # The role in a task's `models` that answers each prompt.
@@ -77,11 +79,12 @@ class Settings(Parameter):
         }
         # A parent module lists its predictors before it loads any, so it misses those that only these values add.
         judges = {role: steps[role].dump_state(json_mode) for role in ("feedback", "verifier") if role in steps}
-        return {"values": dict(self.values), "configs": configs, "judges": judges}
+        return {"values": dict(self.values), "configs": configs, "judges": judges, "layout": self._owner.layout.dump()}
 
     def load_state(self, state: Mapping[str, Any]) -> None:
         present = set(self._owner.steps())
         self.change(state["values"])
+        self._owner.layout = Layout.load(state.get("layout", {}))
         for role, step in self._owner.steps().items():
             step.config = step.config | state["configs"].get(role, {})
             if role not in present and role in state["judges"]:
@@ -96,11 +99,16 @@ class Program(Method, dspy.Module):
 
     `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module.
     `lms` maps task, feedback, optimizer and verifier to models; a missing role uses the task's, then DSPy's.
+    `prompt` is the user's own, which the draft then sends. `adapter` is the one that a module runs with; given
+    one, a `dspy.Predict` is a module too. A program built from another has its prompt, pool and adapter.
     Every prediction carries its `trajectory`. Where no reply could be read, its outputs are None.
     """
 
     draft_step: Any
     module: Any
+    # What a program that was pickled without these has.
+    layout = Layout()
+    adapter: Any = None
 
     def __init__(
         self,
@@ -110,6 +118,8 @@ class Program(Method, dspy.Module):
         check: Check | None = None,
         lms: Mapping[str, Any] | None = None,
         demos: Mapping[str, Sequence[Mapping[str, Any]]] | None = None,
+        prompt: UserPrompt | None = None,
+        adapter: Any = None,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -120,10 +130,13 @@ class Program(Method, dspy.Module):
             raise InputError(f'demos has "{min(unknown)}". Choose from: {", ".join(MODEL_ROLES)}.')
         self.settings = Settings(self, settings)
         self.module = self._module_signature = None
+        self.layout, self.adapter = Layout(constrain=True, name_faults=True), adapter
+        as_module = adapter is not None
         if isinstance(source, Program):
-            self.lms = source.lms | self.lms
+            self.lms, self.layout, self.adapter = source.lms | self.lms, source.layout, adapter or source.adapter
+            as_module = source.module is not None
             signature, source = source.signature, source.module or source.draft_step
-        if isinstance(source, dspy.Predict):
+        if isinstance(source, dspy.Predict) and not as_module:
             self.draft_step = clone(source)
             self.draft_step.signature = self.draft_signature(task_signature(source.signature))
         elif isinstance(source, dspy.Module):
@@ -132,10 +145,27 @@ class Program(Method, dspy.Module):
             self._module_signature = task_signature(signature or signature_of_module(source))
         else:
             self.draft_step = dspy.Predict(self.draft_signature(task_signature(source)))
+        if prompt is not None:
+            self._need_own_draft("A prompt")
+            self.layout = replace(self.layout, template=prompt)
+            self.draft_step.signature = with_instruction(self.signature, prompt.instruction)
         self.cast()
         for role, examples in (demos or {}).items():
             if role in self.steps():
                 self.steps()[role].demos = [self._demo(role, example) for example in examples]
+
+    def _need_own_draft(self, what: str) -> None:
+        if self.module is not None:
+            raise InputError(f"{what} cannot be given to a module, which writes its own requests. Use a signature.")
+
+    def with_pool(self, demos: Sequence[Mapping[str, Any]], shots: int, narrow: bool = False) -> "Program":
+        """A copy that shows each query the `shots` rows nearest to it. With `narrow` it offers only their labels."""
+        self._need_own_draft("A pool of demos")
+        if type(shots) is not int or shots < 1:
+            raise InputError(f"shots cannot be {shots!r}. Give a whole number, 1 or more.")
+        twin: Program = clone(self)
+        twin.layout = replace(self.layout, pool=pool_of(self.signature, demos), shots=shots, narrow=narrow)
+        return twin
 
     def cast(self) -> None:
         """Hold one named predictor for each role in use, and none that an optimizer would tune in vain."""
@@ -157,8 +187,8 @@ class Program(Method, dspy.Module):
         """A role's demo, from a person's form of it: the task's inputs, a draft, and what the role should say."""
         values, signature = dict(example), self.steps()[role].signature
         if "task" in signature.input_fields and role != "draft":
-            given = labelled(fields_of(self.signature)[0], values)
-            values = {"task": self.signature.instructions, "input": given or None} | values
+            task, given = task_and_input(self.layout.apply(prompt_of(self.signature, (), {}, None)), values)
+            values = {"task": task, "input": given or None} | values
         if role == "refine" and "draft" in values:
             values[HISTORY] = [[values["draft"], values.get("feedback", "")]]
         inputs, outputs = fields_of(signature)
@@ -218,7 +248,7 @@ class Program(Method, dspy.Module):
             prompts[role] = prompt_of(step.signature, step.demos, config, self.lm_for(role), MODEL_ROLES[role])
         if self.module is not None:
             prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"))
-        return prompts
+        return prompts | {"draft": self.layout.apply(prompts["draft"])}
 
     def _start(self, job: Job) -> Loop:
         return type(self).loop(job, **self.settings.values)

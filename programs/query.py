@@ -10,7 +10,7 @@ from burnish.programs.adapter import ADAPTER, Exchange, typed_outputs
 from burnish.programs.wrapped import Hinted, ModuleRun
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Answer, Job, Trajectory
-from burnish.runtime.prompts import Step
+from burnish.runtime.prompts import Step, for_query
 from burnish.runtime.threads import in_thread
 from burnish.signatures.fields import to_plain
 
@@ -41,12 +41,13 @@ class Query:
         if isinstance(dspy.settings.adapter, Hinted):  # this program is inside a module that a loop wraps
             hint = dspy.settings.adapter.hint
             prompts["draft"] = replace(prompts["draft"], instruction=f"{prompts['draft'].instruction}\n\n{hint}")
-        self.job = Job({name: to_plain(self._inputs[name]) for name in fields}, prompts, program.check)
+        plain = {name: to_plain(self._inputs[name]) for name in fields}
+        self.job = Job(plain, for_query(prompts, plain), program.check)
 
     def _module_run(self, step: Step) -> ModuleRun | None:
         if self._program.module is None or step.role not in ("draft", "refine"):
             return None
-        return ModuleRun(self.job.prompts["draft"], step)
+        return ModuleRun(self.job.prompts["draft"], step, self._program.adapter)
 
     def _predictor(self, step: Step) -> tuple[Any, Exchange, dict[str, Any]]:
         exchange = Exchange(self.job.prompts, step)
@@ -85,13 +86,14 @@ class Query:
     def finish(self, trajectory: Trajectory) -> Any:
         signature, text = self._program.signature, trajectory.rounds[trajectory.chosen].draft
         drafts = (done for done in self._done if done.step.role in ("draft", "refine") and not _is_probe(done))
-        chosen = next(done for done in drafts if (done.answer.text, done.answer.outputs) == (text, trajectory.outputs))
+        # A loop may answer with something that no model wrote.
+        chosen = next((it for it in drafts if (it.answer.text, it.answer.outputs) == (text, trajectory.outputs)), None)
         outputs = typed_outputs(signature, trajectory.outputs) or dict.fromkeys(signature.output_fields)
         outer = dspy.settings.trace
         # DSPy's global trace only grows; an optimizer that wants one sets its own.
-        if outer is not None and outer is not main_thread_config["trace"]:
+        if chosen and outer is not None and outer is not main_thread_config["trace"]:
             outer.extend(self._lessons(chosen, outputs))
-        own = {} if chosen.prediction is None else dict(chosen.prediction.items())
+        own = {} if chosen is None or chosen.prediction is None else dict(chosen.prediction.items())
         return dspy.Prediction(**outputs | own | {"trajectory": trajectory})
 
     def _lessons(self, chosen: _Done, outputs: dict[str, Any]) -> list[Any]:

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import dspy
 import pydantic
 
+from burnish.programs.layout import Layout
 from burnish.programs.methods import METHODS
 from burnish.programs.program import Program, clone
+from burnish.programs.wrapped import adapter_named
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
@@ -21,7 +24,10 @@ from burnish.signatures.strict import Strict
 
 
 class SavedProgram(Strict):
-    """`module_state` is DSPy's own state of a wrapped module, whose code is not saved."""
+    """`module_state` is DSPy's own state of a wrapped module, whose code is not saved; `adapter` names its adapter.
+
+    `shared_pool` is the key of a pool whose rows are stored apart, once for all of a run's candidates.
+    """
 
     format: int = formats.RUN
     name: str
@@ -30,6 +36,8 @@ class SavedProgram(Strict):
     needs_check: bool
     prompts: dict[PromptRole, Prompt]
     module_state: dict[str, Any] | None = None
+    adapter: str | None = None
+    shared_pool: str | None = None
     evidence: dict[str, Any] = {}
 
 
@@ -67,12 +75,28 @@ def save_program(program: Program, name: str, evidence: Mapping[str, Any] | None
             "needs_check": program.needs_check(),
             "prompts": program.prompts(),
             "module_state": state,
+            "adapter": type(program.adapter).__name__ if state is not None and program.adapter else None,
             "evidence": evidence or {},
         }
     )
 
 
-def validate_program(document: Any, source: str) -> SavedProgram:
+def dump_sharing_pool(saved: SavedProgram, pools: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    """A program as JSON data, without its pool's rows. Those go into `pools`, which holds each distinct pool once."""
+    if pool := saved.prompts["draft"].pool:
+        pools[pool.digest] = pool.rows
+        saved = _with_pool_rows(saved, [], pool.digest)
+    return saved.model_dump(mode="json")
+
+
+def _with_pool_rows(saved: SavedProgram, rows: list[dict[str, Any]], key: str | None) -> SavedProgram:
+    draft = saved.prompts["draft"]
+    draft = replace(draft, pool=draft.pool and replace(draft.pool, rows=rows))
+    return saved.model_copy(update={"prompts": saved.prompts | {"draft": draft}, "shared_pool": key})
+
+
+def validate_program(document: Any, source: str, pools: Any = None) -> SavedProgram:
+    """A stored program. One whose pool is shared has its rows only if `pools` is given."""
     try:
         saved = SavedProgram.model_validate(document)
     except pydantic.ValidationError as error:
@@ -85,6 +109,15 @@ def validate_program(document: Any, source: str) -> SavedProgram:
         names = {item.name for item in (*prompt.inputs, *prompt.outputs)} - {"reasoning"}
         if any(names - demo.keys() for demo in prompt.demos):
             raise InputError(f"{source} is damaged (a {role} demo lacks a field). Restore it, or compile again.")
+    if pool := saved.prompts["draft"].pool:
+        if saved.shared_pool and pools is not None:
+            rows = pools.get(saved.shared_pool) if isinstance(pools, dict) else None
+            saved = _with_pool_rows(saved, rows if isinstance(rows, list) else [], None)
+            pool = saved.prompts["draft"].pool or pool
+        names = {*pool.inputs, *pool.outputs}
+        whole = pool.rows and all(isinstance(row, dict) and names <= row.keys() for row in pool.rows)
+        if not (whole or saved.shared_pool):
+            raise InputError(f"{source} is damaged (its pool lacks rows or fields). Restore it, or compile again.")
     return saved
 
 
@@ -139,12 +172,16 @@ def restore_program(
     if saved.module_state is not None and module is None:
         raise InputError(f"{source} wraps your own module. Pass one: load(path, module=YourModule()).")
     kind = method_of(saved, source)
+    adapter = {"adapter": adapter_named(saved.adapter, source)} if saved.adapter else {}
     own = signature and _own_signature(saved, signature, source)
     try:
         own = own or signature_of(draft.inputs, draft.outputs, draft.instruction)
         wrapped = saved.module_state is not None
         used_check = check if saved.needs_check else None
-        program = kind(module if wrapped else own, signature=own, check=used_check, lms=lms, **saved.settings)
+        program = kind(
+            module if wrapped else own, signature=own, check=used_check, lms=lms, **adapter, **saved.settings
+        )
+        program.layout = Layout.of(draft)
         if program.module is not None:
             program.module.load_state(saved.module_state)
         for role, step in program.steps().items():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import dspy
+from dspy.adapters.utils import _get_adapter
 from dspy.utils.callback import BaseCallback
 from dspy.utils.exceptions import AdapterParseError
 
@@ -30,6 +31,21 @@ def signature_of_module(module: Any) -> Any:
     outputs = {name: info for name, info in last.output_fields.items() if name != "reasoning"}
     fields = {name: (info.annotation, info) for name, info in (first.input_fields | outputs).items()}
     return dspy.Signature(fields, " ".join(dict.fromkeys(item.signature.instructions for item in predictors)))
+
+
+def configured_adapter() -> Any:
+    """The adapter that a module gets when its user runs it: the configured one, else DSPy's default."""
+    return _get_adapter()
+
+
+def adapter_named(name: str, source: str) -> Any:
+    """The adapter that a saved program ran with: the configured one if it is of that class, else a new one."""
+    with dspy.context(adapter=None):
+        default = configured_adapter()
+    for adapter in (configured_adapter(), default, ADAPTER, dspy.ChatAdapter(), dspy.JSONAdapter()):
+        if type(adapter).__name__ == name:
+            return adapter
+    raise InputError(f"{source} was compiled with the adapter {name}. Call dspy.configure(adapter=...) with one first.")
 
 
 def our_error(error: BaseException | None) -> BurnishError | None:
@@ -66,8 +82,8 @@ class Hinted:
 class ModuleRun(BaseCallback):
     """One run of the module: it watches the model calls and the tool calls, and turns them into an answer."""
 
-    def __init__(self, task: Prompt, step: Step) -> None:
-        self._task, self._step = task, step
+    def __init__(self, task: Prompt, step: Step, adapter: Any = None) -> None:
+        self._task, self._step, self._adapter = task, step, adapter
         self._calls: list[Call] = []
         self._tools: dict[str, str] = {}
         self._failure = ""
@@ -101,7 +117,10 @@ class ModuleRun(BaseCallback):
     @contextlib.contextmanager
     def watching(self, lm: Any, trace: list[Any]) -> Iterator[None]:
         """The context to call the module in. A reply that it cannot read becomes an outcome."""
-        adapter, hint = dspy.settings.adapter or ADAPTER, self._hint()
+        outer, hint = dspy.settings.adapter, self._hint()
+        adapter = self._adapter or outer or ADAPTER
+        if self._adapter and isinstance(outer, Hinted):
+            adapter = Hinted(adapter, outer.hint)
         if lm is not None and self._step.sample:
             warmer = {} if self._step.temperature is None else {"temperature": self._step.temperature}
             lm = lm.copy(rollout_id=self._step.sample, **warmer)

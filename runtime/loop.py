@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .chat import Reply
+from .constraints import is_closed
 from .parsing import parse
-from .prompts import Prompt, Step, labelled
+from .prompts import Prompt, Step, as_text, asked_outputs, is_keyed, task_and_input
+from .values import find_json
 
 Check = Callable[[dict[str, Any], dict[str, Any]], Any]
 
@@ -84,8 +86,8 @@ class Job:
 
     def about(self, draft: str) -> dict[str, str]:
         """What a critic or a verifier is shown."""
-        task = self.prompts["draft"]
-        return {"task": task.instruction, "input": labelled(task.inputs, self.inputs), "draft": draft}
+        task, given = task_and_input(self.prompts["draft"], self.inputs)
+        return {"task": task, "input": given, "draft": draft}
 
 
 def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | None) -> tuple[float, str]:
@@ -115,11 +117,22 @@ def _continued(prefix: str, rest: str) -> str:
     return f"{prefix} {rest}" if between_words and not inside_number else prefix + rest
 
 
+def _without_key(prompt: Prompt, text: str) -> str:
+    """A lone answer, out of the object that a server was told to put it in."""
+    if len(prompt.outputs) == 1 and is_keyed(prompt):
+        found, name = find_json(text, "{}"), prompt.outputs[0].name
+        if isinstance(found, dict) and name in found:
+            return as_text(found[name])
+    return text
+
+
 def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answer:
     """Parse the reply to a step. One that cannot be read is an outcome, with its text kept."""
-    fields = prompts[step.role].outputs
+    lead = prompts["draft" if step.role == "refine" else step.role]
+    # A label of the task's is an answer even where it was not offered.
+    fields = [own if is_closed(own.schema) else it for own, it in zip(lead.outputs, asked_outputs(lead), strict=True)]
     text = _continued(step.prefix, reply.text)
-    values = {} if reply.problem else parse(fields, text)
+    values = {} if reply.problem else parse(fields, _without_key(lead, text))
     outputs = values if len(values) == len(fields) else None
     problem = reply.problem
     if step.partial and step.role == "draft":

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .chat import Message, Request
+from .constraints import is_closed, is_label, is_object, object_schema
+from .neighbours import Pool
+from .user_prompt import UserPrompt, fill_turns
 
 # The refine role's extra input: pairs of an earlier draft and the feedback on it, oldest first.
 HISTORY = "earlier_drafts"
@@ -26,7 +29,12 @@ class Field:
 
 @dataclass(frozen=True)
 class Prompt:
-    """Everything that one role is told, and the role in the task file's `models` that answers it."""
+    """Everything that one role is told, and the role in the task file's `models` that answers it.
+
+    The fields after `model` are a draft's, and their defaults are what a program saved without them did.
+    `constrain` holds the server to closed answers, and `name_faults` tells a loop what the types have against a reply.
+    `shots` rows of the `pool` are demos for each query; with `narrow`, only their labels are `offered`.
+    """
 
     instruction: str
     inputs: list[Field]
@@ -35,6 +43,13 @@ class Prompt:
     max_tokens: int = 512
     temperature: float = 0.0
     model: str = "task"
+    constrain: bool = False
+    name_faults: bool = False
+    template: UserPrompt | None = None
+    pool: Pool | None = None
+    shots: int = 0
+    narrow: bool = False
+    offered: dict[str, list[Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -87,23 +102,109 @@ def shape_of(item: Field) -> str:
     return "; ".join(part for part in (item.description, shape) if part)
 
 
+def for_query(prompts: Mapping[str, Prompt], inputs: Mapping[str, Any]) -> Mapping[str, Prompt]:
+    """The prompts with this query's own demos, the nearest last."""
+    draft = prompts["draft"]
+    if draft.pool is None or not draft.shots:
+        return prompts
+    found, offered = draft.pool.nearest(inputs, draft.shots), {}
+    if draft.narrow and found and found[0][0]:  # rows that share nothing with the query say nothing of its label
+        for item in draft.outputs:
+            is_class = draft.pool.index.has_classes and item.schema.get("type") in ("string", "integer")
+            if item.name in draft.pool.outputs and (is_label(item.schema) or is_class):
+                offered[item.name] = list(dict.fromkeys(row[item.name] for _, row in found))
+    demos = [*draft.demos, *(row for _, row in reversed(found))]
+    return {**prompts, "draft": replace(draft, demos=demos, shots=0, offered=offered)}
+
+
+def asked_outputs(prompt: Prompt) -> list[Field]:
+    """The outputs, with only the labels that are offered."""
+
+    def narrowed(item: Field, labels: list[Any]) -> Field:
+        texts = {"type": "string"} if all(isinstance(label, str) for label in labels) else {}
+        return replace(item, schema={"enum": labels, **texts})
+
+    return [
+        narrowed(item, prompt.offered[item.name]) if item.name in prompt.offered else item for item in prompt.outputs
+    ]
+
+
+def is_constrained(prompt: Prompt) -> bool:
+    """Whether the server is held to the answer's form. Reasoning may come before a closed answer."""
+    answers = [item for item in asked_outputs(prompt) if item.name != "reasoning"]
+    return prompt.constrain and bool(answers) and all(is_closed(item.schema) for item in answers)
+
+
+def is_keyed(prompt: Prompt) -> bool:
+    """Whether the reply is an object with a key for each output. A lone object needs none around it."""
+    return is_constrained(prompt) and (len(prompt.outputs) > 1 or not is_object(prompt.outputs[0].schema))
+
+
+def response_schema(prompt: Prompt) -> dict[str, Any] | None:
+    if is_keyed(prompt):
+        return object_schema({item.name: item.schema for item in asked_outputs(prompt)})
+    schema = prompt.outputs[0].schema
+    return schema if len(prompt.outputs) == 1 and ("properties" in schema or is_constrained(prompt)) else None
+
+
+def _demo_reply(prompt: Prompt, demo: Mapping[str, Any]) -> str:
+    if is_keyed(prompt):
+        return as_text({item.name: demo.get(item.name, "") for item in prompt.outputs})
+    return output_text(prompt.outputs, demo)
+
+
 def format_note(prompt: Prompt) -> str:
-    """How to read and write the fields. It stays apart from the instruction, so no rewrite can lose it."""
-    lines = [f"{item.label}: {item.description}" for item in prompt.inputs if item.description]
-    if len(prompt.outputs) > 1:
-        lines.append("Reply in this form:")
-        lines += [f"{item.label}: <{shape_of(item) or 'text'}>" for item in prompt.outputs]
-    elif shape := shape_of(prompt.outputs[0]):
+    """How to read and write the fields. It stays apart from the instruction, so no rewrite can lose it.
+
+    The user's own prompt has said that already, so it gets a note only on what a program changed.
+    """
+    inputs, outputs = prompt.inputs, asked_outputs(prompt)
+    if prompt.template:
+        said = set(prompt.template.outputs) - prompt.offered.keys()
+        if all(item.name in said for item in outputs):
+            return ""
+        inputs, outputs = [], [Field(item.name, {}, "as asked") if item.name in said else item for item in outputs]
+    lines = [f"{item.label}: {item.description}" for item in inputs if item.description]
+    if len(outputs) > 1:
+        lines.append("Reply with a JSON object of these fields:" if is_keyed(prompt) else "Reply in this form:")
+        lines += [f"{item.label}: <{shape_of(item) or 'text'}>" for item in outputs]
+    elif shape := shape_of(outputs[0]):
         lines.append(f"Reply with only this: {shape}")
     return "\n".join(lines)
 
 
-def _turns(prompt: Prompt, values: Mapping[str, Any], ask_again: str) -> list[Message]:
-    turns = [{"role": "user", "content": labelled(prompt.inputs, values)}]
+def _texts(prompt: Prompt, values: Mapping[str, Any]) -> dict[str, str]:
+    return {item.name: as_text(values[item.name]) for item in prompt.inputs if item.name in values}
+
+
+def _system(prompt: Prompt, instruction: str, values: Mapping[str, Any]) -> str:
+    if prompt.template is None:
+        return instruction
+    labels = {item.name: item.label for item in prompt.inputs}
+    return prompt.template.system_text(instruction, _texts(prompt, values), labels)
+
+
+def _turns(prompt: Prompt, values: Mapping[str, Any], ask_again: str, *, whole: bool) -> list[Message]:
+    """A row's turns. `whole` ones also hold the inputs that the user's prompt has only in its system message."""
+    own = prompt.template
+    turns = fill_turns(own.query, _texts(prompt, values)) if own else []
+    if rest := [item for item in prompt.inputs if own is None or (whole and not own.asks_with(item.name))]:
+        first = [labelled(rest, values), *(turn["content"] for turn in turns[:1])]
+        turns[:1] = [{"role": "user", "content": "\n".join(first)}]
     for draft, feedback in values.get(HISTORY, ()):
         turns.append({"role": "assistant", "content": draft})
         turns.append({"role": "user", "content": f"{feedback} {ask_again}".strip()})
     return turns
+
+
+def task_and_input(prompt: Prompt, values: Mapping[str, Any]) -> tuple[str, str]:
+    """What a draft was asked to do, and on what, for someone who is to judge it."""
+    if prompt.template is None:
+        return prompt.instruction, labelled(prompt.inputs, values)
+    opening = [turn["content"] for turn in fill_turns(prompt.template.opening, {})]
+    task = "\n".join([_system(prompt, prompt.instruction, values), *opening]).strip()
+    asked = "\n".join(turn["content"] for turn in fill_turns(prompt.template.query, _texts(prompt, values)))
+    return task or prompt.instruction, asked or labelled(prompt.inputs, values)
 
 
 def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
@@ -111,21 +212,22 @@ def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
     prompt = prompts[step.role]
     lead = prompts["draft"] if step.role == "refine" else prompt
     instruction = lead.instruction if step.instruction is None else step.instruction
-    system = "\n\n".join(part for part in (instruction, format_note(lead)) if part)
+    system = "\n\n".join(part for part in (_system(lead, instruction, step.inputs), format_note(lead)) if part)
     messages = [{"role": "system", "content": system}] if system else []
-    for demo in lead.demos if lead is prompt else [*lead.demos, *prompt.demos]:
-        messages += _turns(lead, demo, prompt.instruction)
-        messages.append({"role": "assistant", "content": output_text(lead.outputs, demo)})
-    messages += _turns(lead, step.inputs, prompt.instruction)
+    messages += fill_turns(lead.template.opening, {}) if lead.template else []
+    demos = lead.demos if lead is prompt else [*lead.demos, *prompt.demos]
+    for demo in demos:
+        messages += _turns(lead, demo, prompt.instruction, whole=True)
+        messages.append({"role": "assistant", "content": _demo_reply(lead, demo)})
+    asks_nothing = lead.template is not None and not lead.template.query
+    messages += _turns(lead, step.inputs, prompt.instruction, whole=asks_nothing and bool(demos))
     if step.prefix:
         messages.append({"role": "assistant", "content": step.prefix})
         messages.append({"role": "user", "content": "Go on from exactly where you stopped."})
-    schema = lead.outputs[0].schema
-    constrained = len(lead.outputs) == 1 and "properties" in schema and not step.prefix
     return Request(
         messages,
         min(step.max_tokens or prompt.max_tokens, prompt.max_tokens),
         prompt.temperature if step.temperature is None else step.temperature,
         step.sample,
-        schema if constrained else None,
+        None if step.prefix else response_schema(lead),
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator
 
 from .loop import Answer, Job, Loop, Round, Trajectory, apply_check
-from .prompts import Step
+from .prompts import Step, is_constrained
 
 _NOTHING_FOUND = re.compile(
     r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.IGNORECASE
@@ -18,6 +18,7 @@ def prorefine(
     """`k` of None never cuts a draft off, which suits a wrapped module whose calls cannot be cut."""
     rounds: list[Round] = []
     instruction = job.prompts["draft"].instruction
+    continuing = continuing and not is_constrained(job.prompts["draft"])  # no schema can hold half a reply
     finished: dict[str, Answer] = {}  # whole answers by instruction, so that none is asked for twice
     if gate != "none":
         finished[instruction] = first = yield Step("draft", job.inputs)

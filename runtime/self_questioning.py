@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from .loop import Job, Loop, Round, Trajectory
-from .prompts import Step, as_text
+from .prompts import Step, as_text, task_and_input
 
 _SENTENCE_END = re.compile(r"(?<=[.;!?。])\s+|\n+")
 _NO_NOTE = re.compile(r"\W*(?:none|nothing|no notes?)\W*", re.IGNORECASE)
@@ -68,6 +68,8 @@ def _notes(text: str, cut_off: bool, most: int | None) -> list[Passage]:
 
 
 def _goal(job: Job, context: str) -> str:
+    if job.prompts["draft"].template:
+        return " ".join(task_and_input(job.prompts["draft"], {**job.inputs, context: "[the text]"}))
     others = [as_text(value) for name, value in job.inputs.items() if name != context]
     return " ".join([job.prompts["draft"].instruction, *others])
 

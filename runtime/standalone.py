@@ -10,9 +10,11 @@ from typing import Any
 from .chat import Reply, Request, make_reply
 from .errors import BurnishError, InputError
 from .loop import Answer, Check, Job, Loop, Trajectory, adrive, drive, read_answer
-from .prompts import Field, Prompt, Step, as_text, build_request
+from .neighbours import Pool
+from .prompts import Field, Prompt, Step, as_text, build_request, for_query
 from .servers import Servers
 from .threads import in_thread
+from .user_prompt import UserPrompt
 from .values import is_nullable, read_value
 
 Complete = Callable[..., Any]
@@ -24,6 +26,7 @@ _TRUTHS = {
 
 def _prompt_from(data: dict[str, Any]) -> Prompt:
     fields: dict[str, Any] = {side: [Field(**item) for item in data[side]] for side in ("inputs", "outputs")}
+    fields |= {key: kind(**data[key]) for key, kind in (("template", UserPrompt), ("pool", Pool)) if data.get(key)}
     return Prompt(**data | fields)
 
 
@@ -71,21 +74,24 @@ class Standalone:
     def _send(self, role: str, request: Request, base_url: str | None) -> Reply:
         return self.servers.send(self.prompts[role].model, request, base_url)
 
-    def _call(self, step: Step, complete: Complete | None, base_url: str | None) -> tuple[Request, Callable[[], Any]]:
-        request = build_request(self.prompts, step)
+    def _call(
+        self, job: Job, step: Step, complete: Complete | None, base_url: str | None
+    ) -> tuple[Request, Callable[[], Any]]:
+        request = build_request(job.prompts, step)
         if complete is None:
             return request, lambda: self._send(step.role, request, base_url)
         body = self.servers.body(self.prompts[step.role].model, request)
         return request, lambda: complete(**body)
 
-    def _answer(self, step: Step, request: Request, result: Any) -> Answer:
-        return read_answer(self.prompts, step, result if isinstance(result, Reply) else _reply_from(request, result))
+    def _answer(self, job: Job, step: Step, request: Request, result: Any) -> Answer:
+        return read_answer(job.prompts, step, result if isinstance(result, Reply) else _reply_from(request, result))
 
     def job(self, inputs: dict[str, Any]) -> Job:
         def plain(value: Any) -> Any:
             return json.loads(json.dumps(value, default=lambda model: model.model_dump(mode="json")))
 
-        return Job({k: v if isinstance(v, str) else plain(v) for k, v in inputs.items()}, self.prompts, self.check)
+        inputs = {name: value if isinstance(value, str) else plain(value) for name, value in inputs.items()}
+        return Job(inputs, for_query(self.prompts, inputs), self.check)
 
     def outputs(self, trajectory: Trajectory) -> Any:
         """The outputs. Where no reply could be read they are None, and `_raw` has the text."""
@@ -93,19 +99,23 @@ class Standalone:
         return trajectory.outputs or {**unread, "_raw": trajectory.rounds[trajectory.chosen].draft}
 
     def run(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
-        def ask(step: Step) -> Answer:
-            request, call = self._call(step, complete, base_url)
-            return self._answer(step, request, call())
+        job = self.job(inputs)
 
-        return self.outputs(drive(self.start(self.job(inputs)), ask))
+        def ask(step: Step) -> Answer:
+            request, call = self._call(job, step, complete, base_url)
+            return self._answer(job, step, request, call())
+
+        return self.outputs(drive(self.start(job), ask))
 
     async def arun(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
-        async def ask(step: Step) -> Answer:
-            request, call = self._call(step, complete, base_url)
-            result = await in_thread(call)
-            return self._answer(step, request, await result if hasattr(result, "__await__") else result)
+        job = self.job(inputs)
 
-        return self.outputs(await adrive(self.start(self.job(inputs)), ask))
+        async def ask(step: Step) -> Answer:
+            request, call = self._call(job, step, complete, base_url)
+            result = await in_thread(call)
+            return self._answer(job, step, request, await result if hasattr(result, "__await__") else result)
+
+        return self.outputs(await adrive(self.start(job), ask))
 
     def _inputs(self, row: Any, number: int) -> dict[str, Any]:
         def key(name: object) -> str:

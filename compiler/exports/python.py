@@ -102,9 +102,10 @@ def _imports(parts: list[Statement], wanted: set[str]) -> str:
             taken[str(node.module)] |= {alias.name for alias in node.names if alias.name in wanted}
     lines = [f"import {name}" for name in sorted(plain)]
     for module, names in sorted(taken.items()):
-        lines.append(
-            f"from {module} import {', '.join(sorted(names, key=lambda name: (name.islower(), name.lower())))}"
-        )
+        ordered = sorted(names, key=lambda name: (name.islower(), name.lower()))
+        line = f"from {module} import {', '.join(ordered)}"
+        tall = f"from {module} import (\n" + "".join(f"    {name},\n" for name in ordered) + ")"
+        lines.append(line if len(line) <= 88 else tall)  # as linters want it by default
     return "\n".join(lines)
 
 

@@ -21,12 +21,13 @@ def read_program(path: str | Path, candidate: str | None = None) -> SavedProgram
     if candidate is None:
         file = path / "program.json" if path.is_dir() else path
         return validate_program(read_json(file), str(file))
-    stored = RunFolder(path).read("candidates.json").get("candidates", {})
+    document = RunFolder(path).read("candidates.json")
+    stored = document.get("candidates", {})
     if candidate.isdecimal() and int(candidate) < len(stored):
         candidate = list(stored)[int(candidate)]  # its trial number
     if candidate not in stored:
         raise InputError(f'{path} has no candidate "{candidate}". Choose from: {", ".join(stored)}.')
-    return validate_program(stored[candidate].get("program"), str(path / "candidates.json"))
+    return validate_program(stored[candidate].get("program"), str(path / "candidates.json"), document.get("pools", {}))
 
 
 def load(

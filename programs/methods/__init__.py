@@ -3,6 +3,7 @@
 from burnish.programs.methods.best_of_n import BestOfN
 from burnish.programs.methods.chain_of_thought import ChainOfThought
 from burnish.programs.methods.direct import Direct
+from burnish.programs.methods.lookup import Lookup
 from burnish.programs.methods.prorefine import ProRefine
 from burnish.programs.methods.scratchpad import Scratchpad
 from burnish.programs.methods.self_questioning import SelfQuestioning
@@ -16,6 +17,7 @@ __all__ = [
     "BestOfN",
     "ChainOfThought",
     "Direct",
+    "Lookup",
     "ProRefine",
     "Scratchpad",
     "SelfQuestioning",
@@ -23,5 +25,5 @@ __all__ = [
     "Vote",
 ]
 
-_BUILT_IN = (Direct, ChainOfThought, BestOfN, Vote, Scratchpad, SelfRefine, ProRefine, SelfQuestioning)
+_BUILT_IN = (Direct, Lookup, ChainOfThought, BestOfN, Vote, Scratchpad, SelfRefine, ProRefine, SelfQuestioning)
 METHODS = Registry[type[Program]]("program", {kind.method: kind for kind in _BUILT_IN})

@@ -1,0 +1,68 @@
+"""What a program's draft has beyond its predictor: the user's prompt, a pool of demos, and the use of its types."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pydantic
+
+from burnish.programs.adapter import has_value
+from burnish.runtime.errors import InputError
+from burnish.runtime.neighbours import Pool
+from burnish.runtime.prompts import Prompt
+from burnish.runtime.user_prompt import UserPrompt
+from burnish.signatures.fields import fields_of, to_plain
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The fields of the same names in the draft's `Prompt`, with the same defaults."""
+
+    constrain: bool = False
+    name_faults: bool = False
+    template: UserPrompt | None = None
+    pool: Pool | None = None
+    shots: int = 0
+    narrow: bool = False
+
+    @classmethod
+    def of(cls, prompt: Prompt) -> "Layout":
+        return cls(**{item.name: getattr(prompt, item.name) for item in dataclasses.fields(cls)})
+
+    @classmethod
+    def load(cls, state: Mapping[str, Any]) -> "Layout":
+        return pydantic.TypeAdapter(cls).validate_python(state)
+
+    def dump(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def apply(self, prompt: Prompt) -> Prompt:
+        return dataclasses.replace(prompt, **vars(self))
+
+    def most_demo_bytes(self) -> int:
+        """The most that the pool's demos can add to one request."""
+        if self.pool is None or not self.shots:
+            return 0
+        turns = [turn["content"] for turn in self.template.query] if self.template else []
+        return self.shots * (
+            max(len(str(row).encode("utf-8", "replace")) for row in self.pool.rows) + len(ascii(turns))
+        )
+
+
+def answered_rows(signature: Any, rows: Iterable[Any]) -> Pool:
+    """The rows that have every input and answer, as plain data. Reasoning is kept where a row has it."""
+    inputs, outputs = fields_of(signature)
+    answers = [item.name for item in outputs if item.name != "reasoning" or len(outputs) == 1]
+    pool = Pool([item.name for item in inputs], answers, [])
+    for row in rows:
+        plain = {item.name: to_plain(row[item.name]) for item in (*inputs, *outputs) if has_value(row, item)}
+        if plain.keys() >= {*pool.inputs, *answers}:
+            pool.rows.append(plain)
+    return pool
+
+
+def pool_of(signature: Any, rows: Iterable[Any]) -> Pool:
+    pool = answered_rows(signature, rows)
+    if not pool.rows:
+        raise InputError(f"No row of the pool has all of: {', '.join(pool.inputs + pool.outputs)}. Give labelled rows.")
+    return pool.shared()
