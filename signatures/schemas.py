@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from burnish.runtime.errors import InputError
-from burnish.runtime.files import decode_text
 from burnish.runtime.values import read_value
+from burnish.signatures.text_files import decode_text
 
 Schema = dict[str, Any]
 

@@ -14,8 +14,8 @@ from burnish.exports.source import Source
 from burnish.programs.methods import METHODS
 from burnish.run.source_code import Statement, joined, needed, slice_source, statements
 from burnish.runtime.errors import InputError
-from burnish.runtime.files import decode_text
 from burnish.runtime.prompts import Field
+from burnish.signatures.text_files import decode_text
 
 _RUNTIME = Path(burnish.runtime.__file__).parent
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list[Any]"}

@@ -12,7 +12,8 @@ from burnish.programs.saved import read_json, write_json
 from burnish.run.record import IN_PYTHON
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
-from burnish.runtime.files import decode_text, write_atomically
+from burnish.runtime.files import write_atomically
+from burnish.signatures.text_files import decode_text
 from burnish.signatures.user_code import split_reference
 from burnish.task.file import validate_task
 from burnish.task.schema import Task

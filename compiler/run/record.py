@@ -10,7 +10,7 @@ from typing import Any
 from burnish.evals.splits import digest
 from burnish.models.roles import name_of
 from burnish.run.source_code import slice_source
-from burnish.runtime.files import decode_text
+from burnish.signatures.text_files import decode_text
 from burnish.signatures.user_code import split_reference
 from burnish.task.loaded import LoadedTask
 from burnish.task.schema import Task

@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from burnish.runtime.errors import InputError
-from burnish.runtime.files import decode_text
+from burnish.signatures.text_files import decode_text
 from burnish.task.schema import Task, locate
 
 MAX_BYTES = 1_000_000

@@ -10,7 +10,7 @@ from burnish.evals.readers.json_rows import read_json
 from burnish.evals.readers.table import Table, TypedFloat, column_key
 from burnish.evals.readers.workbook import read_workbook
 from burnish.runtime.errors import InputError
-from burnish.runtime.files import decode_bytes, read_bytes
+from burnish.signatures.text_files import decode_bytes, read_bytes
 
 __all__ = ["Table", "TypedFloat", "column_key", "from_dataset", "read_hub", "read_table"]
 
