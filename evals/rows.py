@@ -1,23 +1,31 @@
 """From a table's cells to typed rows."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import dspy
 
-from burnish.evals.readers import Table, column_key, from_dataset, read_table
+from burnish.evals.columns import find_column, missing_column, with_paths
+from burnish.evals.readers import Table, from_dataset, read_table
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Field, as_text
 from burnish.runtime.values import is_nullable, read_value
 from burnish.signatures.fields import fields_of, to_plain, to_typed
 
 
+class Accepted(list[Any]):
+    """A label that lists several right answers. `as_one` is that list as the text of a single label."""
+
+    as_one: str | None = None
+
+
 def open_table(source: Any, base: Path, expected: list[str]) -> Table:
     """A file, a `datasets.Dataset`, or a list of dicts or `dspy.Example`s."""
     if isinstance(source, str | Path):
         path = base / source
+        expected = [*expected, *(name.partition(".")[0] for name in expected)]
         return read_table(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path, expected=expected)
     if hasattr(source, "column_names"):
         return from_dataset(source)
@@ -41,19 +49,9 @@ def inputs_of(row: Any) -> dict[str, Any]:
     return {name: to_plain(value) for name, value in row.inputs().items()}
 
 
-def _find_column(table: Table, field: str, mapping: Mapping[str, str]) -> str | None:
-    # The field's own name is the fallback, so that rows made for `burnish run` need no mapping.
-    for wanted in dict.fromkeys((mapping.get(field, field), field)):
-        if wanted in table.columns:
-            return wanted
-        close = [column for column in table.columns if column_key(column) == column_key(wanted)]
-        if len(close) > 1:
-            raise InputError(
-                f'{table.source} has several columns like "{wanted}" ({", ".join(close)}). Map one under data.columns.'
-            )
-        if close:
-            return close[0]
-    return None
+def first_accepted(label: Any) -> Any:
+    """What a demo shows of a label."""
+    return label[0] if isinstance(label, Accepted) else label
 
 
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
@@ -80,22 +78,68 @@ def _typed(signature: Any, field: Field, cell: Any) -> Any:
         return to_typed(signature, {field.name: read_value(cell, field.schema)})[field.name]
 
 
+def _lists_answers(cell: Any, field: Field) -> bool:
+    """Whether a label is a list of plain values, for an output that holds just one."""
+    schema = _without_null(field.schema)
+    is_single = schema.get("type") in ("string", "integer", "number", "boolean") or "enum" in schema
+    return is_single and isinstance(cell, list) and not any(isinstance(item, list | dict) for item in cell)
+
+
+def _label(signature: Any, field: Field, cell: Any) -> Any:
+    answers = [item for item in cell if not _is_empty(item, field, False)] if _lists_answers(cell, field) else []
+    if not answers:
+        return _typed(signature, field, cell)
+    accepted = Accepted(_typed(signature, field, item) for item in answers)
+    if _without_null(field.schema) == {"type": "string"}:
+        accepted.as_one = _typed(signature, field, cell)
+    return accepted
+
+
 def _is_empty(cell: Any, field: Field, is_input: bool) -> bool:
     """Blank text is a value only for a text input."""
     blank = isinstance(cell, str) and not cell.strip()
     return cell is None or (blank and not (is_input and field.schema == {"type": "string"}))
 
 
+def labelled_part(
+    table: Table, signature: Any, mapping: Mapping[str, str], warn: Callable[[str], None]
+) -> Table | None:
+    """The rows that have their labels, if any do. The hub withholds labels as a column of -1."""
+    table = with_paths(table, mapping.values())
+    outputs = [(item, column) for item in fields_of(signature)[1] if (column := find_column(table, item.name, mapping))]
+
+    def has_label(cell: Any, field: Field) -> bool:
+        cells = cell if _lists_answers(cell, field) else [cell]
+        return is_nullable(field.schema) or not all(_is_empty(item, field, False) for item in cells)
+
+    withheld = not outputs or any(all(row.get(column) == -1 for row in table.rows) for _, column in outputs)
+    kept = [i for i, row in enumerate(table.rows) if all(has_label(row.get(column), item) for item, column in outputs)]
+    if withheld or not kept:
+        return None
+    if lost := len(table.rows) - len(kept):
+        warn(f"{lost} rows of {table.source} have no label, and were left out.")
+    return Table(table.columns, [table.rows[i] for i in kept], [table.lines[i] for i in kept], table.source)
+
+
 def make_rows(
-    table: Table, signature: Any, mapping: Mapping[str, str], *, labels: bool, exact: bool = False
+    table: Table,
+    signature: Any,
+    mapping: Mapping[str, str],
+    *,
+    labels: bool,
+    exact: bool = False,
+    group: str | None = None,
 ) -> list[Any]:
     """Rows as `dspy.Example`s. Other columns stay on them for the metric; only inputs reach a program.
 
     With `labels`, at least one output needs a column, and no cell of it may be empty. With `exact`, a label
-    that is not of its output's type is an error, since nothing could ever match it.
+    that is not of its output's type is an error, since nothing could ever match it. `group` names a column
+    or a field; a row with nothing there stands alone.
     """
     inputs, outputs = fields_of(signature)
-    columns = {item.name: _find_column(table, item.name, mapping) for item in (*inputs, *outputs)}
+    table = with_paths(table, [*mapping.values(), group or ""])
+    columns = {item.name: find_column(table, item.name, mapping) for item in (*inputs, *outputs)}
+    group_column = find_column(table, group, mapping) if group else None
     optional = {name for name, info in signature.input_fields.items() if not info.is_required()}
     needed = [item.name for item in inputs if item.name not in optional]
     if labels:
@@ -103,10 +147,7 @@ def make_rows(
         needed += mapped or ([] if any(columns[item.name] for item in outputs) else [outputs[-1].name])
     for name in needed:
         if columns[name] is None:
-            found = ", ".join(table.columns[:30])
-            raise InputError(
-                f'{table.source} has no column "{mapping.get(name, name)}" (found: {found}). Map it under data.columns.'
-            )
+            raise missing_column(table, mapping.get(name, name))
 
     rows = []
     for cells, line in zip(table.rows, table.lines, strict=True):
@@ -122,7 +163,7 @@ def make_rows(
                     raise InputError(f'{place}: "{column}" is empty. Fill it in, or delete the row.')
                 continue
             try:
-                values[item.name] = _typed(signature, item, cell)
+                values[item.name] = (_typed if is_input else _label)(signature, item, cell)
             except ValueError:
                 if is_input or exact:
                     schema = _without_null(item.schema)
@@ -131,8 +172,10 @@ def make_rows(
                         f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. '
                         "Mend the cell or the signature."
                     ) from None
-                values[item.name] = cell
+                values[item.name] = Accepted(cell) if cell and _lists_answers(cell, item) else cell
         row = dspy.Example(values).with_inputs(*(name for name in signature.input_fields if name in values))
         row._where = place
+        if group_column and (shared := cells.get(group_column)) is not None:
+            row._group = " ".join(as_text(to_plain(shared)).casefold().split()) or None
         rows.append(row)
     return rows

@@ -1,33 +1,19 @@
-"""Seeded splits. They depend on inputs alone, never on labels, and duplicates never straddle them."""
+"""Seeded splits. They depend on inputs alone, never on labels, and neither duplicates nor groups straddle them."""
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from burnish.evals.readers import Table, read_hub
-from burnish.evals.rows import group_of, inputs_of, make_rows, open_table
+from burnish.evals.overlap import overlap_warning
+from burnish.evals.parts import NAMES, DataSource, Rows, read_parts
+from burnish.evals.rows import group_of, inputs_of
+from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.runtime.errors import InputError
-from burnish.signatures.data_spec import Data, Split
+from burnish.signatures.data_spec import Split
 from burnish.signatures.fields import to_plain
-
-Rows = list[Any]
-NAMES = ("train", "validation", "test")
-
-
-class DataSource(Protocol):
-    """The part of a task that says where its rows are."""
-
-    data: Data
-    seed: int
-
-    @property
-    def base(self) -> Path: ...
-
-    def where(self, *key: str | int) -> str: ...
 
 
 @dataclass
@@ -56,16 +42,23 @@ def digest(rows: Sequence[Any]) -> str:
     """A hash of the rows as read, labels included."""
     found = hashlib.sha256()
     for row in rows:
-        found.update(json.dumps({name: to_plain(value) for name, value in row.items()}, sort_keys=True).encode())
+        # Stored runs hashed a list of accepted answers as text.
+        values = {name: getattr(value, "as_one", None) or to_plain(value) for name, value in row.items()}
+        found.update((json.dumps(values, sort_keys=True) + json.dumps(group_of(row) or "")[1:-1]).encode())
     return found.hexdigest()[:16]
 
 
-def _groups(rows: Rows, seed: int) -> list[Rows]:
-    """Duplicates together, in a seeded order that adding or reordering rows hardly changes."""
+def _seeded(rows: Rows, key: Callable[[Any], str], seed: int) -> list[Rows]:
+    """Rows with one key together, in a seeded order that adding or reordering rows hardly changes."""
     groups: dict[bytes, Rows] = defaultdict(list)
     for row in rows:
-        groups[hashlib.sha256(f"{seed} {identity(row)}".encode()).digest()].append(row)
-    return [groups[key] for key in sorted(groups)]
+        groups[hashlib.sha256(f"{seed} {key(row)}".encode()).digest()].append(row)
+    return [groups[place] for place in sorted(groups)]
+
+
+def _groups(rows: Rows, seed: int) -> list[Rows]:
+    groups = _seeded(rows, cluster_of, seed)
+    return [in_turn(_seeded(group, identity, seed)) if group_of(group[0]) else group for group in groups]
 
 
 def in_turn(groups: Sequence[Rows]) -> Rows:
@@ -86,77 +79,111 @@ def carve(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
 
 
 def split_rows(rows: Rows, split: Split, seed: int, place: str) -> Splits:
-    """Parts that `split` does not mention share what the others leave."""
+    """A share is of the groups, and a count is rounded up to whole ones. Parts not mentioned share what is left."""
     groups = _groups(rows, seed)
     wanted = {name: getattr(split, name) for name in NAMES}
     given = [name for name in NAMES if name in split.model_fields_set]
     sizes = {name: int(wanted[name] * (len(groups) if wanted[name] < 1 else 1) + 1e-9) for name in given}
+    counted = [name for name in given if wanted[name] >= 1] if any(map(group_of, rows)) else []
+    drawn = {name: _take(groups, sizes.pop(name), place) for name in reversed(counted)}
     left = len(groups) - sum(sizes.values())
     if left < 0:
-        raise InputError(
-            f"{place} asks for {sum(sizes.values())} rows, and there are {len(groups)} distinct ones. Ask for fewer."
-        )
+        asked = f"{sum(sizes.values())} rows, and there are {len(groups)} distinct ones"
+        raise InputError(f"{place} asks for {'more groups than there are' if counted else asked}. Ask for fewer.")
     rest = [name for name in NAMES if name not in given]
     sizes |= {name: int(left * wanted[name] / sum(wanted[other] for other in rest) + 1e-9) for name in rest}
-    if rest or abs(sum(wanted.values()) - 1) < 1e-6:
+    if rest or (not counted and abs(sum(wanted.values()) - 1) < 1e-6):
         sizes[(rest or NAMES)[-1]] += len(groups) - sum(sizes.values())
-    test_end, validation_end = sizes["test"], sizes["test"] + sizes["validation"]
-    train = groups[validation_end : validation_end + sizes["train"]]
-    return Splits(in_turn(train), in_turn(groups[test_end:validation_end]), in_turn(groups[:test_end]))
-
-
-def _from_parts(parts: dict[str, Rows], seed: int) -> Splits:
-    """Splits that the user drew. A row that is also in a later split is left out of the earlier one."""
-    seen: set[str] = set()
-    kept: dict[str, Rows] = {}
-    notes = []
     for name in reversed(NAMES):
-        rows = parts.get(name, [])
-        kept[name] = shuffled([row for row in rows if identity(row) not in seen], seed)
-        seen.update(map(identity, rows))
+        if name not in drawn:
+            drawn[name], groups = groups[: sizes[name]], groups[sizes[name] :]
+    return Splits(*(in_turn(drawn[name]) for name in NAMES))
+
+
+def _take(groups: list[Rows], count: int, place: str) -> list[Rows]:
+    """Remove the first groups from the list, as many as hold `count` distinct rows."""
+    found = 0
+    for end, group in enumerate(groups, start=1):
+        if (found := found + len(set(map(identity, group)))) >= count:
+            taken, groups[:] = groups[:end], groups[end:]
+            return taken
+    raise InputError(f"{place} asks for {count} rows, and whole groups leave {found} distinct ones. Ask for fewer.")
+
+
+def _apart(parts: dict[str, Rows], key: Callable[[Any], str | None], cause: str, notes: list[str]) -> dict[str, Rows]:
+    """A row whose key is also in a later split is left out of the earlier one."""
+    seen: set[str | None] = set()
+    kept = {}
+    for name in reversed(NAMES):
+        keys = list(map(key, rows := parts.get(name, [])))
+        kept[name] = [row for row, own in zip(rows, keys, strict=True) if own is None or own not in seen]
+        seen.update(keys)
         if lost := len(rows) - len(kept[name]):
-            notes.append(f"{lost} {name} rows are duplicates of held-out rows, and were left out of {name}.")
+            notes.append(f"{lost} {name} rows {cause} held-out rows, and were left out of {name}.")
+    return kept
+
+
+def _from_parts(parts: dict[str, Rows], task: DataSource) -> Splits:
+    """Splits that the user drew."""
+    notes: list[str] = []
+    distinct = _apart(parts, identity, "are duplicates of", notes)
+    kept = _apart(distinct, group_of, f"share their {task.data.group} with", notes)
+    if emptied := [name for name in NAMES if distinct[name] and not kept[name]]:
+        raise InputError(
+            f"{task.where('data', 'group')}: every {emptied[0]} row shares its {task.data.group} with held-out rows. "
+            "List all the files under path, to split them anew by group."
+        )
+    kept = {name: shuffled(rows, task.seed) for name, rows in kept.items()}
     if "validation" not in parts:
-        kept["validation"], kept["train"] = carve(kept["train"], 2 / 3, seed)
+        kept["validation"], kept["train"] = carve(kept["train"], 2 / 3, task.seed)
     elif "test" not in parts:
-        kept["test"], kept["validation"] = carve(kept["validation"], 1 / 2, seed)
+        kept["test"], kept["validation"] = carve(kept["validation"], 1 / 2, task.seed)
     return Splits(kept["train"], kept["validation"], kept["test"], notes)
+
+
+def _limited(splits: Splits, task: DataSource, from_train: Sequence[str]) -> Splits:
+    """Each split's first rows. Those that were drawn from the train rows, and are now spare, go back there."""
+    parts = splits.named()
+    for name in ("test", "validation", "train"):
+        if (most := getattr(task.data.limit, name)) is None:
+            continue
+        parts[name], spare = parts[name][:most], parts[name][most:]
+        if name in from_train:
+            used = set(map(cluster_of, parts[name]))
+            parts["train"] = shuffled(parts["train"] + [row for row in spare if cluster_of(row) not in used], task.seed)
+    return Splits(parts["train"], parts["validation"], parts["test"], splits.notes)
+
+
+def _too_few_groups(splits: Splits, task: DataSource) -> str | None:
+    counts = {name: len(set(map(cluster_of, rows))) for name, rows in splits.named().items()}
+    if not (counts["validation"] and counts["test"]):
+        raise InputError(
+            f"{task.where('data', 'group')} leaves {counts['validation']} groups to choose on, and {counts['test']} "
+            f"to test on. Give rows from more groups: {FEWEST_GROUPS} test groups are the fewest that can show a gain."
+        )
+    if counts["test"] >= FEWEST_GROUPS:
+        return None
+    return (
+        f"The test rows come from {counts['test']} values of {task.data.group}. With fewer than {FEWEST_GROUPS} "
+        "groups, the verdict cannot be `improved`. Add rows from more groups."
+    )
 
 
 def load_splits(task: DataSource, signature: Any, *, labels: bool, exact: bool = False) -> Splits:
     data = task.data
-    if unknown := [name for name in data.columns if name not in signature.fields]:
-        place = task.where("data", "columns", unknown[0])
-        raise InputError(
-            f"{place} is not a field of the signature ({', '.join(signature.fields)}). Write field: Column."
-        )
-    expected = [data.columns.get(name, name) for name in signature.fields]
-
-    def rows_of(table: Table) -> Rows:
-        return make_rows(table, signature, data.columns, labels=labels, exact=exact)
-
-    def read(name: str) -> Rows:
-        source = getattr(data, name)
-        if isinstance(source, str) and not (task.base / source).exists():
-            raise InputError(
-                f"{task.where('data', name)}: there is no file {source}. Paths are relative to the task file."
-            )
-        return rows_of(open_table(source, task.base, expected))
-
-    if data.path is not None:
-        return split_rows(read("path"), data.split, task.seed, task.where("data", "split"))
-    if data.hub is None:
-        parts = {name: read(name) for name in NAMES if getattr(data, name) is not None}
-    else:
-        parts = _hub_parts(read_hub(data.hub, data.config), rows_of)
-    if ("train" in parts and len(parts) == 1) or (data.hub and (len(parts) == 1 or "split" in data.model_fields_set)):
+    parts, notes = read_parts(task, signature, labels=labels, exact=exact)
+    if list(parts) == ["train"] or (data.hub and (len(parts) == 1 or "split" in data.model_fields_set)):
         pooled = [row for rows in parts.values() for row in rows]
-        return split_rows(pooled, data.split, task.seed, task.where("data", "split"))
-    return _from_parts(parts, task.seed)
-
-
-def _hub_parts(tables: dict[str, Table], rows_of: Callable[[Table], Rows]) -> dict[str, Rows]:
-    parts: dict[str, Rows] = defaultdict(list)
-    for name, table in tables.items():
-        parts[name if name in NAMES else "validation" if name in ("dev", "valid", "val") else "train"] += rows_of(table)
-    return dict(parts)
+        splits = split_rows(pooled, data.split, task.seed, task.where("data", "split"))
+        if data.group:  # two groups can hold the same inputs
+            splits = Splits(**_apart(splits.named(), identity, "are duplicates of", notes), notes=[])
+        from_train: Sequence[str] = () if "train" in data.split.model_fields_set else NAMES[1:]
+    else:
+        splits = _from_parts(parts, task)
+        from_train = () if "validation" in parts else NAMES[1:2]
+    splits = _limited(splits, task, from_train)
+    warning = (
+        _too_few_groups(splits, task) if data.group else overlap_warning(splits.test, splits.train + splits.validation)
+    )
+    splits.notes = [*notes, *splits.notes, *filter(None, [warning])]
+    return splits

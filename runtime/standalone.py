@@ -1,12 +1,12 @@
 """Running a loop with no DSPy: what an exported file does when it is called."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .cells import cell_at
 from .chat import Reply, Request, make_reply
 from .errors import BurnishError, InputError
 from .loop import Answer, Check, Job, Loop, Trajectory, adrive, drive, read_answer
@@ -118,14 +118,11 @@ class Standalone:
         return self.outputs(await adrive(self.start(job), ask))
 
     def _inputs(self, row: Any, number: int) -> dict[str, Any]:
-        def key(name: object) -> str:
-            return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
-
-        cells = {key(name): cell for name, cell in row.items()} if isinstance(row, dict) else {}
         inputs = {}
         for item in self.prompts["draft"].inputs:
-            cell = cells.get(key(self.columns.get(item.name, item.name)), cells.get(key(item.name)))
             try:
+                cell = cell_at(row, self.columns.get(item.name, item.name))
+                cell = cell_at(row, item.name) if cell is None else cell
                 inputs[item.name] = _read_cell(cell, item.schema)
             except ValueError:
                 raise InputError(f'Row {number} has no usable "{item.name}". Add it, or mend its value.') from None

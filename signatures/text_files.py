@@ -46,7 +46,7 @@ def decode_bytes(data: bytes, source: str) -> str:
         data,
         max_bytes=len(data) + 1,
         compat_names=False,
-        include_encodings=_UNICODE + _CODE_PAGES,
+        include_encodings=_ENCODINGS,
         no_match_encoding=None,
     )
     encoding = found["encoding"] or "utf-8"  # chardet names none for text with many control characters

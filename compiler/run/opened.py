@@ -7,7 +7,7 @@ from typing import Any
 
 import dspy
 
-from burnish.evals.rows import make_rows, open_table
+from burnish.evals.rows import labelled_part, make_rows, open_table
 from burnish.programs.program import Program
 from burnish.programs.saved import SavedProgram, restore_program
 from burnish.run.folder import RunFolder
@@ -88,7 +88,10 @@ def open_program(
 def read_rows(loaded: LoadedTask, data: Any, *, labels: bool) -> list[Any]:
     columns, signature = loaded.task.data.columns, loaded.signature
     table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields])
-    return make_rows(table, signature, columns, labels=labels, exact=labels and loaded.metric_spec.exact_labels)
+    if labels and loaded.task.data.skip_unlabelled:
+        table = labelled_part(table, signature, columns, loaded.warn) or table
+    exact = labels and loaded.metric_spec.exact_labels
+    return make_rows(table, signature, columns, labels=labels, exact=exact, group=loaded.task.data.group)
 
 
 READING = "context, question -> answer"

@@ -10,6 +10,7 @@ from typing import Any
 from burnish.evals.splits import digest
 from burnish.models.roles import name_of
 from burnish.run.source_code import slice_source
+from burnish.signatures.data_spec import file_names
 from burnish.signatures.text_files import decode_text
 from burnish.signatures.user_code import split_reference
 from burnish.task.loaded import LoadedTask
@@ -51,7 +52,7 @@ def record_task(loaded: LoadedTask) -> dict[str, Any]:
         described["metric"] = loaded.metric_spec.name
     places = {name: getattr(task.data, name) for name in ("path", "train", "validation", "test")}
     described["data"] = task.data.model_dump(exclude_unset=True, exclude=set(places)) | {
-        name: str(place) if isinstance(place, str | Path) else IN_PYTHON
+        name: str(place) if isinstance(place, str | Path) else file_names(place) or IN_PYTHON
         for name, place in places.items()
         if place is not None
     }
