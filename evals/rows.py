@@ -42,7 +42,8 @@ def where(row: Any) -> str:
 
 def group_of(row: Any) -> str | None:
     """A row's value in the column that `data.group` names, but for case and spacing."""
-    return vars(row).get("_group")
+    group: str | None = vars(row).get("_group")
+    return group
 
 
 def inputs_of(row: Any) -> dict[str, Any]:
@@ -155,7 +156,7 @@ def make_rows(
         values = {name: cell for name, cell in cells.items() if name not in columns}
         for item in (*inputs, *outputs):
             column, is_input = columns[item.name], item.name in signature.input_fields
-            cell = cells.get(column) if column else None
+            cell: Any = cells.get(column) if column else None
             if _is_empty(cell, item, is_input):
                 if column and is_nullable(item.schema):
                     values[item.name] = None

@@ -208,7 +208,7 @@ def _group_bounds(values: Floats, sizes: Floats, members: NDArray[np.intp], floo
     sums, masses = np.bincount(members, weights=values * sizes), np.bincount(members, weights=sizes)
     count = len(sums)
     if count < FEWEST_GROUPS:
-        return _bootstrap_bounds(sums / masses, masses, floor, seed)
+        return _bootstrap_bounds(sums / masses, masses.astype(np.float64), floor, seed)
     if 2**count <= _RESAMPLES:
         subsets = (np.arange(2**count)[:, None] >> np.arange(count)) % 2 == 1
     else:

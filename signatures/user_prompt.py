@@ -10,11 +10,11 @@ from pydantic import model_validator
 
 from burnish.runtime.chat import Message
 from burnish.runtime.errors import InputError
-from burnish.runtime.files import decode_text
 from burnish.runtime.prompts import Field
 from burnish.runtime.user_prompt import PLACEHOLDER, UserPrompt, fill_template, placeholders
 from burnish.signatures.fields import fields_of
 from burnish.signatures.strict import Strict
+from burnish.signatures.text_files import decode_text
 
 __all__ = ["PromptSpec", "UserPrompt", "read_prompt", "stray_placeholders"]
 

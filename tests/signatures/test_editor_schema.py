@@ -53,7 +53,9 @@ def editor_schema():
     keys["Task"]["metric"] = {"anyOf": [{"enum": list(METRICS)}, TEXT | {"pattern": ":"}]}
     keys["Task"]["schemas"]["additionalProperties"] = TEXT
     keys["Task"]["models"]["required"] = ["task"]
-    keys["Data"] |= dict.fromkeys(("path", "train", "validation", "test"), {"type": ["string", "array"], "items": TEXT})
+    keys["Data"] |= {
+        key: {"type": ["string", "array"], "items": TEXT} for key in ("path", "train", "validation", "test")
+    }
     keys["ModelSpec"]["model"] = TEXT
     for name in ("Data", "ModelSpec"):
         classes[name]["type"] = ["object", "string"]
