@@ -49,6 +49,13 @@ accounts = sa.Table(
     sa.Column("unpriced", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("fingerprint", sa.Text),
 )
+# How each model was last reached, for exports: an Address as JSON, by the hash of the model's identity.
+addresses = sa.Table(
+    "burnish_addresses",
+    metadata,
+    sa.Column("model", sa.String(64), primary_key=True),
+    sa.Column("address", sa.Text, nullable=False),
+)
 
 
 def postgres_url(storage: str) -> sa.URL:

@@ -1,19 +1,23 @@
 """The ledger: one table that is the cache, the resume point, the budget and the audit trail."""
 
+import contextlib
 import hashlib
 import json
+import sqlite3
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
-from burnish.models.database import Database, accounts, calls
+from burnish.models.database import Database, accounts, addresses, calls
 from burnish.models.spend import UNLIMITED, Spend
 from burnish.runtime.chat import Reply, Request
-from burnish.runtime.errors import BudgetExhausted
+from burnish.runtime.errors import BudgetExhausted, InputError
+from burnish.runtime.servers import Address
 
 _FIND = "SELECT reply FROM burnish_calls WHERE key = :key"
 _CLAIM = (
@@ -34,6 +38,37 @@ _FINAL_TOTAL = (
     "SELECT calls, tokens, usd FROM burnish_accounts WHERE name = :account"
     " AND NOT EXISTS (SELECT 1 FROM burnish_calls WHERE owner IS NOT NULL AND account = :account)"
 )
+_SETTLED = (
+    "SELECT total.calls - held.calls, total.tokens - held.tokens, total.usd - held.usd, estimated, unpriced"
+    " FROM burnish_accounts AS total, (SELECT COUNT(*) AS calls, COALESCE(SUM(tokens), 0) AS tokens,"
+    " COALESCE(SUM(usd), 0) AS usd FROM burnish_calls WHERE owner IS NOT NULL AND account = :account) AS held"
+    " WHERE name = :account"
+)
+_STORE = (
+    "INSERT INTO burnish_calls (key, account, model, request, reply, tokens, usd)"
+    " VALUES (:key, :account, :model, :request, :reply, 0, 0) ON CONFLICT DO NOTHING"
+)
+_ADDRESS = "SELECT address FROM burnish_addresses WHERE model = :model"
+_NOTE_ADDRESS = (
+    "INSERT INTO burnish_addresses (model, address) VALUES (:model, :address)"
+    " ON CONFLICT (model) DO UPDATE SET address = excluded.address"
+)
+# Workers retrace one search, and these libraries decide its path.
+_LIBRARIES = ("burnish", "dspy", "optuna", "numpy", "scipy", "pydantic")
+
+
+def _model_key(model: str) -> dict[str, str]:
+    return {"model": hashlib.sha256(model.encode()).hexdigest()}
+
+
+def stored_address(path: Path, model: str) -> Address | None:
+    """How a run reached a model, read without writing to its ledger. Older ledgers do not say."""
+    try:
+        with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            row = database.execute(_ADDRESS, _model_key(model)).fetchone()
+    except sqlite3.Error:
+        return None
+    return Address(**json.loads(row[0])) if row else None
 
 
 def describe_call(model: str, request: Request) -> tuple[str, str]:
@@ -148,14 +183,21 @@ class Ledger:
             "Raise it in the task file and run the same command again; finished calls are kept."
         )
 
-    def settle(self, key: str, worst: Spend, reply: Reply) -> None:
-        """Store a reply, and replace its reservation with what it cost."""
+    def settle(self, key: str, worst: Spend, reply: Reply, *, keep: bool = True) -> None:
+        """Replace a reservation with what the reply cost, and store that unless it is not one to `keep`."""
         cost = cost_of(reply)
         with self.database.raw_transaction() as execute:
             record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
-            execute(_RECORD if self._remember else _FORGET, record)
+            execute(_RECORD if self._remember and keep else _FORGET, record)
             self._adjust(execute, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
             self.paid += cost
+
+    def store(self, key: str, model: str, request: str, reply: Reply) -> None:
+        """Store an outcome that no one call gave."""
+        if self._remember:
+            values = {"key": key, "account": self._account, "model": model, "request": request}
+            with self.database.raw_transaction() as execute:
+                execute(_STORE, values | {"reply": json.dumps(vars(reply))})
 
     def release(self, key: str, worst: Spend, *, billed: bool) -> None:
         """Give up a claim. If the server may have charged for it, its worst case stays spent."""
@@ -176,9 +218,19 @@ class Ledger:
                     connection.execute(marked.where(accounts.c.name == self._account))
 
     def forget_overflows(self) -> None:
-        """Drop the stored "too long" answers, which cost nothing, so that a server with more context is asked anew."""
+        """Drop the stored "too long" and failed outcomes, so that a server that was mended is asked anew."""
+        marked = [calls.c.reply.contains(f'"problem": "{problem}"') for problem in ("overflow", "failed")]
         with self.database.transaction() as connection:
-            connection.execute(calls.delete().where((calls.c.tokens == 0) & calls.c.reply.contains('"overflow"')))
+            connection.execute(calls.delete().where(sa.or_(*marked)))
+
+    def address_of(self, model: str) -> Address | None:
+        with self.database.raw_transaction() as execute:
+            row = execute(_ADDRESS, _model_key(model)).fetchone()
+        return Address(**json.loads(row[0])) if row else None
+
+    def note_address(self, model: str, address: Address) -> None:
+        with self.database.raw_transaction() as execute:
+            execute(_NOTE_ADDRESS, _model_key(model) | {"address": json.dumps(vars(address))})
 
     def _adjust(self, execute: Callable[..., Any], by: Spend, *, estimated: bool, unpriced: bool = False) -> None:
         change = {"calls": int(by.calls), "tokens": int(by.tokens), "usd": by.usd, "account": self._account}
@@ -188,11 +240,14 @@ class Ledger:
         return connection.execute(sa.select(accounts).where(accounts.c.name == self._account)).one()
 
     def spent(self) -> dict[str, Any]:
-        """The account's whole spend, across restarts and workers. `usd` is None if any price was unknown."""
-        with self.database.transaction() as connection:
-            total = self._totals(connection)
-        usd = None if total.unpriced else round(total.usd, 10) + 0.0
-        return {"calls": total.calls, "tokens": total.tokens, "usd": usd, "estimated": total.estimated > 0}
+        """The account's spend across restarts and workers, without the calls in flight, so that it never falls.
+
+        `usd` is None if any price was unknown.
+        """
+        with self.database.raw_transaction() as execute:
+            made, tokens, usd, estimated, unpriced = execute(_SETTLED, {"account": self._account}).fetchone()
+        usd = None if unpriced else round(usd, 10) + 0.0
+        return {"calls": made, "tokens": int(tokens), "usd": usd, "estimated": estimated > 0}
 
     def room(self) -> Spend:
         """What can be spent before a call like the dearest so far would be refused."""
@@ -201,13 +256,23 @@ class Ledger:
         return self.cap - self._held - self.dearest - Spend(total.calls, total.tokens, total.usd)
 
     def announce(self, fingerprint: str, *, replace: bool) -> bool:
-        """Record which task the account is compiling; False if it is another one and may not be replaced."""
+        """Record which task the account is compiling; False if it is another one and may not be replaced.
+
+        Raises InputError if the same task is being compiled with other libraries.
+        """
+        ours = [f"{name}=={version(name)}" for name in _LIBRARIES]
         with self.database.transaction() as connection:
-            if not replace and self._totals(connection).fingerprint not in (None, fingerprint):
+            task, *theirs = ((not replace and self._totals(connection).fingerprint) or fingerprint).split()
+            if task != fingerprint:
                 return False
-            connection.execute(
-                accounts.update().where(accounts.c.name == self._account).values(fingerprint=fingerprint)
-            )
+            if differing := [library for library in theirs if library not in ours]:
+                have = ", ".join(library for library in ours if library not in theirs)
+                raise InputError(
+                    f"This worker has other library versions than the compile ({have}), so it would search another "
+                    f"way and waste the budget. Run: pip install {' '.join(differing)}"
+                )
+            announced = accounts.update().values(fingerprint=" ".join([fingerprint, *ours]))
+            connection.execute(announced.where(accounts.c.name == self._account))
         return True
 
     def copy_to(self, path: Path) -> None:
@@ -217,6 +282,8 @@ class Ledger:
             for start in range(0, len(keys), 500):
                 rows = source.execute(sa.select(calls).where(calls.c.key.in_(keys[start : start + 500])))
                 target.execute(calls.insert().prefix_with("OR REPLACE"), [dict(row) for row in rows.mappings()])
+            for row in source.execute(sa.select(addresses)).mappings():
+                target.execute(addresses.insert().prefix_with("OR REPLACE"), dict(row))
         copy.close()
 
     def close(self) -> None:

@@ -1,128 +1,29 @@
-"""A model whose every call goes through the ledger: cached, budgeted, paced and retried."""
+"""A `dspy.BaseLM` whose every call goes through the ledger, and the way to ask any other."""
 
-import logging
-import time
+import weakref
 import zlib
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any
 
 import dspy
 from dspy.utils.callback import with_callbacks
 
-from burnish.models.ledger import Ledger, describe_call
-from burnish.models.pacing import Slots, Spacing
-from burnish.models.providers import cuts_on_purpose, from_dspy, to_dspy
-from burnish.models.spend import Price, Spend, most_input_tokens
+from burnish.models.metered import MeteredBackend
+from burnish.models.providers import DspyClient, quiet_dspy
+from burnish.models.remote import first_settings
+from burnish.models.routes import route_of
+from burnish.runtime.adaptations import Adaptations
 from burnish.runtime.chat import Reply, Request
-from burnish.runtime.endpoint import Transient
-from burnish.runtime.errors import BurnishError, InputError, Outage, Paused
+from burnish.runtime.errors import InputError, ModelError
+from burnish.runtime.faults import Transient
+from burnish.runtime.retries import Retries
+from burnish.runtime.thinking import Attempt
 from burnish.runtime.threads import in_thread
 
-log = logging.getLogger("burnish")
-
-MOST_ATTEMPTS = 20
 DEFAULT_MAX_TOKENS = 512
-_FAILURE_HOLDS = 10.0  # seconds in which waiting calls share a fatal error instead of each meeting it
 
-
-class Backend(Protocol):
-    def identity(self) -> str:
-        """What tells this model's replies from any other's: endpoint, name, weights. Never a key."""
-
-    def complete(self, request: Request) -> Reply:
-        """One attempt; raises Transient or ModelError."""
-
-
-@dataclass
-class MeteredBackend:
-    """The way to one backend. `patience` is how long, in seconds, it may fail without any success."""
-
-    backend: Backend
-    ledger: Ledger
-    slots: Slots
-    price: Price | None = None
-    spacing: Spacing = field(default_factory=lambda: Spacing(None))
-    patience: float = 30.0
-    _last_success: float = 0.0
-    _overrun: int = 0
-    _failure: tuple[float, BurnishError] | None = None
-
-    @cached_property
-    def identity(self) -> str:
-        return self.backend.identity()
-
-    def ask(self, request: Request) -> Reply:
-        key, stored = describe_call(self.identity, request)
-        return self._priced(self.ledger.once(key, lambda: self._obtain(key, stored, request)))
-
-    def _priced(self, reply: Reply) -> Reply:
-        usd = self.price.of(reply.input_tokens, reply.output_tokens) if self.price else None
-        return reply if usd == reply.usd else replace(reply, usd=usd)
-
-    def _wait(self, seconds: float) -> None:
-        if self.ledger.stopping.wait(seconds) if seconds > 0 else self.ledger.stopping.is_set():
-            raise Paused("Stopped. Run the same command again to resume.")
-
-    def _obtain(self, key: str, stored: str, request: Request) -> Reply:
-        failures: list[float] = []
-        polls = 0
-        self.ledger.expect(self._worst(request, 0))
-        while not isinstance(found := self.ledger.find(key), Reply):
-            try:
-                if not found and (reply := self._attempt(key, stored, request)):
-                    return reply
-            except Transient as error:
-                failures.append(time.monotonic())
-                if error.status == 429:
-                    self.slots.throttled()
-                silent = failures[-1] - max(failures[0], self._last_success)
-                if len(failures) >= MOST_ATTEMPTS or (len(failures) > 2 and silent > self.patience):
-                    outage = Outage(f"{error}. Gave up after {len(failures)} tries; run the same command to resume.")
-                    self._failure = (time.monotonic(), outage)
-                    raise outage from None
-                log.debug("Retrying: %s", error)
-                self._wait(error.delay(len(failures)))
-                continue
-            # Another worker has this call, or calls in flight hold the budget that it needs.
-            polls += 1
-            self._wait(min(0.02 * polls, 0.2))
-            if polls % 10 == 0:
-                self.ledger.take_over()
-        return found
-
-    def _worst(self, request: Request, overrun: int) -> Spend:
-        read, written = most_input_tokens(request), max(request.max_tokens + 1, 2 * overrun)
-        return Spend(1, read + written, self.price.of(read, written) if self.price else 0.0)
-
-    def _attempt(self, key: str, stored: str, request: Request) -> Reply | None:
-        with self.slots:
-            if self._failure and time.monotonic() - self._failure[0] < _FAILURE_HOLDS:
-                raise self._failure[1]
-            self._wait(self.spacing.take_turn())
-            worst = self._worst(request, self._overrun)
-            if not self.ledger.reserve(key, self.identity, stored, worst):
-                return None
-            try:
-                reply = self._priced(self.backend.complete(request))
-            except BaseException as error:
-                billed = error.billed if isinstance(error, Transient) else not isinstance(error, Exception)
-                if isinstance(error, BurnishError):
-                    self._failure = (time.monotonic(), error)
-                self.ledger.release(key, worst, billed=billed)
-                raise
-            if reply.output_tokens > request.max_tokens + 1:
-                if not self._overrun:
-                    log.warning(
-                        "The server ignores the token cap (it wrote %d tokens for a cap of %d). "
-                        "Replies are billed in full, so only budget.calls is sure to hold.",
-                        *(reply.output_tokens, request.max_tokens),
-                    )
-                self._overrun = max(self._overrun, reply.output_tokens)
-            self.ledger.settle(key, worst, reply)
-        self._last_success = time.monotonic()
-        self.slots.succeeded()
-        return reply
+# What has been learned of each LM that is called with no ledger.
+_learned: weakref.WeakKeyDictionary[Any, tuple[Adaptations, Retries]] = weakref.WeakKeyDictionary()
 
 
 @dataclass
@@ -170,7 +71,7 @@ class Model(dspy.BaseLM):
         draw = zlib.crc32(str(rollout).encode()) >> 2 if rollout else 0
         if isinstance(prompt, Request):
             return self._ask(replace(prompt, sample=prompt.sample + draw) if draw else prompt)
-        with dspy.context(disable_history=True), cuts_on_purpose():
+        with quiet_dspy():
             return super().__call__(prompt, **({"seed": draw} if draw else {}) | options)
 
     @with_callbacks
@@ -198,17 +99,19 @@ def max_tokens_of(lm: Any) -> int | None:
 
 
 def ask(lm: Any, request: Request) -> Reply:
-    """Send a request to a `Model`, or straight to any other `dspy.LM`.
-
-    DSPy's cache stays off: its key omits the endpoint, and its hits report no usage.
-    """
+    """Send a request to a `Model`, or straight to any other `dspy.LM`, whose retries and errors stay DSPy's own."""
     if isinstance(lm, Model):
         return lm(request)  # type: ignore[no-any-return]
-    try:
-        with dspy.context(disable_history=True), cuts_on_purpose():
-            return from_dspy(request, lm(to_dspy(lm, request), cache=False))
-    except dspy.ContextWindowExceededError:
-        return Reply("", problem="overflow")
+    first, extra = first_settings(lm, route_of(lm), {})
+    adapted, retries = _learned.setdefault(lm, (first, Retries(lm.model, first, patience=0)))
+
+    def send(attempt: Attempt) -> Reply:
+        try:
+            return attempt.answer(DspyClient(lm, adapted, extra).complete(attempt.sent))
+        except (Transient, ModelError) as error:
+            raise error.__cause__ or error from None
+
+    return retries.ask(request, send)
 
 
 async def aask(lm: Any, request: Request) -> Reply:

@@ -36,12 +36,14 @@ class Slots:
 
 
 class Spacing:
-    """Spreads requests evenly, so that no minute holds more than `per_minute`."""
+    """Spreads requests evenly, so that no minute holds more than the lowest limit that it was given."""
 
-    def __init__(self, per_minute: float | None) -> None:
-        self._gap = 60 / per_minute if per_minute else 0.0
-        self._next = 0.0
+    def __init__(self) -> None:
+        self._gap = self._next = 0.0
         self._lock = threading.Lock()
+
+    def keep_under(self, per_minute: float | None) -> None:
+        self._gap = max(self._gap, 60 / per_minute if per_minute else 0.0)
 
     def take_turn(self) -> float:
         """Book the next free moment, and return the seconds until it."""

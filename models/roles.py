@@ -1,7 +1,6 @@
 """Building the model that a task names for a role."""
 
 import ipaddress
-import logging
 import os
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,15 +10,13 @@ import dspy
 
 from burnish.models.embedded import Embedded
 from burnish.models.ledger import Ledger
-from burnish.models.model import Backend, MeteredBackend, Model, max_tokens_of
+from burnish.models.metered import Backend, MeteredBackend
+from burnish.models.model import Model, max_tokens_of
 from burnish.models.pacing import Slots, Spacing
-from burnish.models.providers import Provider, known_price
-from burnish.models.spend import Price
-from burnish.runtime.chat import Reply, Request
-from burnish.runtime.endpoint import Endpoint
+from burnish.models.remote import Remote, provided, served
+from burnish.models.routes import model_facts
+from burnish.models.spend import Price, listed_price
 from burnish.runtime.errors import InputError
-
-log = logging.getLogger("burnish")
 
 
 class Spec(Protocol):
@@ -35,6 +32,8 @@ class Spec(Protocol):
     timeout: float
     patience: float
     context: int
+    reasoning_effort: str | None
+    extra_body: dict[str, Any]
 
 
 def name_of(spec: Spec) -> str:
@@ -48,10 +47,11 @@ def is_embedded(spec: Spec) -> bool:
 def price_of(spec: Spec) -> Price | None:
     """The task's price, else DSPy's for a provider's model. The embedded engine is free."""
     if spec.price is not None:
-        return Price(spec.price.input, spec.price.output)
+        tiers = tuple(sorted((start, tier.input, tier.output) for start, tier in spec.price.above.items()))
+        return Price(spec.price.input, spec.price.output, tiers)
     if is_embedded(spec):
         return Price(0.0, 0.0)
-    return None if spec.base_url else known_price(name_of(spec))
+    return None if spec.base_url else listed_price(model_facts(name_of(spec)))
 
 
 def may_charge(spec: Spec) -> bool:
@@ -72,38 +72,29 @@ def _key(spec: Spec) -> str | None:
     return os.environ[spec.api_key_env] if spec.api_key_env else None
 
 
-class _Served:
-    """A model behind `base_url`."""
+def _body_keys(spec: Spec) -> dict[str, Any]:
+    return spec.extra_body | ({"reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {})
 
-    def __init__(self, spec: Spec, url: str) -> None:
-        self._identity = f"{url.rstrip('/')} {spec.model}"
-        self._endpoint = Endpoint(url, spec.model, _key(spec), spec.timeout)
-        self._told: dict[str, Request] = {}
 
-    def identity(self) -> str:
-        return self._identity
-
-    def complete(self, request: Request) -> Reply:
-        reply = self._endpoint.complete(request)
-        for name in self._endpoint.rejected:
-            if name not in self._told and self._told.setdefault(name, request) is request:  # one thread tells
-                log.warning("%s does not accept %s, so it is left out.", self._endpoint.model, name)
-        return reply
+def remote_for(spec: Spec, key: str | None) -> Remote:
+    """The way to a model that is not embedded. Making it calls nothing."""
+    if not isinstance(spec.model, str):
+        return provided(spec.model, _body_keys(spec))
+    if spec.base_url:
+        return served(spec.base_url, spec.model, key, spec.timeout, _body_keys(spec))
+    try:
+        lm = dspy.LM(spec.model, timeout=spec.timeout, **({"api_key": key} if key else {}))
+    except ValueError as error:
+        raise InputError(f"{error}. Write provider/model, local/<hub id or path>, or give base_url.") from None
+    return provided(lm, _body_keys(spec))
 
 
 def backend_for(spec: Spec, base: Path, streams: int) -> Backend:
-    """The backend that answers for `spec`. Making it calls nothing."""
-    if not isinstance(spec.model, str):
-        return Provider(spec.model)
-    if spec.base_url:
-        return _Served(spec, spec.base_url)
-    if is_embedded(spec):
-        return Embedded(spec.model.removeprefix("local/"), base, streams=streams, context=spec.context)
-    key = {"api_key": _key(spec)} if spec.api_key_env else {}
-    try:
-        return Provider(dspy.LM(spec.model, timeout=spec.timeout, **key))
-    except ValueError as error:
-        raise InputError(f"{error}. Write provider/model, local/<hub id or path>, or give base_url.") from None
+    if not is_embedded(spec):
+        return remote_for(spec, _key(spec) if isinstance(spec.model, str) else None)
+    if _body_keys(spec):
+        raise InputError(f"{spec.model} takes no reasoning_effort or extra_body. Serve it, and give base_url.")
+    return Embedded(spec.model.removeprefix("local/"), base, streams=streams, context=spec.context)
 
 
 def token_cap(spec: Spec) -> int | None:
@@ -111,17 +102,24 @@ def token_cap(spec: Spec) -> int | None:
 
 
 class ModelPool:
-    """The models of one run. Roles that name the same model share its connection and its rate limit."""
+    """The models of one run. `concurrency` bounds all their calls, and each server's rate limit only its own."""
 
     def __init__(self, ledger: Ledger, concurrency: int, base: Path) -> None:
         self.ledger, self._base, self._slots = ledger, base, Slots(concurrency)
         self._metered: dict[tuple[object, ...], MeteredBackend] = {}
+        self._servers: dict[str, Slots] = {}
+        self._spacings: dict[tuple[object, ...], Spacing] = {}
+
+    def _meter(self, backend: Backend, price: Price | None, **settings: Any) -> MeteredBackend:
+        server = backend.server if isinstance(backend, Remote) else ""
+        own = self._servers.setdefault(server, Slots(self._slots.most))
+        return MeteredBackend(backend, self.ledger, self._slots, price, server_slots=own, **settings)
 
     def wrap(self, lm: Any) -> Model:
         """A caller's own `dspy.LM` on the ledger. Two objects may hide two models, so they never share replies."""
         key = (id(lm),)
         if key not in self._metered:
-            self._metered[key] = MeteredBackend(Provider(lm), self.ledger, self._slots, known_price(lm.model))
+            self._metered[key] = self._meter(provided(lm, {}), listed_price(model_facts(lm.model)))
             self._metered[key].identity += f" #{len(self._metered)}"
         temperature = lm.kwargs.get("temperature") or 0.0
         model = Model(lm.model, self._metered[key], max_tokens=max_tokens_of(lm), temperature=temperature)
@@ -129,11 +127,12 @@ class ModelPool:
         return model
 
     def model(self, spec: Spec) -> Model:
-        price = price_of(spec)
-        key = (spec.model, spec.base_url, spec.api_key_env, price, spec.context)
+        price, place = price_of(spec), (spec.model, spec.base_url, spec.api_key_env)
+        spacing = self._spacings.setdefault(place, Spacing())
+        spacing.keep_under(spec.requests_per_minute)
+        key = (*place, price, spec.context, repr(_body_keys(spec)))
         if key not in self._metered:
             backend = backend_for(spec, self._base, self._slots.most)
-            spacing = Spacing(spec.requests_per_minute)
-            self._metered[key] = MeteredBackend(backend, self.ledger, self._slots, price, spacing, spec.patience)
+            self._metered[key] = self._meter(backend, price, spacing=spacing, patience=spec.patience)
         temperature = spec.temperature or getattr(spec.model, "kwargs", {}).get("temperature") or 0.0
         return Model(name_of(spec), self._metered[key], max_tokens=token_cap(spec), temperature=temperature)

@@ -21,7 +21,9 @@ class Request:
 class Reply:
     """A model's reply.
 
-    `problem` is "overflow", "refused" or "thinking" (the cap was spent before any answer).
+    `problem` is "overflow", "refused", "thinking" (the cap was spent before any answer), or "failed" (the server
+    answers other requests, and never this one); `cause` may say more of it.
+    `output_tokens` includes `thinking_tokens`, which are not in `text`.
     `estimated` marks token counts that the server did not report; `usd` is None where no price is known.
     """
 
@@ -32,6 +34,8 @@ class Reply:
     usd: float | None = None
     estimated: bool = False
     problem: str | None = None
+    thinking_tokens: int = 0
+    cause: str = ""
 
     @property
     def tokens(self) -> int:
@@ -49,27 +53,32 @@ def make_reply(
     cut_off: bool,
     usage: tuple[object, object],
     problem: str | None = None,
-    thought: bool = False,
+    thought: int | str = 0,
 ) -> Reply:
     """A reply from a server's raw facts. Missing usage is estimated, and an ignored cap is applied here.
 
-    `thought` says that the count includes reasoning that is not in `text`, so it cannot tell where to cut.
+    `thought` is the reasoning that came apart from `text`: its tokens, or else its own text.
     """
     read, written = usage
     text = text.encode("utf-8", "replace").decode()
+    # Some chat templates write the opening tag into the prompt.
+    if text.lstrip().startswith("<think>") or "\n</think>\n" in text:
+        inline, _, text = text.partition("</think>")
+        thought, text = thought or inline, text.lstrip()
     if isinstance(read, int) and isinstance(written, int) and read > 0 and written >= 0:
         estimated = False
     else:
         read = sum(estimate_tokens(message["content"]) + 4 for message in request.messages)
-        written, estimated = estimate_tokens(text), True
+        written, estimated = estimate_tokens(text + thought if isinstance(thought, str) else text), True
         if cut_off or request.max_tokens < written <= 3 * request.max_tokens:  # too rough to prove an overrun
             written = request.max_tokens
-    # Some chat templates write the opening tag into the prompt.
-    if text.lstrip().startswith("<think>") or "\n</think>\n" in text:
-        text = text.partition("</think>")[2].lstrip()
-        problem = problem or (None if text or not cut_off else "thinking")
-    elif not thought and request.max_tokens + 1 < written <= len(text.encode()) + 1:
+    if isinstance(thought, str):
+        thought = written - written * len(text) // (len(text) + len(thought)) if thought else 0
+    if not thought and written > len(text.encode()) + 8:  # more than any tokenizer could make of the text
+        thought = written - estimate_tokens(text)
+    if not thought and request.max_tokens + 1 < written <= len(text.encode()) + 1:
         text, cut_off = text[: len(text) * request.max_tokens // written], True
     if cut_off and not text.strip():
         problem = problem or "thinking"
-    return Reply(text, cut_off, read, written, None, estimated, problem)
+        thought = thought and written if text else written or request.max_tokens
+    return Reply(text, cut_off, read, written, None, estimated, problem, thought)

@@ -1,10 +1,12 @@
 """A task's `models`: how to reach a model, and what it costs."""
 
-from typing import Any, Literal
+import re
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
+    JsonValue,
     field_validator,
     model_validator,
 )
@@ -12,13 +14,23 @@ from pydantic import (
 from burnish.signatures.strict import Size, Strict
 
 ModelRole = Literal["task", "feedback", "optimizer", "verifier", "judge"]
+_OUR_BODY_KEYS = {
+    *("model", "messages", "input", "stream", "n", "best_of", "temperature"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens"),
+}
 
 
-class PriceSpec(Strict):
+class Rates(Strict):
     """Dollars per million tokens."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+
+
+class PriceSpec(Rates):
+    """Dollars per million tokens. `above` has those of a call whose prompt is longer than so many tokens."""
+
+    above: dict[Annotated[int, Field(strict=False, gt=0)], Rates] = {}
 
 
 class ModelSpec(Strict):
@@ -34,6 +46,8 @@ class ModelSpec(Strict):
     timeout: float = Field(default=120.0, gt=0)
     patience: float = Field(default=30.0, ge=0)
     context: int = Field(default=2048, ge=128, le=1_000_000)
+    reasoning_effort: str | None = Field(default=None, pattern="^[a-z]+$")
+    extra_body: dict[str, JsonValue] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -55,6 +69,17 @@ class ModelSpec(Strict):
             raise ValueError("must look like http://127.0.0.1:8000/v1")
         if parts.username or parts.password or "key=" in parts.query.lower() or "token=" in parts.query.lower():
             raise ValueError("must hold no credentials. Put the key in a variable, and name it in api_key_env")
+        return value
+
+    @field_validator("extra_body")
+    @classmethod
+    def _further_keys(cls, value: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(value.keys() & _OUR_BODY_KEYS):
+            raise ValueError(f'must not set "{taken[0]}", on which the budget and the ledger rely. Remove it')
+        if secret := sorted(
+            name for name in value if re.search(r"api.?key|secret|password|authorization", name.lower())
+        ):
+            raise ValueError(f'is stored with the run, so it must not hold "{secret[0]}". Use api_key_env')
         return value
 
     @field_validator("api_key_env")

@@ -11,7 +11,8 @@ from typing import Any
 
 from burnish.exports.source import Source
 from burnish.models.ledger import Ledger, describe_call
-from burnish.models.model import MeteredBackend, Model
+from burnish.models.metered import MeteredBackend
+from burnish.models.model import Model
 from burnish.models.pacing import Slots
 from burnish.programs.saved import restore_program
 from burnish.runtime.chat import Reply, Request

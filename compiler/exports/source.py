@@ -1,15 +1,18 @@
 """What an export is made from: a saved program, and the rest of its run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from burnish.models.ledger import stored_address
+from burnish.models.roles import is_embedded, remote_for
 from burnish.programs.methods import METHODS
 from burnish.programs.saved import SavedProgram
 from burnish.run.folder import RunFolder
 from burnish.run.programs import is_trained, read_program
 from burnish.run.record import IN_PYTHON
 from burnish.runtime.errors import InputError
+from burnish.runtime.servers import Address
 from burnish.task.schema import Task
 
 
@@ -23,24 +26,19 @@ class Source:
     record: dict[str, Any]
     recorded: list[tuple[dict[str, Any], dict[str, Any] | None]]
 
+    def address(self, role: str) -> Address:
+        """How the run reached a model, with what it had to adapt. Only variables' names are here, never keys."""
+        spec = self.task.model_for(role)  # type: ignore[arg-type]
+        name = str(spec.model)
+        found = stored_address(self.run.ledger, self.record["identities"].get(role, ""))
+        if found is None and (is_embedded(spec) or name.endswith(IN_PYTHON)):
+            found = Address(name.removesuffix(f" {IN_PYTHON}").split("/", 1)[-1])
+        found = found or remote_for(spec, None).learned_address()
+        return replace(found, api_key_env=spec.api_key_env, timeout=spec.timeout, patience=spec.patience)
+
     def models(self) -> dict[str, dict[str, Any]]:
-        """For each model role in use, how to reach it. Only variables' names are here, never keys."""
-        found = {}
-        for role in dict.fromkeys(prompt.model for prompt in self.saved.prompts.values()):
-            spec = self.task.model_for(role)  # type: ignore[arg-type]
-            name, url, provider_key = str(spec.model), spec.base_url, None
-            if not url and name.startswith("openai/") and not name.endswith(IN_PYTHON):
-                url, provider_key = "https://api.openai.com/v1", "OPENAI_API_KEY"
-            if not spec.base_url:
-                name = name.removesuffix(f" {IN_PYTHON}").split("/", 1)[-1]
-            found[role] = {
-                "model": name,
-                "base_url": url,
-                "api_key_env": spec.api_key_env,
-                "provider_key_env": provider_key,
-                "timeout": spec.timeout,
-            }
-        return found
+        """The Address of each model role in use."""
+        return {role: vars(self.address(role)) for role in dict.fromkeys(p.model for p in self.saved.prompts.values())}
 
     def facts(self) -> dict[str, str]:
         """What the program is, and what is known of it."""

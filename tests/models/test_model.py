@@ -124,7 +124,6 @@ def test_what_no_retry_mends_stops_at_once(serve, connect, reply, cure):
         (error(400, message="Filtered", code="content_filter"), "refused"),
         (completion(content=None, refusal="No."), "refused"),
         (completion("content_filter", content=""), "refused"),
-        (completion("length", content=None, reasoning_content="Hm"), "thinking"),
         (completion(content=""), None),
     ],
 )

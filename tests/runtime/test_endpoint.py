@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.runtime import endpoint as client
+from burnish.runtime import connections
 from burnish.runtime.chat import Request, make_reply
-from burnish.runtime.endpoint import MAX_RETRY_AFTER, Endpoint, Transient
+from burnish.runtime.endpoint import Endpoint
 from burnish.runtime.errors import InputError, ModelError
+from burnish.runtime.faults import MAX_RETRY_AFTER, Transient
 from support.endpoint import Raw, ScriptedEndpoint
 from support.faults import error
 
@@ -152,7 +153,7 @@ def test_a_redirect_is_not_followed(serve, ask):
 
 
 def test_an_oversized_reply_is_refused(ask, monkeypatch):
-    monkeypatch.setattr(client, "MAX_REPLY_BYTES", 1000)
+    monkeypatch.setattr(connections, "MAX_REPLY_BYTES", 1000)
     with pytest.raises(ModelError, match="over the limit of 1,000 bytes"):
         ask(Raw(200, " " * 2000))
 
