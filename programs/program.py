@@ -9,6 +9,7 @@ import dspy
 import pydantic
 from dspy.predict.parameter import Parameter
 
+from burnish.models.routes import keep_prices_offline
 from burnish.programs.adapter import has_value, prompt_of
 from burnish.programs.layout import Layout, pool_of
 from burnish.programs.method import Method
@@ -123,6 +124,7 @@ class Program(Method, dspy.Module):
         **settings: Any,
     ) -> None:
         super().__init__()
+        keep_prices_offline()
         self.check, self.lms = check, dict(lms or {})
         if unknown := self.lms.keys() - get_args(ModelRole):
             raise InputError(f'lms has "{min(unknown)}". Choose from: task, feedback, optimizer, verifier.')

@@ -10,6 +10,7 @@ from .errors import InputError, ModelError
 from .faults import Complaint, Transient
 
 MAX_REPLY_BYTES = 16_000_000
+_LATE_ERROR = r'(?s)"error"\s*:\s*{.{0,2000}?"code"\s*:\s*"?([45]\d\d)\b'
 _NEARBY = r"[^.]+|(?:127|10|0|192\.168|172\.(?:1[6-9]|2\d|3[01]))[.\d]+"
 
 
@@ -54,7 +55,7 @@ class Connections:
         self._idle.append((connection, for_proxy))
         status, text = response.status, data.decode("utf-8", "replace")
         # A gateway that has sent its headers already reports a failure in the body.
-        if status == 200 and (late := re.search(r'"error"\s*:\s*{.{0,2000}?"code"\s*:\s*"?([45]\d\d)\b', text, re.S)):
+        if status == 200 and (late := re.search(_LATE_ERROR, text)):
             status = int(late[1])
         if status != 200:
             raise Complaint(status, text, {name.lower(): value for name, value in response.getheaders()})
