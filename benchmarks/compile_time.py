@@ -24,7 +24,7 @@ def measure(name, folder):
     splits, check = loaded.splits, loaded.check
     folder.mkdir(parents=True, exist_ok=True)
     with connect(loaded, folder / "ledger.sqlite", Progress(show=True)) as connected:
-        evaluator, plain = connected.evaluator(splits.train), connected.workshop.plain
+        evaluator, plain = connected.evaluator(splits.train), connected.plain
         teleprompter = burnish.SelfRefineTeleprompter(evaluator.metric, check=check)
         tuned = teleprompter.compile(plain, trainset=splits.train, valset=splits.validation)
         programs = {

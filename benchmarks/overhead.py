@@ -53,7 +53,7 @@ def time_per_call(folder):
         with connect(loaded, folder / "ledger.sqlite") as connected:
             bare = dspy.Predict("question -> answer")
             bare.lm = dspy.LM("openai/sim", api_base=url, api_key="none", model_type="chat", cache=False)
-            programs = {"burnish, with its ledger on disk": connected.workshop.plain, "bare `dspy.Predict`": bare}
+            programs = {"burnish, with its ledger on disk": connected.plain, "bare `dspy.Predict`": bare}
             seconds = {name: [] for name in programs}
             for turn in range(ROUNDS + 1):
                 for name, program in programs.items():
@@ -74,7 +74,7 @@ def throughput(folder):
         loaded = LoadedTask(burnish.read_task(write_task(folder, url, rows=25 * WIDE, concurrency=WIDE)))
         rows = [row for rows in loaded.splits.named().values() for row in rows]
         with connect(loaded, folder / "ledger.sqlite") as connected:
-            evaluator, program = connected.evaluator(rows), connected.workshop.plain
+            evaluator, program = connected.evaluator(rows), connected.plain
             began = time.monotonic()
             evaluator.table([program], rows)
             rate = len(rows) / (time.monotonic() - began)

@@ -8,7 +8,8 @@ from dspy.utils.callback import BaseCallback
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import inputs_of
 from burnish.optimizers.allowance import Allowance
-from burnish.optimizers.tournament import Tournament
+from burnish.optimizers.search import Searcher
+from burnish.optimizers.standings import standings
 from burnish.programs.wrapped import our_error
 from burnish.runtime.chat import Reply
 from burnish.runtime.loop import apply_check
@@ -93,11 +94,12 @@ class Bench:
         return found
 
     def burnish(self):
-        parts = (self.connected.workshop, self.loaded.space, self.evaluator, self.splits.train, self.splits.validation)
-        search = Tournament(*parts, seed=self.loaded.task.seed, allowance=Allowance(self.connected.ledger))
-        self.note = (winner := search.run()).id
-        self.candidates = search.table(winner)
-        return search.programs[winner]
+        loaded, factory = self.loaded, self.connected.factory
+        allowance = Allowance(self.connected.ledger)
+        choice = Searcher(loaded.space, factory, self.connected.training, allowance=allowance).run()
+        self.note = choice.winner.id
+        self.candidates = [item.model_dump() for item in standings(choice, loaded.traits)]
+        return factory.build(choice.winner)
 
     def bootstrap(self):
         labelled = 8 * self.loaded.has_labels(self.splits.train)

@@ -23,8 +23,8 @@ from peer_systems import ADAPTERS, SYSTEMS, WITH_CHECK, WITH_DEMOS, Bench
 
 from burnish.evals.statistics import mean_interval, paired_difference
 from burnish.models.spend import UNLIMITED, Spend
+from burnish.optimizers.search_spec import SearchSpace
 from burnish.programs.wrapped import our_error
-from burnish.signatures.search_spec import SearchSpace
 from burnish.task.connected import connect
 from burnish.task.file import read_task
 from burnish.task.loaded import LoadedTask

@@ -4,8 +4,9 @@ A table has, for each candidate and row, the score and the calls made, each with
 is the tokens of the calls that it needed; with a cache, a call that two candidates share is paid for once.
 """
 
+import copy
+import math
 import random
-import warnings
 from dataclasses import dataclass
 from statistics import fmean
 from types import SimpleNamespace
@@ -13,9 +14,16 @@ from types import SimpleNamespace
 import optuna
 
 from burnish.evals.evaluator import Outcome
+from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.race import Entry, choose
-from burnish.optimizers.space import Candidate, Space
-from burnish.optimizers.tournament import Tournament
+from burnish.optimizers.search import Searcher
+from burnish.optimizers.space import Space
+from burnish.optimizers.study import quietly
+from burnish.optimizers.tuners.tuner import Training
+from burnish.runtime.errors import BudgetExhausted
+
+MOST_TRIALS = 1000
+EXPLORING = 0.5  # the share that served random sampling best, on the seeds used for tuning
 
 
 @dataclass
@@ -30,55 +38,80 @@ class Table:
 
 class Meter:
     def __init__(self, table):
-        self.table, self.cached, self.uncached = table, {}, 0
+        self.table, self.cached, self.uncached, self.tokens = table, {}, 0, 0
 
     def run(self, candidate, row):
         score, calls = self.table.cell(candidate, row)
+        self.tokens += sum(tokens for call, tokens in calls.items() if call not in self.cached)
         self.cached |= calls
         self.uncached += sum(calls.values())
         return score, sum(calls.values())
 
     def entry(self, candidate, rows):
         scores, costs = zip(*(self.run(candidate, row) for row in rows), strict=True)
-        return Entry(candidate, (candidate.get("iterations", 0),), list(scores), list(costs))
-
-    @property
-    def tokens(self):
-        return sum(self.cached.values())
+        return Entry(candidate, (candidate.iterations,), list(scores), list(costs))
 
 
 def grid(table, rows, seed):
     """Every candidate on every row, chosen by burnish's rule."""
     meter = Meter(table)
-    return choose([meter.entry(candidate, rows) for candidate in table.space.candidates()]).key, meter
+    return choose([meter.entry(candidate, rows) for candidate in table.space]).key, meter
 
 
-def tpe(table, rows, seed, trials):
+def tpe(table, rows, seed, trials=None, tokens=math.inf):
     """What a user would write: TPE for the best score, each trial on all rows, with DSPy's cache on."""
-    meter = Meter(table)
+    meter, tried = Meter(table), []
 
     def objective(trial):
-        candidate = table.space.suggest(trial)
-        trial.set_user_attr("candidate", [candidate.program, dict(candidate.settings)])
-        return fmean(meter.entry(candidate, rows).scores)
+        tried.append(table.space.draw(trial.suggest_categorical))
+        score = fmean(meter.entry(tried[-1], rows).scores)
+        if meter.tokens >= tokens:
+            trial.study.stop()
+        return score
 
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-        study.optimize(objective, n_trials=trials)
-    return Candidate.of(*study.best_trial.user_attrs["candidate"]), meter
+        study.optimize(objective, n_trials=trials or MOST_TRIALS)
+    return tried[study.best_trial.number], meter
 
 
-def burnish_search(table, rows, seed):
+class Tokens(Allowance):
+    """Lets a sampler explore until `share` of the tokens is gone, and the race settle with the rest."""
+
+    def __init__(self, meter, tokens, share):
+        super().__init__()
+        self.meter, self.tokens, self.share = meter, tokens, share
+
+    def is_tight(self, share=None):
+        return self.meter.tokens > self.share * self.tokens
+
+    def hold_for(self, *_, **__):
+        if self.meter.tokens >= self.tokens:
+            raise BudgetExhausted("")
+
+
+def burnish_search(table, rows, seed, sampler=None, tokens=math.inf, share=EXPLORING):
     """The product's own search, with the table standing in for programs and their evaluator."""
-    meter = Meter(table)
+    meter, space = Meter(table), copy.copy(table.space)
+    if sampler:
+        space.spec = space.spec.model_copy(update={"trials": MOST_TRIALS})
 
     def outcome(candidate, row):
-        score, tokens = meter.run(candidate, row)
-        return Outcome(score, None, None, tokens=tokens)
+        score, used = meter.run(candidate, row)
+        return Outcome(score, None, None, tokens=used)
 
-    workshop = SimpleNamespace(build=lambda candidate: candidate, plain=SimpleNamespace(lm_for=lambda _: None))
-    evaluator = SimpleNamespace(table=lambda programs, batch: [[outcome(p, row) for row in batch] for p in programs])
-    return Tournament(workshop, table.space, evaluator, [], rows, seed=seed).run(), meter
+    def build(candidate):
+        return SimpleNamespace(candidate=candidate, judged_by=lambda: None)
+
+    factory = SimpleNamespace(build=build, has_learned=lambda _: True, learn=lambda *_: True)
+    evaluator = SimpleNamespace(
+        table=lambda programs, batch: [[outcome(item.candidate, row) for row in batch] for item in programs],
+        weigh=lambda _: None,
+        metric=None,
+    )
+    training = Training([], rows, evaluator, seed=seed)
+    choice = Searcher(space, factory, training, sampler=sampler, allowance=Tokens(meter, tokens, share)).run()
+    return choice.winner, meter
 
 
 def compare(tables, tpe_trials):

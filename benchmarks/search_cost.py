@@ -17,8 +17,8 @@ from dspy.utils.callback import BaseCallback
 from landscapes import simulated_table
 from replay import Table, compare
 
+from burnish.optimizers.search_spec import SearchSpace
 from burnish.signatures.data_spec import Split
-from burnish.signatures.search_spec import SearchSpace
 from burnish.task.connected import connect
 from burnish.task.file import read_task
 from burnish.task.loaded import LoadedTask
@@ -59,7 +59,7 @@ def recorded_table(folder, rows, model=None):
     folder.mkdir(parents=True, exist_ok=True)
     with connect(loaded, folder / "ledger.sqlite", Progress(show=True)) as connected:
         validation, evaluator = loaded.splits.validation, connected.evaluator([])
-        programs = {candidate: connected.workshop.build(candidate) for candidate in loaded.space.candidates()}
+        programs = {candidate: connected.factory.build(candidate) for candidate in loaded.space}
         connected.progress.stage(f"Recording {len(programs)} candidates on {len(validation)} rows")
         evaluator.table(list(programs.values()), validation)
 
@@ -86,10 +86,10 @@ def main():
     options = parser.parse_args()
     if options.kind == "real":
         recorded = recorded_table(options.out, options.rows)
-        tables, trials, size = [recorded] * options.seeds, 20, len(recorded.space.candidates())
+        tables, trials, size = [recorded] * options.seeds, 20, len(recorded.space)
     else:
         tables = (simulated_table(seed, options.rows) for seed in range(options.seeds))
-        trials, size = 60, len(simulated_table(0).space.candidates())
+        trials, size = 60, len(simulated_table(0).space)
     found = compare(tables, trials)
     print(f"{size} candidates, {options.rows} rows, {options.seeds} seeds, {options.kind} model\n")
     header = ["Strategy", "Search tokens", "Times burnish's", "True score of its choice", "Its tokens a query"]

@@ -14,7 +14,7 @@ from statistics import fmean
 
 import burnish
 from burnish.analysis import proof
-from burnish.optimizers.tournament import Tournament
+from burnish.compilation import search
 from burnish.runtime.chat import Reply
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask
@@ -67,12 +67,10 @@ def compile_once(seed, fixes, breaks, validation=200, test=200):
     loaded = LoadedTask(task)
     with connect(loaded) as connected:
         connected.lms["task"].metered.backend = Simulated(seed, fixes, breaks)
-        rows = loaded.splits.validation
-        search = Tournament(connected.workshop, loaded.space, connected.evaluator(rows), [], rows, seed=seed)
-        winner = search.run()
-        verdict, figures = proof.judge(proof.prove(connected, search, winner), winner, seed)
-    truth = (fixes - breaks) / 2 if winner.get("feedback") == "actionable" else 0.0
-    return verdict, figures["interval"][0] <= truth <= figures["interval"][1], verdict != "baseline_kept"
+        choice = search(connected)
+        verdict, test = proof.judge(proof.prove(connected, choice), choice, seed)
+    truth = (fixes - breaks) / 2 if choice.winner.values.get("feedback") == "actionable" else 0.0
+    return verdict, test.interval[0] <= truth <= test.interval[1], verdict != "baseline_kept"
 
 
 def main():

@@ -11,10 +11,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from burnish.ablation import ablate
     from burnish.compilation import compile
+    from burnish.evals.metrics.spec import MetricSpec, Scoring
     from burnish.evaluation import evaluate
     from burnish.exports.formats import export
-    from burnish.optimizers.search import Search
-    from burnish.optimizers.teleprompters import ProRefineTeleprompter, SelfRefineTeleprompter
+    from burnish.optimizers.search_teleprompter import Search
+    from burnish.optimizers.tuners.prorefine import ProRefineTeleprompter
+    from burnish.optimizers.tuners.self_refine import SelfRefineTeleprompter
+    from burnish.optimizers.tuners.tuner import Training, Tuner
+    from burnish.plugins import register
     from burnish.programs.adapter import PlainAdapter
     from burnish.programs.methods import (
         BestOfN,
@@ -26,8 +30,11 @@ if TYPE_CHECKING:
         SelfRefine,
         Vote,
     )
+    from burnish.programs.program import Program
     from burnish.run.programs import load
     from burnish.runtime.errors import BudgetExhausted, BurnishError, InputError, ModelError, Outage, Paused
+    from burnish.runtime.loop import Job, Round, Trajectory
+    from burnish.runtime.prompts import Step
     from burnish.task.file import read_task
     from burnish.task.models import lm
     from burnish.task.schema import Task
@@ -39,18 +46,27 @@ __all__ = [
     "ChainOfThought",
     "Direct",
     "InputError",
+    "Job",
+    "MetricSpec",
     "ModelError",
     "Outage",
     "Paused",
     "PlainAdapter",
     "ProRefine",
     "ProRefineTeleprompter",
+    "Program",
+    "Round",
+    "Scoring",
     "Scratchpad",
     "Search",
     "SelfQuestioning",
     "SelfRefine",
     "SelfRefineTeleprompter",
+    "Step",
     "Task",
+    "Training",
+    "Trajectory",
+    "Tuner",
     "Vote",
     "ablate",
     "compile",
@@ -59,6 +75,7 @@ __all__ = [
     "lm",
     "load",
     "read_task",
+    "register",
 ]
 
 _HOMES = {
@@ -66,8 +83,9 @@ _HOMES = {
     "compilation": "compile",
     "evaluation": "evaluate",
     "exports.formats": "export",
-    "optimizers.search": "Search",
-    "optimizers.teleprompters": "ProRefineTeleprompter SelfRefineTeleprompter",
+    "optimizers.search_teleprompter": "Search",
+    "optimizers.tuners.prorefine": "ProRefineTeleprompter",
+    "optimizers.tuners.self_refine": "SelfRefineTeleprompter",
     "programs.adapter": "PlainAdapter",
     "programs.methods": "BestOfN ChainOfThought Direct ProRefine Scratchpad SelfQuestioning SelfRefine Vote",
     "run.programs": "load",
@@ -75,6 +93,12 @@ _HOMES = {
     "task.schema": "Task",
     "task.file": "read_task",
     "task.models": "lm",
+    "plugins": "register",
+    "programs.program": "Program",
+    "optimizers.tuners.tuner": "Training Tuner",
+    "evals.metrics.spec": "MetricSpec Scoring",
+    "runtime.loop": "Job Round Trajectory",
+    "runtime.prompts": "Step",
 }
 
 

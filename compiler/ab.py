@@ -10,6 +10,7 @@ from burnish.evals.correction import correct
 from burnish.run.folder import RunFolder
 from burnish.run.judgements import CORRECTION, StoredCorrection, answers_hash
 from burnish.run.record import has_python_model
+from burnish.run.walks import Walk
 from burnish.runtime.chat import Message, Request
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import as_text
@@ -21,7 +22,7 @@ from burnish.text.tables import span
 _POINTS = {"win": 1.0, "tie": 0.0, "loss": -1.0}
 
 
-def pairs_of(walk: dict[str, Any]) -> list[blind.Pair]:
+def pairs_of(walk: Walk) -> list[blind.Pair]:
     """The pairs in one program's stored trajectories."""
     return [
         blind.Pair(

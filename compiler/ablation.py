@@ -1,147 +1,30 @@
 """Ablations: the full grid of some settings, on the same rows, each cell against the plain program."""
 
-import itertools
-import math
+import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from burnish.evals.diagnosis import diagnose
 from burnish.evals.statistics import holm
-from burnish.evals.verdict import compare, summarise
-from burnish.models.roles import may_charge, price_of
-from burnish.optimizers.space import DIMENSIONS, LOOPS, Candidate
+from burnish.evals.verdict import Summary, compare, summarise
+from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.factory import ProgramFactory
+from burnish.programs.methods import Direct
 from burnish.programs.program import Program
+from burnish.run.ablations import save_ablation
 from burnish.run.folder import RunFolder
+from burnish.run.opened import restore, task_of
 from burnish.run.record import record_task
-from burnish.run.store import MOST_STORED_ROWS, trajectories
-from burnish.runtime import formats
+from burnish.run.result import AblationResult, Cell, RunResult
+from burnish.run.walks import MOST_STORED_ROWS, Walk, walk
 from burnish.runtime.errors import InputError
-from burnish.signatures.model_spec import ModelSpec
-from burnish.signatures.search_spec import SearchSpace
 from burnish.task.connected import ConnectedTask, connect
-from burnish.task.file import validate_task
+from burnish.task.grid import MODEL_SETTINGS, Grid, GridCell, setting_named, settings_of
 from burnish.task.loaded import LoadedTask, as_task
-from burnish.task.models import with_model
 from burnish.task.schema import Task
 from burnish.text.progress import Progress
-from burnish.text.tables import write_tables
-
-MAX_CELLS = 2000
-MODEL_SETTINGS = tuple(f"{role}_model" for role in ("task", "feedback", "optimizer", "verifier"))
-SETTINGS = (
-    "program",
-    *dict.fromkeys(name for names in DIMENSIONS.values() for name in names),
-    *MODEL_SETTINGS,
-)
-# What an ablation compares where the task's search leaves a setting alone.
-_CONTRASTS: dict[str, list[Any]] = {
-    "gate": ["none", "verifier", "oracle"],
-    "history": [None, 1],
-    "threshold": [0.5, 0.7, 0.9],
-    "adaptive": [False, True],
-    "continuing": [False, True],
-    "keep_first": [False, True],
-    "piece": [20, 40, 80],
-    "notes": [1, 2, 4],
-    "window": [150, 600],
-}
-# The programs that call a role's model.
-_CALLERS = {"feedback_model": LOOPS, "optimizer_model": ("prorefine",), "verifier_model": ("prorefine",)}
-
-
-def _setting(name: str) -> str:
-    name = {"programs": "program", "model": "task_model"}.get(name.strip(), name.strip())
-    name = f"{name.removeprefix('models.')}_model" if name.startswith("models.") else name
-    if name not in SETTINGS:
-        raise InputError(f'There is no setting "{name}" to vary. Choose from: {", ".join(SETTINGS)}.')
-    return name
-
-
-def _space_with(task: Task, given: Mapping[str, Sequence[Any]]) -> SearchSpace:
-    """The task's search with the values given here, checked as the task file's are."""
-    search = task.search.model_dump(exclude_unset=True)
-    search |= {
-        "programs" if name == "program" else name: list(values)
-        for name, values in given.items()
-        if name not in MODEL_SETTINGS
-    }
-    stub = {"signature": "a -> b", "data": "-", "models": {"task": "-"}, "search": search}
-    return validate_task(stub, "--set", task.base).search
-
-
-def _grid(loaded: LoadedTask, vary: list[str], given: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    """Every cell's settings. Those not varied take the first value listed, and iterations the largest."""
-    task, spec = loaded.task, _space_with(loaded.task, given)
-    values: dict[str, list[Any]] = {name: list(getattr(spec, name, None) or [None]) for name in SETTINGS}
-    values |= {name: both for name, both in _CONTRASTS.items() if name in vary and name not in spec.model_fields_set}
-    if loaded.check is None:
-        values["critic"] = [critic for critic in values["critic"] if critic == "model"] or values["critic"]
-    if "keep_first" in vary and "gate" not in spec.model_fields_set:
-        values["gate"].sort(key=lambda gate: gate == "none")
-    if "feedback_model" in vary and "critic" not in vary:
-        values["critic"].sort(key=lambda critic: critic == "check")
-    if "verifier_model" in vary and "gate" not in vary:
-        values["gate"].sort(key=lambda gate: gate != "verifier")
-    for name in MODEL_SETTINGS:
-        values[name] = list(given.get(name) or (task.models if name in vary else [None]))
-    own = [name for name in vary if name not in ("program", *MODEL_SETTINGS)]
-    listed = spec.programs or []
-    if "program" in vary:
-        values["program"] = listed or loaded.space.programs
-    else:
-        by_preference = sorted(listed, key=lambda name: name not in LOOPS) + (
-            [] if "program" in given else [*LOOPS, *DIMENSIONS]
-        )
-        values["program"] = [
-            name
-            for name in by_preference
-            if set(own) <= set(DIMENSIONS[name])
-            and all(name in _CALLERS.get(setting, DIMENSIONS) for setting in vary)
-            and ("program" in given or (name != "direct" and (name != "best_of_n" or loaded.check)))
-        ][:1]
-        if not values["program"]:
-            raise InputError(f"No one program has all of: {', '.join(vary)}. Vary fewer, or add program to --vary.")
-    axes = {name: list(dict.fromkeys(values[name])) for name in vary}
-    if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
-        raise InputError(
-            f"That grid has {size:,} cells, over the limit of {MAX_CELLS:,}. Vary fewer settings, or list fewer values."
-        )
-    fixed = {name: max(options) if name == "iterations" else options[0] for name, options in values.items()}
-    cells = {}
-    for combination in itertools.product(*axes.values()):
-        cell = fixed | dict(zip(axes, combination, strict=True))
-        relevant = ("program", *DIMENSIONS[cell["program"]], *(name for name in MODEL_SETTINGS if cell[name]))
-        cells[str([cell[name] for name in relevant])] = {name: cell[name] for name in relevant}
-    return list(cells.values())
-
-
-def _build(connected: ConnectedTask, cell: Mapping[str, Any]) -> tuple[Candidate, Program]:
-    """A model setting's value is a role of the task, whose model is meant, or a model's name."""
-    task, lms = connected.loaded.task, {}
-    for name in MODEL_SETTINGS:
-        if value := cell.get(name):
-            spec: ModelSpec = (
-                task.model_for(value) if value in connected.lms else with_model(task, {"model": value}).models["task"]
-            )
-            cap = connected.ledger.cap
-            if may_charge(spec) and min(cap.calls, cap.tokens, cap.usd if price_of(spec) else math.inf) == math.inf:
-                raise InputError(
-                    f"{value} may charge, and no cap in the task's budget holds for it. Cap calls or tokens."
-                )
-            lms[name.removesuffix("_model")] = connected.pool.model(spec)
-    candidate = Candidate.of(cell["program"], cell)
-    return candidate, connected.workshop.build(candidate, lms)
-
-
-def _require_callers(vary: list[str], programs: list[Program]) -> None:
-    """Varying a model that nothing calls would show, falsely, that it makes no difference."""
-    called = {f"{prompt.model}_model" for program in programs for prompt in program.prompts().values()}
-    if idle := [name for name in vary if name in MODEL_SETTINGS and name not in called]:
-        raise InputError(
-            f"No cell calls the {idle[0].replace('_', ' ')}, so varying it would show nothing. "
-            "Use a loop with critic=model or gate=verifier; where the task has a check, the check is the verifier."
-        )
 
 
 def ablate(
@@ -157,71 +40,97 @@ def ablate(
 ) -> dict[str, Any]:
     """Measure every combination of the settings in `vary`, and return what `ablation.json` holds.
 
+    `task` may be a compile's folder: every cell then starts from its winner, with the demos that it learned.
     `values` replaces the lists in the task's search. `out` may be a compile's folder, whose ledger is then shared.
     """
-    from burnish.report.report import write_report
-
-    task = as_task(task)
+    source = Path(task) if not isinstance(task, Task) and Path(task).is_dir() else None
+    task = task_of(source) if source else as_task(task)
     loaded, run = LoadedTask(task.model_copy(update={"repeats": repeats or task.repeats})), RunFolder(out)
-    names = list(dict.fromkeys(_setting(name) for name in ([vary] if isinstance(vary, str) else vary) if name.strip()))
-    if not names:
+    names = [setting_named(name) for name in ([vary] if isinstance(vary, str) else vary) if name.strip()]
+    if not (names := list(dict.fromkeys(names))):
         raise InputError("Name at least one setting to vary, such as feedback,iterations.")
-    grid = _grid(loaded, names, {_setting(name): options for name, options in (values or {}).items()})
-    chosen = loaded.splits.named().get(split, [])[:rows]
-    if len(chosen) < 2:
+    given = {setting_named(name): list(options) for name, options in (values or {}).items()}
+    winner = RunFolder(source).parse("result.json", RunResult).winner if source else None
+    grid = Grid(loaded, names, given, winner.candidate() if winner else None).cells()
+    if len(chosen := loaded.splits.named().get(split, [])[:rows]) < 2:
         raise InputError(
             f'The task has too few "{split}" rows ({len(chosen)}). Choose train, validation or test with --split.'
         )
     record = record_task(loaded)
+    subject = f"{record['fingerprint']} {winner and winner.id} {grid} {given.get('prompt')}"
     with run.locked(), connect(loaded, run.ledger, Progress(show=progress)) as connected:
-        built, evaluator = [_build(connected, cell) for cell in grid], connected.evaluator(chosen)
-        _require_callers(names, [program for _, program in built])
-        looks = (
-            run.look_at_test("ablate", f"{record['fingerprint']} {grid}", record["data"]["test"]["hash"])
-            if split == "test"
-            else 0
-        )
+        factory = connected.factory
+        if source and not any(cell.candidate.optimizer or cell.prompt is not None for cell in grid):
+            factory = factory.starting_from(Direct(restore(connected, source)))
+        reference = factory.build(replace(PLAIN, models=winner.candidate().models if winner else ()))
+        programs = _build(connected, factory, grid, given.get("prompt", []))
         connected.progress.stage(f"Measuring {len(grid)} cells on {len(chosen)} {split} rows")
-        plain, *table = evaluator.table([connected.workshop.plain, *(program for _, program in built)], chosen)
-        cells: list[dict[str, Any]] = []
-        walks = []
-        for cell, (candidate, program), outcomes in zip(grid, built, table, strict=True):
-            name = "-".join([candidate.id, *(str(cell[key]) for key in MODEL_SETTINGS if key in cell)])
-            cells.append(
-                {
-                    "id": name,
-                    "settings": {key: cell.get(key) for key in names},
-                    "candidate": cell,
-                    "oracle": cell.get("gate") == "oracle",
-                }
-                | summarise(chosen, outcomes)
-                | compare(chosen, outcomes, plain, task.seed)
-                | {
-                    "diagnosis": diagnose(program, chosen, outcomes, plain, evaluator)
-                    if candidate.program in LOOPS
-                    else None
-                }
-            )
-            shown = chosen[: max(MOST_STORED_ROWS // len(grid), 1)]
-            walks.append(trajectories(name, split, loaded.signature, shown, outcomes, plain))
-        for cell, adjusted in zip(cells, holm([cell["p_value"] for cell in cells]), strict=True):
-            cell["p_holm"] = adjusted
-        result = {
-            "format": formats.RUN,
-            "name": task.name,
-            "model": connected.lms["task"].model,
-            "vary": names,
-            "split": split,
-            "repeats": loaded.task.repeats,
-            "test_looks": looks,
-            "baseline": summarise(chosen, plain),
-            "cells": cells,
-            "warnings": loaded.warnings,
-            "spent": connected.ledger.spent(),
-        }
-        run.write("ablation_trajectories.json", {"programs": walks})
-        run.write("ablation_task.json", record)
-        run.write("ablation.json", result)
-        write_tables(result, run.path)
-        write_report(run.path)
-    return result
+        baseline, cells, walks = _measure(connected, reference, programs, names, split, chosen)
+        digest = hashlib.sha256(f"{subject} {split} {len(chosen)}".encode("utf-8", "replace")).hexdigest()
+        result = AblationResult(
+            name=task.name,
+            model=connected.lms["task"].model,
+            vary=names,
+            start=winner.id if winner and factory is not connected.factory else None,
+            split=split,
+            repeats=loaded.task.repeats,
+            test_looks=run.look_at_test("ablate", subject, record["data"]["test"]["hash"]) if split == "test" else 0,
+            baseline=baseline,
+            cells=cells,
+            warnings=loaded.warnings,
+            spent=connected.ledger.spent(),
+            folder=f"ablations/{'-'.join(names)}-{digest[:6]}",
+        )
+        save_ablation(run, result, record, walks)
+    return result.model_dump(mode="json")
+
+
+def _build(
+    connected: ConnectedTask, factory: ProgramFactory, grid: list[GridCell], prompts: list[Any]
+) -> list[tuple[Candidate, str | None, Program]]:
+    """Each cell's candidate, the name of its prompt, and its program."""
+    factories = {None: factory} | {
+        number: factory.starting_from(connected.plain_with(prompt)) for number, prompt in enumerate(prompts)
+    }
+    for role, name in dict.fromkeys(pair for cell in grid for pair in cell.candidate.models):
+        connected.model_named(name, role)  # so that a refusal comes before any teleprompter spends
+    built = []
+    for cell in grid:
+        own, number = factories[cell.prompt], cell.prompt
+        if not own.has_learned(cell.candidate):
+            connected.progress.stage(f"Tuning with {cell.candidate.optimizer}")
+            own.learn(cell.candidate, connected.training)
+        title = None if number is None else prompts[number] if isinstance(prompts[number], str) else f"#{number + 1}"
+        built.append((cell.candidate, title, own.build(cell.candidate)))
+    return built
+
+
+def _measure(
+    connected: ConnectedTask,
+    reference: Program,
+    built: list[tuple[Candidate, str | None, Program]],
+    vary: list[str],
+    split: str,
+    rows: list[Any],
+) -> tuple[Summary, list[Cell], list[Walk]]:
+    evaluator, loaded = connected.evaluator(rows), connected.loaded
+    plain, *table = evaluator.table([reference, *(program for *_, program in built)], rows)
+    cells, walks, weights = [], [], evaluator.weigh(rows)
+    for (candidate, prompt, program), outcomes in zip(built, table, strict=True):
+        settings = {**settings_of(candidate), **({"prompt": prompt} if prompt else {})}
+        others = [str(settings[key]) for key in (*MODEL_SETTINGS, "prompt") if key in settings]
+        cell = Cell(
+            id="-".join([replace(candidate, models=()).id, *others]),
+            settings={name: settings.get(name) for name in vary},
+            candidate=settings,
+            oracle=candidate.method.reads_labels(candidate.values),
+            diagnosis=diagnose(program, rows, outcomes, plain, evaluator) if candidate.method.refines else None,
+            **dict(summarise(rows, outcomes, weights)),
+            **dict(compare(rows, outcomes, plain, loaded.task.seed, weights)),
+        )
+        cells.append(cell)
+        shown = rows[: max(MOST_STORED_ROWS // len(built), 1)]
+        walks.append(walk(cell.id, split, loaded.signature, shown, outcomes, plain))
+    for cell, adjusted in zip(cells, holm([cell.p_value for cell in cells]), strict=True):
+        cell.p_holm = adjusted
+    return summarise(rows, plain, weights), cells, walks

@@ -2,19 +2,22 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from burnish import ab
+from burnish.analysis.rivals import critic_answering
 from burnish.evals.benchmarks import BENCHMARKS, Benchmark, find
-from burnish.evals.diagnosis import problems
-from burnish.evals.evaluator import Evaluator
-from burnish.evals.verdict import compare, summarise
-from burnish.optimizers.space import PLAIN, Candidate
-from burnish.optimizers.teleprompters import ProRefineTeleprompter
+from burnish.evals.diagnosis import Problems, problems
+from burnish.evals.verdict import Comparison, Summary, compare, summarise
+from burnish.models.spend import Spent
+from burnish.optimizers.space import settings_grid
 from burnish.programs.program import Program
 from burnish.run.folder import RunFolder
-from burnish.run.store import trajectories
+from burnish.run.walks import walk
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.task.connected import ConnectedTask, connect
@@ -27,6 +30,14 @@ METHODS = {
     "prorefine": ("textgrad", "no_verifier", "verifier", "oracle"),
     "self_refine": ("self_refine",),
     "self_questioning": ("scratchpad", "self_questioning"),
+}
+# Each column's program, the settings that the column fixes, and its teleprompter.
+COLUMNS: dict[str, tuple[str, dict[str, list[Any]], str | None]] = {
+    "textgrad": ("direct", {}, "textgrad"),
+    "no_verifier": ("prorefine", {"gate": ["none"]}, None),
+    "verifier": ("prorefine", {"gate": ["verifier"]}, None),
+    "oracle": ("prorefine", {"gate": ["oracle"]}, None),
+    **{name: (name, {}, None) for name in ("self_refine", "scratchpad", "self_questioning")},
 }
 
 
@@ -85,66 +96,71 @@ def write_task(
     return task
 
 
-def _program(connected: ConnectedTask, evaluator: Evaluator, method: str, iterations: int | None) -> Program | None:
-    space, splits = connected.loaded.space, connected.loaded.splits
-    settings = {name: values[0] for name, values in space.values.items()} | {
-        "iterations": iterations or max(space.values["iterations"])
-    }
-    if method == "textgrad":
-        if not (splits.train and splits.validation):
-            return None
-        teleprompter = ProRefineTeleprompter(
-            evaluator.metric, mode="textgrad", iterations=settings["iterations"], max_rows=50
-        )
-        plain = connected.workshop.plain
-        return [plain, *teleprompter.propose(plain, splits.train, splits.validation, evaluator, {})][-1]
-    if method in METHODS["prorefine"]:
-        return connected.workshop.build(
-            Candidate.of("prorefine", settings | {"gate": method.replace("no_verifier", "none")})
-        )
-    return connected.workshop.build(Candidate.of(method, settings))
+class Measured(Summary, Comparison):
+    problems: Problems
+
+
+class BenchResult(BaseModel):
+    """What `bench.json` holds."""
+
+    name: str
+    model: str
+    methods: dict[str, Measured]
+    skipped: list[str]
+    blind_ab: Mapping[str, Any] | None
+    published: dict[str, float]
+    published_setting: str
+    spent: Spent
+
+
+def _program(connected: ConnectedTask, column: str, iterations: int | None) -> Program | None:
+    """A column of a paper's table, with the task's first-listed settings and its most rounds."""
+    loaded, (program, fixed, optimizer) = connected.loaded, COLUMNS[column]
+    first = settings_grid(program, loaded.task.search.listed() | fixed, loaded.traits)[0]
+    rounds = iterations or max(loaded.task.search.iterations)
+    candidate = replace(first.with_iterations(rounds), optimizer=optimizer)
+    if optimizer and not (loaded.splits.train and loaded.splits.validation):
+        return None
+    connected.factory.learn(candidate, replace(connected.training, choices={"iterations": [rounds]}, max_rows=50))
+    return connected.factory.build(candidate)
 
 
 def _measure(
     benchmark: Benchmark, loaded: LoadedTask, methods: Sequence[str] | None, iterations: int | None
-) -> dict[str, Any]:
+) -> BenchResult:
     run, rows = RunFolder(loaded.task.base), loaded.splits.test
     with run.locked(), connect(loaded, run.ledger, Progress(show=True)) as connected:
-        evaluator = connected.evaluator(rows)
-        programs: dict[str, Program | None] = {"plain": connected.workshop.plain}
+        programs: dict[str, Program | None] = {"plain": connected.plain}
         for method in METHODS[benchmark.paper]:
             if methods is None or method in methods:
                 connected.progress.stage(f"{benchmark.name}: preparing {method}")
-                programs[method] = _program(connected, evaluator, method, iterations)
-        if connected.lms["feedback"].metered is not connected.lms["task"].metered:
-            critic = connected.lms["feedback"].copy(max_tokens=connected.lms["task"].kwargs["max_tokens"])
-            programs["critic_alone"] = connected.workshop.build(PLAIN, {"task": critic})
+                programs[method] = _program(connected, method, iterations)
+        programs |= {"critic_alone": alone} if (alone := critic_answering(connected)) else {}
         runnable = {name: program for name, program in programs.items() if program}
         connected.progress.stage(f"{benchmark.name}: {', '.join(runnable)} on {len(rows)} test rows")
-        outcomes = dict(zip(runnable, evaluator.table(list(runnable.values()), rows), strict=True))
-        walks = {
-            name: trajectories(name, "test", loaded.signature, rows, found, outcomes["plain"])
-            for name, found in outcomes.items()
-        }
-        result = {
-            "name": benchmark.name,
-            "model": connected.lms["task"].model,
-            "methods": {
-                name: summarise(rows, found)
-                | compare(rows, found, outcomes["plain"], loaded.task.seed)
-                | {"problems": problems(found)}
+        outcomes = dict(zip(runnable, connected.evaluator(rows).table(list(runnable.values()), rows), strict=True))
+        plain = outcomes["plain"]
+        walks = {name: walk(name, "test", loaded.signature, rows, found, plain) for name, found in outcomes.items()}
+        judged = benchmark.blind_ab and walks.get("self_refine")
+        result = BenchResult(
+            name=benchmark.name,
+            model=connected.lms["task"].model,
+            methods={
+                name: Measured(
+                    **dict(summarise(rows, found)),
+                    **dict(compare(rows, found, plain, loaded.task.seed)),
+                    problems=problems(found),
+                )
                 for name, found in outcomes.items()
             },
-            "skipped": [name for name in programs if name not in runnable],
-            "blind_ab": ab.ask_judge(connected, ab.pairs_of(walks["self_refine"]))
-            if benchmark.blind_ab and "self_refine" in walks
-            else None,
-            "published": dict(benchmark.published),
-            "published_setting": benchmark.published_setting,
-            "spent": connected.ledger.spent(),
-        }
+            skipped=[name for name in programs if name not in runnable],
+            blind_ab=ab.ask_judge(connected, ab.pairs_of(judged)) if judged else None,
+            published=dict(benchmark.published),
+            published_setting=benchmark.published_setting,
+            spent=connected.ledger.spent(),
+        )
         run.write("bench_trajectories.json", {"programs": list(walks.values())[1:]})
-        run.write("bench.json", result)
+        run.write("bench.json", result.model_dump(mode="json"))
     return result
 
 
@@ -153,7 +169,7 @@ def measure_all(
     tasks: Sequence[Path],
     methods: Sequence[str] | None,
     iterations: int | None,
-) -> list[dict[str, Any]]:
+) -> list[BenchResult]:
     known = [method for group in METHODS.values() for method in group]
     if unknown := [method for method in methods or () if method not in known]:
         raise InputError(f'--methods has "{unknown[0]}". Choose from: {", ".join(known)}.')
@@ -161,32 +177,20 @@ def measure_all(
     return [_measure(item, loaded, methods, iterations) for item, loaded in zip(benchmarks, loaded_tasks, strict=True)]
 
 
-def results_text(results: Sequence[dict[str, Any]]) -> str:
+def results_text(results: Sequence[BenchResult]) -> str:
     table = [["benchmark", "method", "rows", "score", "95% interval", "vs plain", "95% interval", "tokens"]]
     notes = []
     for result in results:
-        for name, cell in result["methods"].items():
-            gap = (
-                ["", ""]
-                if name == "plain"
-                else [f"{100 * cell['difference']:+.1f}", tables.span(cell["difference_interval"], "+")]
-            )
+        for name, cell in result.methods.items():
+            gap = [f"{100 * cell.difference:+.1f}", tables.span(cell.difference_interval, "+")]
+            title, gap = (result.name, ["", ""]) if name == "plain" else ("", gap)
             label = "oracle (reads labels)" if name == "oracle" else name
-            figures = [str(cell["n"]), f"{100 * cell['score']:.1f}", tables.span(cell["interval"])]
-            table.append(
-                [
-                    result["name"] if name == "plain" else "",
-                    label,
-                    *figures,
-                    *gap,
-                    f"{cell['tokens_per_query']:.0f}",
-                ]
-            )
-        published = ", ".join(f"{name} {100 * score:.1f}" for name, score in result["published"].items())
-        notes.append(f"{result['name']}, published ({result['published_setting']}): {published}.")
+            figures = [str(cell.n), f"{100 * cell.score:.1f}", tables.span(cell.interval)]
+            table.append([title, label, *figures, *gap, f"{cell.tokens_per_query:.0f}"])
+        published = ", ".join(f"{name} {100 * score:.1f}" for name, score in result.published.items())
+        notes.append(f"{result.name}, published ({result.published_setting}): {published}.")
         notes += [
-            f"{result['name']}: {name} needs train and validation rows, and there are none."
-            for name in result["skipped"]
+            f"{result.name}: {name} needs train and validation rows, and there are none." for name in result.skipped
         ]
-        notes += [f"{result['name']}: {ab.preference_text(result['blind_ab'])}"] if result["blind_ab"] else []
-    return "\n".join([tables.as_text(table), "", f"Model: {results[0]['model']}", *notes])
+        notes += [f"{result.name}: {ab.preference_text(dict(result.blind_ab))}"] if result.blind_ab else []
+    return "\n".join([tables.as_text(table), "", f"Model: {results[0].model}", *notes])

@@ -33,7 +33,7 @@ def preflight(task: Path) -> dict[str, Any]:
             "name": loaded.task.name,
             "rows": {name: part["rows"] for name, part in record["data"].items()},
             "models": {role: lm.model for role, lm in connected.lms.items()},
-            "candidates": len(loaded.space.candidates()),
+            "candidates": len(loaded.space.untuned()),
             "prompt": first_request(connected, loaded.splits.validation[0]).messages,
             "bound": plain(most_spend(connected)),
             "minimum": plain(least_budget(connected)),

@@ -12,10 +12,9 @@ from burnish.evals.metrics.scorers import by_labels
 from burnish.evals.verdict import summarise
 from burnish.run.opened import READING, answer_trained, open_program, read_rows, refuse_options
 from burnish.run.programs import is_trained
-from burnish.run.record import IN_PYTHON
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
-from burnish.task.schema import Task
+from burnish.task.schema import IN_PYTHON, Task
 
 
 def evaluate(
@@ -46,9 +45,9 @@ def evaluate(
         else:
             rows = read_rows(loaded, data, labels=loaded.metric_spec.needs_labels)
         connected.progress.stage(f"Scoring {len(rows):,} rows")
-        outcomes = connected.evaluator(rows).table([program], rows)[0]
-        figures = summarise(rows, outcomes)
-        score = fmean(item.score for item in outcomes)
+        outcomes, weights = connected.evaluator(rows).table([program], rows)[0], loaded.weigh(rows)
+        figures = summarise(rows, outcomes, weights).model_dump(mode="json")
+        score = fmean([item.score for item in outcomes], weights)
         # Every row counts in the score, but duplicates do not narrow its interval.
         low, high = (min(max(bound + score - figures["score"], 0.0), 1.0) for bound in figures["interval"])
         every_row = {"score": score, "interval": [low, high], "n": len(rows), "distinct": figures["n"]}

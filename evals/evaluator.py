@@ -37,15 +37,18 @@ class Outcome:
     feedback: str = ""
     trace: list[Any] | None = None
 
+    def cost(self, in_dollars: bool) -> float:
+        return self.usd or 0.0 if in_dollars else self.tokens
+
 
 def mean_usd(outcomes: Sequence[Outcome]) -> float | None:
     known = [item.usd for item in outcomes if item.usd is not None]
     return fmean(known) if known and len(known) == len(outcomes) else None
 
 
-def blame(error: Exception, row: Any, culprit: str) -> Exception:
+def blame(error: Exception | SystemExit, row: Any, culprit: str) -> Exception:
     """An error from the user's code, with the row and the line that raised it."""
-    if (ours := our_error(error)) or issubclass(type(error), dspy.LMError):
+    if isinstance(error, Exception) and ((ours := our_error(error)) or issubclass(type(error), dspy.LMError)):
         return ours or error
     frames = traceback.extract_tb(error.__traceback__)
     if any(frame.name == "apply_check" for frame in frames):
@@ -58,7 +61,10 @@ def blame(error: Exception, row: Any, culprit: str) -> Exception:
 
 
 class Evaluator:
-    """Runs (program, row) pairs in parallel. `on_row` is told how many of a batch are done, and its size."""
+    """Runs (program, row) pairs in parallel. `on_row` is told how many of a batch are done, and its size.
+
+    `weigh(rows)` gives each row's weight in their mean score, or None where all count the same.
+    """
 
     def __init__(
         self,
@@ -68,8 +74,9 @@ class Evaluator:
         repeats: int = 1,
         shuffle: bool = False,
         on_row: Callable[[int, int], None] | None = None,
+        weigh: Callable[[Sequence[Any]], list[float] | None] = lambda rows: None,
     ) -> None:
-        self.metric, self.threads, self.repeats = metric, threads, repeats
+        self.metric, self.threads, self.repeats, self.weigh = metric, threads, repeats, weigh
         self._shuffle, self._on_row = shuffle, on_row
         parameters = inspect.signature(metric).parameters.values()
         required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -79,7 +86,7 @@ class Evaluator:
         """The metric's score and, where it gives any, its feedback."""
         try:
             result = self.metric(row, prediction, *self._padding)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise blame(error, row, "metric") from error
         rich = isinstance(result, dspy.Example | dict) and "score" in result
         score = result["score"] if rich else result
@@ -127,8 +134,8 @@ class Evaluator:
                     prediction = program.answer(row.inputs().toDict(), draw=repeat * _REPEAT_STRIDE, oracle=aided)
                 else:
                     prediction = program(**row.inputs())
-        except Exception as error:
-            if is_unreadable(error):
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Exception) and is_unreadable(error):
                 return Outcome(0.0, None, None)
             raise blame(error, row, "program") from error
         if not ours:

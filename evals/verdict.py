@@ -1,50 +1,109 @@
-"""Comparing a program with the plain one on the same rows."""
+"""Comparing a program with the baseline on the same rows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from burnish.evals.evaluator import Outcome, mean_usd
-from burnish.evals.splits import identity
+from burnish.evals.splits import cluster_of, identity
 from burnish.evals.statistics import mean_interval, paired_difference, rows_to_settle
 
-
-def _by_distinct_row(rows: Sequence[Any], outcomes: Sequence[Outcome]) -> list[float]:
-    """Duplicates are one piece of evidence, not several."""
-    groups = defaultdict(list)
-    for row, outcome in zip(rows, outcomes, strict=True):
-        groups[identity(row)].append(outcome.score)
-    return [fmean(scores) for scores in groups.values()]
+Verdict = Literal["improved", "as_good", "inconclusive", "worse", "baseline_kept"]
+Interval = tuple[float, float]
+Weights = Sequence[float] | None  # one for each row, from `Evaluator.weigh`
 
 
-def costs(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+class Cost(BaseModel):
     """What one query costs in production, cached here or not."""
-    return {
-        "tokens_per_query": round(fmean(item.tokens for item in outcomes), 2),
-        "calls_per_query": round(fmean(item.calls for item in outcomes), 3),
-        "usd_per_query": mean_usd(outcomes),
-    }
+
+    tokens_per_query: float
+    calls_per_query: float
+    usd_per_query: float | None
 
 
-def summarise(rows: Sequence[Any], outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    scores = _by_distinct_row(rows, outcomes)
-    return {"n": len(scores), "score": fmean(scores), "interval": list(mean_interval(scores))} | costs(outcomes)
+class Summary(Cost):
+    """One program on `n` distinct rows."""
+
+    n: int
+    score: float
+    interval: Interval
 
 
-def compare(rows: Sequence[Any], outcomes: Sequence[Outcome], plain: Sequence[Outcome], seed: int) -> dict[str, Any]:
-    """The paired difference from the plain program."""
-    ours, theirs = _by_distinct_row(rows, outcomes), _by_distinct_row(rows, plain)
-    gap = paired_difference(ours, theirs, seed)
-    return {
-        "difference": gap.mean,
-        "difference_interval": [gap.low, gap.high],
-        "p_value": gap.p_value,
-        "fixed": sum(a > b for a, b in zip(ours, theirs, strict=True)),
-        "broken": sum(a < b for a, b in zip(ours, theirs, strict=True)),
-        "rows_to_settle": rows_to_settle(gap) if gap.low <= 0 <= gap.high else None,
-    }
+class Comparison(BaseModel):
+    """The paired difference from the baseline."""
+
+    difference: float
+    difference_interval: Interval
+    p_value: float
+    fixed: int
+    broken: int
+    rows_to_settle: int | None
 
 
-def verdict_of(interval: Sequence[float]) -> str:
-    return "improved" if interval[0] > 0 else "worse" if interval[1] < 0 else "inconclusive"
+class _Evidence:
+    """Duplicate rows are one piece of evidence, not several, and rows of one group rise and fall together."""
+
+    def __init__(self, rows: Sequence[Any], weights: Weights) -> None:
+        places = defaultdict(list)
+        for index, row in enumerate(rows):
+            places[identity(row)].append(index)
+        self._places = list(places.values())
+        self.groups = [cluster_of(rows[same[0]]) for same in self._places]
+        self.weights = self.means(weights) if weights else None
+
+    def means(self, values: Sequence[float]) -> list[float]:
+        return [fmean(values[index] for index in same) for same in self._places]
+
+    def scores(self, outcomes: Sequence[Outcome]) -> list[float]:
+        return self.means([item.score for item in outcomes])
+
+
+def costs(outcomes: Sequence[Outcome]) -> Cost:
+    return Cost(
+        tokens_per_query=round(fmean(item.tokens for item in outcomes), 2),
+        calls_per_query=round(fmean(item.calls for item in outcomes), 3),
+        usd_per_query=mean_usd(outcomes),
+    )
+
+
+def summarise(rows: Sequence[Any], outcomes: Sequence[Outcome], weights: Weights = None) -> Summary:
+    evidence = _Evidence(rows, weights)
+    scores = evidence.scores(outcomes)
+    interval = mean_interval(scores, groups=evidence.groups, weights=evidence.weights)
+    return Summary(n=len(scores), score=fmean(scores, evidence.weights), interval=interval, **dict(costs(outcomes)))
+
+
+def compare(
+    rows: Sequence[Any],
+    outcomes: Sequence[Outcome],
+    baseline: Sequence[Outcome],
+    seed: int,
+    weights: Weights = None,
+    margin: float = 0.0,
+) -> Comparison:
+    """`rows_to_settle` is about how many rows would tell the difference from `-margin`, if these did not."""
+    evidence = _Evidence(rows, weights)
+    ours, theirs = evidence.scores(outcomes), evidence.scores(baseline)
+    gap = paired_difference(ours, theirs, seed, groups=evidence.groups, weights=evidence.weights)
+    room = replace(gap, mean=gap.mean + margin, low=gap.low + margin, high=gap.high + margin)
+    return Comparison(
+        difference=gap.mean,
+        difference_interval=(gap.low, gap.high),
+        p_value=gap.p_value,
+        fixed=sum(a > b for a, b in zip(ours, theirs, strict=True)),
+        broken=sum(a < b for a, b in zip(ours, theirs, strict=True)),
+        rows_to_settle=rows_to_settle(room) if room.low <= 0 <= room.high else None,
+    )
+
+
+def verdict_of(interval: Sequence[float], margin: float = 0.0, *, cheaper: bool = False) -> Verdict:
+    low, high = interval
+    if low > 0:
+        return "improved"
+    if low > -margin and cheaper:
+        return "as_good"
+    return "worse" if high < -margin else "inconclusive"

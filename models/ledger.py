@@ -14,7 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from burnish.models.database import Database, accounts, addresses, calls
-from burnish.models.spend import UNLIMITED, Spend
+from burnish.models.spend import UNLIMITED, Spend, Spent
 from burnish.runtime.chat import Reply, Request
 from burnish.runtime.errors import BudgetExhausted, InputError
 from burnish.runtime.servers import Address
@@ -239,7 +239,7 @@ class Ledger:
     def _totals(self, connection: sa.Connection) -> sa.Row[Any]:
         return connection.execute(sa.select(accounts).where(accounts.c.name == self._account)).one()
 
-    def spent(self) -> dict[str, Any]:
+    def spent(self) -> Spent:
         """The account's spend across restarts and workers, without the calls in flight, so that it never falls.
 
         `usd` is None if any price was unknown.

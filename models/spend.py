@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from typing_extensions import TypedDict  # pydantic reads no other before Python 3.12
+
 from burnish.runtime.chat import Request
 
 
@@ -85,3 +87,12 @@ def most_input_tokens(request: Request) -> int:
     """An upper bound for any tokenizer: a token holds at least a byte, and chat templates add a few."""
     text = sum(len(message["content"].encode("utf-8", "replace")) + 8 for message in request.messages)
     return text + 80 + (2 * len(str(request.schema)) if request.schema else 0)
+
+
+class Spent(TypedDict):
+    """What an account has paid, across restarts and workers. `usd` is None if any price was unknown."""
+
+    calls: int
+    tokens: int
+    usd: float | None
+    estimated: bool

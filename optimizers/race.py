@@ -1,7 +1,7 @@
 """Racing: candidates run on the same growing set of rows, and a paired test drops those that cannot be chosen."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -54,42 +54,46 @@ def _gains(entry: Entry, cheapest: Entry) -> bool:
     return bool(gaps.mean() > math.sqrt((gaps.var() + 1 / len(gaps)) / len(gaps)))
 
 
-class Race:
-    """`measure(entries, rows)` extends each entry to that many rows. `rule_out` names a limit that one passes."""
+@dataclass(frozen=True)
+class Heat:
+    """Entries that have run the same rows, and the number of rows to bring them to."""
 
-    def __init__(
-        self,
-        rows: int,
-        measure: Callable[[list[Entry], int], None],
-        rule_out: Callable[[Entry], str | None] = lambda _: None,
-    ) -> None:
-        self.rows, self._measure, self._rule_out = rows, measure, rule_out
+    entries: list[Entry]
+    rows: int
+
+
+class Race:
+    """Says which entries to measure next. The caller measures them, and then has the race `judge` again."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
         self.entries: list[Entry] = []
 
     def live(self) -> list[Entry]:
         return [entry for entry in self.entries if not entry.dropped and entry.rows]
 
-    def enter(self, entries: Sequence[Entry]) -> None:
-        """Add entries, and run them on the first rows."""
+    def enter(self, entries: Sequence[Entry]) -> Heat:
         self.entries += entries
-        self._advance(list(entries), min(FIRST_ROWS, self.rows))
+        return Heat(list(entries), min(FIRST_ROWS, self.rows))
 
-    def run(self, until: int | None = None) -> None:
-        """Race until the choice is settled, or every contender has `until` rows."""
-        while (live := self.live()) and (len(live) > 1 or live[0].rows < max(LEAST_ROWS, self.rows / 4)):
-            front = self.winner()
-            if front and min(front.scores) == 1:
-                # Nothing dearer can displace an entry that has not missed yet, so those wait for its first miss.
-                live = [entry for entry in live if entry.price(entry.rows) <= front.price(entry.rows)]
-            level = min(entry.rows for entry in live)
-            if level >= min(until or self.rows, self.rows):
-                return
-            goal = math.ceil(level * GROWTH)
-            # A sliver of rows at the end is not worth a round of its own.
-            self._advance(
-                [entry for entry in live if entry.rows == level],
-                self.rows if goal * 1.15 > self.rows else goal,
-            )
+    def next_heat(self, until: int | None = None) -> Heat | None:
+        """None once the choice is settled, or every contender has `until` rows."""
+        live, front = self.live(), self.winner()
+        if front is None or (len(live) == 1 and front.rows >= max(LEAST_ROWS, self.rows / 4)):
+            return None
+        if min(front.scores) == 1:
+            # Nothing dearer can displace an entry that has not missed yet, so those wait for its first miss.
+            live = [entry for entry in live if entry.price(entry.rows) <= front.price(entry.rows)]
+        return self._heat_for(live, until)
+
+    def _heat_for(self, entries: list[Entry], until: int | None) -> Heat | None:
+        """Those that have run the fewest rows run half as many again."""
+        level = min(entry.rows for entry in entries)
+        if level >= min(until or self.rows, self.rows):
+            return None
+        goal = math.ceil(level * GROWTH)
+        # A sliver of rows at the end is not worth a heat of its own.
+        return Heat([entry for entry in entries if entry.rows == level], self.rows if goal * 1.15 > self.rows else goal)
 
     def winner(self) -> Entry | None:
         """The choice among the live entries that have come furthest."""
@@ -97,16 +101,15 @@ class Race:
         most = max((entry.rows for entry in live), default=0)
         return choose([entry for entry in live if entry.rows == most]) if live else None
 
-    def _advance(self, entries: list[Entry], rows: int) -> None:
-        """Measure, then judge every entry afresh: one that lost to a rival's lucky start comes back as that fades."""
-        self._measure(entries, rows)
-        for entry in entries:
-            entry.dropped = self._rule_out(entry)
+    def judge(self) -> None:
+        """Judge every entry afresh: one that lost to a rival's lucky start comes back as that fades."""
         allowed = [entry for entry in self.entries if entry.rows and entry.dropped in (None, OUTRUN)]
+        cheapest = min(allowed, key=Entry.price, default=None)
+        gaining = {entry for entry in allowed if cheapest and _gains(entry, cheapest)}
         for level in {entry.rows for entry in allowed}:
-            self._judge([entry for entry in allowed if entry.rows >= level], level)
+            self._judge([entry for entry in allowed if entry.rows >= level], level, gaining)
 
-    def _judge(self, field: list[Entry], n: int) -> None:
+    def _judge(self, field: list[Entry], n: int, with_gain: set[Entry]) -> None:
         """Drop each entry with `n` rows that, even with luck, will not beat a cheaper rival or tie a dearer one."""
         scores = np.array([entry.scores[:n] for entry in field])
         means, variances = scores.mean(axis=1), scores.var(axis=1)
@@ -114,7 +117,7 @@ class Race:
         prices = [entry.price(n) for entry in field]
         order = sorted(range(len(field)), key=prices.__getitem__)
         dearness, costs = np.argsort(order), np.array([price for price, _ in prices])
-        gaining = np.array([_gains(entry, field[order[0]]) for entry in field])
+        gaining = np.array([entry in with_gain for entry in field])
         standing = np.ones(len(field), dtype=bool)
         for index in sorted(order, key=lambda index: (means[index], -dearness[index])):
             if field[index].rows > n:

@@ -1,55 +1,268 @@
-"""The search as a DSPy teleprompter."""
+"""The search: ask the study for candidates, race them on the same validation rows, and tell it how they did.
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+It depends only on the models' replies, so a rerun or a worker retraces it, and pays for nothing twice.
+"""
 
-from dspy.teleprompt.teleprompt import Teleprompter
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, pstdev
 
-from burnish.evals.evaluator import Evaluator
-from burnish.evals.metrics.spec import Metric
-from burnish.optimizers import study
-from burnish.optimizers.lab import Lab, training_rows
+from optuna.samplers import BaseSampler
+
+from burnish.evals.evaluator import Outcome
+from burnish.evals.metrics.judge import Judge
+from burnish.optimizers.allowance import Allowance
+from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.factory import ProgramFactory
+from burnish.optimizers.race import GROWTH, Entry, Heat, Race
+from burnish.optimizers.samplers import BayesSampler, ListSampler, named_sampler
 from burnish.optimizers.space import Space
-from burnish.optimizers.tournament import Tournament
-from burnish.optimizers.workshop import Workshop
-from burnish.programs.methods import Direct
-from burnish.programs.program import Program
-from burnish.runtime.loop import Check
-from burnish.signatures.search_spec import SearchSpace
+from burnish.optimizers.study import Dashboard, Study
+from burnish.optimizers.tuners import TUNERS
+from burnish.optimizers.tuners.tuner import Training
+from burnish.runtime.errors import BudgetExhausted, ModelError
+
+SCOUTING_ROWS = 14  # the contenders run this many before the next candidates are asked for
+WAVE = 6
+QUIET_WAVES = 3  # our sampler stops after this many waves with the same leader
+SPREAD_SIZE = 4  # the random candidates of each program that open a space too large to list
+
+OVER_LIMIT, TOO_DEAR = "over the token limit", "too dear to test"
+
+_NO_ANSWER = {
+    "thinking": "spent its whole token cap before answering. Raise models.task.max_tokens.",
+    "overflow": "has too small a context for these rows. Shorten them, raise the server's context "
+    "(models.task.context for a local model), or add self_questioning to search.programs.",
+}
 
 
-class Search(Teleprompter):
-    """Finds the cheapest program that does the student's task about as well as the best one.
+@dataclass(frozen=True)
+class Choice:
+    """What a search found. `short_of_budget` says that the budget, and not the scores, ended it."""
 
-    `space` takes the keys of a task file's `search`. After `compile`, `candidates` lists what was tried and
-    `study` is the Optuna study.
-    """
+    winner: Candidate
+    baseline: Candidate
+    entries: list[Entry]
+    outcomes: dict[Candidate, list[Outcome]]
+    study: Study
+    in_dollars: bool
+    short_of_budget: bool
+    notes: list[str]
+
+    @property
+    def kept_baseline(self) -> bool:
+        return self.winner == self.baseline
+
+
+class Searcher:
+    """One search, from the first call to the choice. `on_stage` is told what is about to run, and the race."""
 
     def __init__(
         self,
-        metric: Metric,
+        space: Space,
+        factory: ProgramFactory,
+        training: Training,
         *,
-        check: Check | None = None,
-        space: SearchSpace | Mapping[str, Any] | None = None,
-        lms: Mapping[str, Any] | None = None,
-        concurrency: int = 8,
-        seed: int = 0,
+        sampler: BaseSampler | None = None,
+        baseline: Candidate = PLAIN,
+        in_dollars: bool = False,
+        allowance: Allowance | None = None,
+        dashboards: Sequence[Dashboard] = (),
+        on_stage: Callable[[str, Race], None] = lambda *_: None,
     ) -> None:
-        super().__init__()
-        self.metric, self.check, self.lms, self.concurrency, self.seed = metric, check, lms, concurrency, seed
-        self.space = SearchSpace.model_validate(space or {})
-        self.candidates: list[dict[str, Any]] = []
-        self.study: Any = None
+        self.space, self.factory, self.baseline = space, factory, baseline
+        self.training, self.rows = replace(training, choices=space.choices), training.validation
+        self.sampler = sampler or named_sampler(space.spec.sampler, space, training.seed)
+        self.race, self.study = Race(len(self.rows)), Study(space, dashboards)
+        self.outcomes: dict[Candidate, list[Outcome]] = {baseline: []}
+        self._weights = training.evaluator.weigh(self.rows) or [1.0] * len(self.rows)
+        self._in_dollars, self._allowance, self._on_stage = in_dollars, allowance or Allowance(), on_stage
+        self._left_out = 0
 
-    def compile(self, student: Any, *, trainset: Sequence[Any], valset: Sequence[Any] | None = None) -> Any:
-        train, validation = training_rows(trainset, valset, self.seed)
-        check = self.check or (student.check if isinstance(student, Program) else None)
-        lab = Lab(self.lms, self.concurrency)
-        with lab.working_on(Direct(student)) as plain:
-            space = Space(self.space, has_check=check is not None, wrapped=plain.module is not None)
-            evaluator = Evaluator(self.metric, threads=4 * self.concurrency)
-            tournament = Tournament(Workshop(plain, check), space, evaluator, train, validation, seed=self.seed)
-            winner = tournament.run()
-            self.candidates = tournament.table(winner)
-            self.study = study.in_memory(study.trials_of(tournament.race.entries, space))
-            return lab.hand_back(tournament.programs[winner])
+    def run(self) -> Choice:
+        notes, cut_short = [], False
+        self._start()
+        try:
+            self._explore()
+            self._settle()
+        except BudgetExhausted:
+            cut_short = True
+            notes.append(
+                "The search ended early, to keep enough of the budget for the test. A larger budget would settle more."
+            )
+            for entry in self.race.live():  # a near miss may have been waiting for more rows
+                entry.dropped = OVER_LIMIT if self._excess_tokens(entry) > 0 else None
+        finally:
+            self._allowance.release()
+        if self._left_out:
+            notes.append(f"{self._left_out} of the dearer candidates were not tried: the budget is too tight for them.")
+        if (winner := self.race.winner()) is None:
+            notes.append("No candidate is within search.max_tokens_per_query, not even the plain program.")
+        self.study.tell(self.race.entries, final=True)
+        chosen, measured = winner.key if winner else self.baseline, [item for item in self.race.entries if item.rows]
+        short = cut_short or bool(self._left_out)
+        return Choice(chosen, self.baseline, measured, self.outcomes, self.study, self._in_dollars, short, notes)
+
+    def _start(self) -> None:
+        if self.baseline == PLAIN:
+            self._try([PLAIN])
+        else:
+            self.study.add(self.baseline)
+            self._enter([self.baseline])
+        paths = [item.trajectory for item in self.outcomes[self.baseline] if item.trajectory]
+        found = {call.problem for path in paths for call in path.calls}
+        in_pieces = any(item.method.reads_in_pieces for item in self.space.untuned())
+        if found == {"thinking"} or (found == {"overflow"} and not in_pieces):
+            raise ModelError(f"On each of the first rows, the task model {_NO_ANSWER[str(found.pop())]}")
+        judge = self.training.evaluator.metric
+        if isinstance(judge, Judge) and len(judge.unreadable) > 2 and not judge.any_readable:
+            raise ModelError(
+                "The judge gave no readable rating on the first rows, so there can be no verdict. "
+                "Raise models.judge.max_tokens, or use a stronger judge."
+            )
+
+    def _explore(self) -> None:
+        """The baselines first. Our own sampler then sees each choice alone, before it combines them."""
+        ours = isinstance(self.sampler, BayesSampler)
+        programs = self._opening() if ours else self.space.untuned()
+        self._try(item for item in programs if item.method.always(self.space.task))
+        if ours:
+            self._try(self.space.recast())
+            self._try_cheapest_first([item for item in programs if item not in self.outcomes])
+            self._run(SCOUTING_ROWS)
+            if self.space.tuners and not self._has_missed():
+                self._run()
+            for name in self.space.tuners if self._has_missed() else ():
+                self._try(item for item in self.space.tuned() if item.optimizer == name)
+        quiet = 0
+        while not (ours and quiet == QUIET_WAVES) and not self._allowance.is_tight(0.35):
+            self._run(SCOUTING_ROWS)
+            leader = self.race.winner()
+            if (ours and leader and min(leader.scores) == 1 and self._listed) or not self._ask(self.sampler, WAVE):
+                return
+            self._run(SCOUTING_ROWS)
+            quiet = quiet + 1 if self.race.winner() is leader else 0
+
+    @property
+    def _listed(self) -> bool:
+        """Whether there is room to try every program, and every teleprompter and model alone."""
+        alone = (*self.space.untuned(), *self.space.tuned(), *self.space.recast())
+        return self.space.spec.sampler == "auto" and len(alone) <= self.space.spec.trials
+
+    def _opening(self) -> list[Candidate]:
+        """Every program, or else of each its first-listed settings at every iteration count, and a few at random."""
+        if self._listed:
+            return self.space.untuned()
+        draws, found = random.Random(self.training.seed), []
+        for family in self.space.programs.values():
+            found += [item for item in family if item.with_iterations(0) == family[0].with_iterations(0)]
+            found += draws.sample(family, min(SPREAD_SIZE, len(family), self.space.spec.trials // 16))
+        return list(dict.fromkeys(found))
+
+    def _try_cheapest_first(self, candidates: list[Candidate]) -> None:
+        """Under a budget, candidates enter a few at a time, until a quarter of it is gone."""
+
+        def kind(item: Candidate) -> tuple[int, int, bool]:
+            judged = self.factory.build(item).judged_by()
+            return len(self.space.roles(item)), list(self.space.programs).index(item.program), judged is None
+
+        batches = [candidates]
+        if self._allowance.capped:
+            batches = [list(batch) for _, batch in itertools.groupby(sorted(candidates, key=kind), kind)]
+        for batch in batches:
+            if self._allowance.is_tight():
+                self._left_out += len(batch)
+            else:
+                self._try(batch)
+
+    def _has_missed(self) -> bool:
+        return any(item.score < 1 for item in self.outcomes[self.baseline])
+
+    def _try(self, candidates: Iterable[Candidate]) -> None:
+        if fresh := [item for item in candidates if not self.outcomes.get(item)]:
+            self._ask(ListSampler(self.space, fresh), len(fresh))
+
+    def _ask(self, sampler: BaseSampler, count: int) -> bool:
+        """Enter up to `count` of the sampler's candidates. False if it gave none."""
+        wave, most = list[Candidate](), self.space.most_trials
+        while len(wave) < min(count, most - len(self.race.entries)) and (candidate := self.study.ask(sampler)):
+            if self._is_new(candidate):
+                wave.append(candidate)
+            else:
+                self.study.withdraw(candidate)
+        if wave:
+            self._enter(wave)
+        return bool(wave)
+
+    def _is_new(self, candidate: Candidate) -> bool:
+        """Run the candidate's teleprompter if it is worth running, and say whether that gave a new prompt."""
+        if not self.factory.has_learned(candidate):
+            follows = TUNERS[str(candidate.optimizer)].follows
+            gains = (self._helps(entry) for entry in self.race.entries if entry.key.program == follows)
+            if follows and not self.space.names_optimizers and not any(gains):
+                return False
+            self._on_stage(f"Tuning with {candidate.optimizer}", self.race)
+            self._hold(more_to_come=False)
+        return self.factory.learn(candidate, self.training)
+
+    def _helps(self, entry: Entry) -> bool:
+        return sum(a - b for a, b in zip(entry.scores, self.race.entries[0].scores, strict=False)) > 0
+
+    def _enter(self, candidates: list[Candidate]) -> None:
+        start = len(self.race.entries)
+        heat = self.race.enter([Entry(item, (item.iterations, start + i)) for i, item in enumerate(candidates)])
+        self.study.tell(self.race.entries)
+        self._run_heat(heat)
+
+    def _run(self, until: int | None = None) -> None:
+        while heat := self.race.next_heat(until):
+            self._run_heat(heat)
+
+    def _settle(self) -> None:
+        """Race to the end. The baseline runs every row that the winner does, so that the two can be compared."""
+        self._run()
+        while (winner := self.race.winner()) and self.race.entries[0].rows < winner.rows:
+            self._run_heat(Heat(self.race.entries[:1], winner.rows))
+            self._run()
+
+    def _run_heat(self, heat: Heat) -> None:
+        self._measure(heat)
+        for entry in heat.entries:
+            entry.dropped = self._rule_out(entry)
+        self.race.judge()
+        self.study.tell(self.race.entries)
+
+    def _hold(self, *, more_to_come: bool) -> None:
+        contenders = [self.outcomes[entry.key] for entry in self.race.live()]
+        self._allowance.hold_for(contenders, self.outcomes[self.baseline], more_to_come=more_to_come)
+
+    def _measure(self, heat: Heat) -> None:
+        start = heat.entries[0].rows
+        self._hold(more_to_come=start == 0)
+        self._on_stage(f"Racing {len(heat.entries)} on rows {start + 1}-{heat.rows} of {len(self.rows)}", self.race)
+        # The longest loops start first: the shorter ones then find their calls in the ledger.
+        ordered = sorted(heat.entries, key=lambda entry: -entry.key.iterations)
+        programs = [self.factory.build(entry.key) for entry in ordered]
+        table = self.training.evaluator.table(programs, self.rows[start : heat.rows])
+        for entry, outcomes in zip(ordered, table, strict=True):
+            self.outcomes.setdefault(entry.key, []).extend(outcomes)
+            # A miss counts by its row's weight, so that a right row is 1 under any metric.
+            weighed = zip(outcomes, self._weights[start:], strict=False)
+            entry.scores += [item.score if weight == 1 else 1 - weight * (1 - item.score) for item, weight in weighed]
+            entry.costs += [item.cost(self._in_dollars) for item in outcomes]
+
+    def _excess_tokens(self, entry: Entry) -> float:
+        limit = self.space.spec.max_tokens_per_query or math.inf
+        return fmean(item.tokens for item in self.outcomes[entry.key]) - limit
+
+    def _rule_out(self, entry: Entry) -> str | None:
+        outcomes = self.outcomes[entry.key]
+        while (excess := self._excess_tokens(entry)) > 0:
+            # The mean on all rows decides, so a near miss on a few is measured further first.
+            if excess > 2 * pstdev(item.tokens for item in outcomes) * math.sqrt(1 / entry.rows - 1 / len(self.rows)):
+                return OVER_LIMIT
+            self._measure(Heat([entry], min(math.ceil(entry.rows * GROWTH), len(self.rows))))
+        return None if self._allowance.can_test(outcomes, self.outcomes[self.baseline]) else TOO_DEAR

@@ -1,149 +1,181 @@
-"""The candidates that a search may try."""
+"""The candidates that a search may try: a program, times a teleprompter, times a model for each role."""
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.search_spec import SearchSpace
+from burnish.optimizers.tuners import TUNERS
+from burnish.programs.method import SettingValues, TaskTraits
+from burnish.programs.methods import METHODS
 from burnish.runtime.errors import InputError
-from burnish.signatures.search_spec import SearchSpace
 
 MAX_CANDIDATES = 100_000
-LOOPS = ("self_refine", "prorefine")
-# The settings that a search varies, for each program; the cheaper programs come first.
-DIMENSIONS: dict[str, tuple[str, ...]] = {
-    "direct": (),
-    "chain_of_thought": (),
-    "best_of_n": ("samples",),
-    "vote": ("samples",),
-    "scratchpad": ("window",),
-    "self_refine": ("iterations", "feedback", "critic", "threshold", "history"),
-    "prorefine": ("iterations", "k", "gate", "adaptive", "continuing", "keep_first"),
-    "self_questioning": ("piece", "notes", "window"),
-}
+# A candidate as Optuna sees it: a value for `program`, each setting, `optimizer`, `shots` and each ROLE_model.
+Params = Mapping[str, Any]
+Locate = Callable[[str], str]  # a key of `search`, as the place to name in an error
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """A program, its settings, and the teleprompter, if any, that tuned its first step."""
-
-    program: str
-    settings: tuple[tuple[str, Any], ...] = ()
-    optimizer: str | None = None
-
-    @classmethod
-    def of(cls, program: str, values: Mapping[str, Any], optimizer: str | None = None) -> "Candidate":
-        return cls(program, tuple((name, values[name]) for name in DIMENSIONS[program]), optimizer)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return dict(self.settings).get(name, default)
-
-    def with_iterations(self, iterations: int) -> "Candidate":
-        return replace(self, settings=tuple((dict(self.settings) | {"iterations": iterations}).items()))
-
-    @property
-    def id(self) -> str:
-        """Such as `self_refine-iterations2-actionable-check+bootstrap`."""
-        parts = [self.program]
-        for name, value in self.settings:
-            if isinstance(value, str):
-                parts.append(f"no_{name}" if value == "none" else value)
-            elif value is not None and value is not False:
-                parts.append(name if value is True else f"{name}{value}")
-        return "-".join(parts) + (f"+{self.optimizer}" if self.optimizer else "")
-
-    def as_dict(self) -> dict[str, Any]:
-        unset = {"iterations": 0, "feedback": None, "k": None}
-        return {"id": self.id, "program": self.program} | unset | dict(self.settings) | {"optimizer": self.optimizer}
-
-
-PLAIN = Candidate("direct")
+def settings_grid(
+    program: str, listed: Mapping[str, Sequence[Any]], task: TaskTraits, place: Locate = "search.{}".format
+) -> list[Candidate]:
+    """A program with every combination of its settings that is worth trying."""
+    method = METHODS[program]
+    size = math.prod(len(listed.get(name, values)) for name, values in method.dimensions.items())
+    if size > MAX_CANDIDATES:
+        raise InputError(
+            f"{place('programs')}: {program} has {size:,} candidates, over the limit of {MAX_CANDIDATES:,}. "
+            "List fewer values."
+        )
+    filled: list[SettingValues] = [{}]
+    for name in method.dimensions:
+        try:
+            filled = [{**old, name: new} for old in filled for new in method.choices(name, listed.get(name), old, task)]
+        except ValueError as error:
+            raise InputError(f"{place(name)} {error}.") from None
+    return [Candidate.of(program, values) for values in filled]
 
 
 class Space:
-    """A search space narrowed to what the task allows. `notes` says what was left out, and why."""
+    """A task's search, narrowed to what the task allows. `notes` says what was left out, and why.
 
-    def __init__(self, spec: SearchSpace, *, has_check: bool, has_context: bool = False, wrapped: bool = False) -> None:
-        self.spec, self.notes = spec, list[str]()
-        self.sampler = "best_of_n" if has_check else "vote"
-        self.values = {
-            name: list(dict.fromkeys(getattr(spec, name) or [None])) for names in DIMENSIONS.values() for name in names
+    `models` has the names that each role may use, its own first.
+    """
+
+    def __init__(
+        self,
+        spec: SearchSpace,
+        task: TaskTraits,
+        models: Mapping[str, Sequence[str]] | None = None,
+        place: Locate = "search.{}".format,
+    ) -> None:
+        self.spec, self.task, self.notes = spec, task, list[str]()
+        self.models = {role: list(names) for role, names in (models or {}).items() if len(names) > 1}
+        self.programs = {name: self._honest(name, place) for name in METHODS if self._takes_part(name)}
+        asked = [name for listed in spec.optimizers for name in (listed, *TUNERS[listed].brings)]
+        self.tuners = {
+            name: TUNERS[name].shot_counts(spec.shots) for name in dict.fromkeys(asked) if self._can_tune(name)
         }
-        reading = ("self_questioning", "scratchpad") if has_context else ()
-        asked = {"direct", self.sampler, *(spec.programs or ("chain_of_thought", *LOOPS, *reading))}
-        unfit = {"chain_of_thought", "self_questioning", "scratchpad"} if wrapped else set()
-        for name in sorted(asked & (unfit | (set() if has_check else {"best_of_n"}))):
-            asked.remove(name)
-            if spec.programs:
-                self.notes.append(
-                    f"{name} is left out: it {'cannot wrap a module' if name in unfit else 'needs a check'}."
-                )
-        self.programs = [name for name in DIMENSIONS if name in asked]
-        if not has_check:
-            self.values["critic"] = [critic for critic in self.values["critic"] if critic == "model"]
-            if not self.values["critic"] and "self_refine" in asked:
-                raise InputError(
-                    "search.critic asks for a check, and the task has none. Add check:, or use critic: model."
-                )
-        if "oracle" in self.values["gate"]:
-            self.values["gate"].remove("oracle")
-            if not self.values["gate"] and "prorefine" in asked:
-                raise InputError(
-                    "search.gate: the oracle reads labels, so it cannot win. Use it in `burnish ablate --vary gate`."
-                )
-            self.notes.append("The oracle gate is left out: it reads labels, and is for `burnish ablate` only.")
-        if wrapped:
-            self.values |= {"k": self.values["k"][:1], "continuing": [False]}
-        size = sum(math.prod(len(self.values[name]) for name in DIMENSIONS[program]) for program in self.programs)
-        if size > MAX_CANDIDATES:
+        found: dict[str, dict[Any, None]] = {"program": dict.fromkeys(self.programs)}
+        for name, value in (pair for item in self.untuned() for pair in item.settings):
+            found.setdefault(name, {})[value] = None
+        self.choices: dict[str, list[Any]] = {
+            **{name: list(values) for name, values in found.items()},
+            "optimizer": [None, *self.tuners],
+            "shots": list(dict.fromkeys(count for counts in self.tuners.values() for count in counts)),
+            **{f"{role}_model": names for role, names in self.models.items()},
+        }
+
+    def _takes_part(self, name: str) -> bool:
+        method, listed = METHODS[name], self.spec.programs
+        asked = method.always(self.task) or (name in listed if listed else method.by_default(self.task))
+        if asked and (reason := method.unfit(self.task)):
+            self.notes += [f"{name} is left out: it {reason}."] if listed else []
+            return False
+        return asked
+
+    def _can_tune(self, name: str) -> bool:
+        reason = TUNERS[name].unfit(self.task)
+        if reason and name in self.spec.optimizers and self.names_optimizers:
+            self.notes.append(f"{name} is left out: it {reason}.")
+        return bool(self.task.train) and not reason
+
+    def _honest(self, name: str, place: Locate) -> list[Candidate]:
+        grid = settings_grid(name, self.spec.listed(), self.task, place)
+        honest = [item for item in grid if not item.method.reads_labels(item.values)]
+        if not honest:
             raise InputError(
-                f"search describes {size:,} candidates, over the limit of {MAX_CANDIDATES:,}. List fewer values."
+                f"{place('gate')}: the oracle reads labels, so it cannot win. Use it in `burnish ablate --vary gate`."
             )
+        if len(honest) < len(grid):
+            self.notes.append("The oracle gate is left out: it reads labels, and is for `burnish ablate` only.")
+        return honest
 
-    def choices(self, name: str, chosen: Mapping[str, Any]) -> list[Any]:
-        """The values worth trying for one setting, given those before it."""
-        if name == "threshold" and self.spec.threshold is None and chosen["critic"] == "model":
-            return [None, 0.7]
-        if name == "keep_first" and chosen["gate"] == "none":
-            return [False]
-        return self.values[name]
+    @property
+    def names_optimizers(self) -> bool:
+        return "optimizers" in self.spec.model_fields_set
 
-    def _fill(self, names: tuple[str, ...], chosen: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if not names:
-            yield chosen
-            return
-        for value in self.choices(names[0], chosen):
-            yield from self._fill(names[1:], chosen | {names[0]: value})
+    @property
+    def most_trials(self) -> float:
+        return (
+            math.inf if self.spec.sampler == "grid" and "trials" not in self.spec.model_fields_set else self.spec.trials
+        )
 
-    def candidates(self) -> list[Candidate]:
-        """Every candidate, before any teleprompter."""
-        filled = ([Candidate.of(name, values) for values in self._fill(DIMENSIONS[name], {})] for name in self.programs)
-        return list(itertools.chain.from_iterable(filled))
+    def roles(self, candidate: Candidate) -> tuple[str, ...]:
+        return candidate.method.model_roles(candidate.values, self.task)
+
+    def untuned(self) -> list[Candidate]:
+        """Every program, with the task's own prompt and models."""
+        return list(itertools.chain(*self.programs.values()))
+
+    def tuned(self, candidate: Candidate = PLAIN) -> list[Candidate]:
+        """A candidate under each teleprompter. One that calls no model has no prompt to tune."""
+        pairs = [(name, count) for name, counts in self.tuners.items() for count in counts if self.roles(candidate)]
+        return [replace(candidate, optimizer=name, shots=count) for name, count in pairs]
+
+    def recast(self, candidate: Candidate = PLAIN) -> list[Candidate]:
+        """A candidate with another model in one of its roles."""
+        changes = [{f"{role}_model": name} for role in self.roles(candidate) for name in self.models.get(role, ())]
+        return [item for item in (self.changed(candidate, change) for change in changes) if item != candidate]
+
+    def __iter__(self) -> Iterator[Candidate]:
+        for untuned in self.untuned():
+            roles = [role for role in self.roles(untuned) if role in self.models]
+            for candidate in (untuned, *self.tuned(untuned)):
+                for names in itertools.product(*(self.models[role] for role in roles)):
+                    pairs = zip(roles, names, strict=True)
+                    yield replace(candidate, models=tuple(p for p in pairs if p[1] != self.models[p[0]][0]))
+
+    def __len__(self) -> int:
+        prompts = 1 + len(self.tuned())
+        casts = ([len(self.models.get(role, [role])) for role in self.roles(candidate)] for candidate in self.untuned())
+        return sum(prompts * math.prod(counts) if counts else 1 for counts in casts)
+
+    def params(self, candidate: Candidate) -> Params:
+        found = {"program": candidate.program, **candidate.values}
+        if roles := self.roles(candidate):
+            found |= {"optimizer": candidate.optimizer} if self.tuners else {}
+            found |= {"shots": candidate.shots} if len(self.tuners.get(candidate.optimizer or "", ())) > 1 else {}
+        own = dict(candidate.models)
+        return found | {f"{role}_model": own.get(role, self.models[role][0]) for role in roles if role in self.models}
+
+    def draw(self, pick: Callable[[str, list[Any]], Any]) -> Candidate:
+        """The candidate that `pick(name, choices)` spells out, as `trial.suggest_categorical` does.
+
+        Optuna needs one list of choices for each name, so a value that does not suit the others gives way to the
+        first that does.
+        """
+
+        def among(name: str, allowed: Sequence[Any]) -> Any:
+            wanted = pick(name, self.choices[name])
+            return wanted if wanted in allowed else allowed[0]
+
+        program, listed = among("program", self.choices["program"]), self.spec.listed()
+        method, values = METHODS[program], dict[str, Any]()
+        for name in method.dimensions:
+            allowed = method.choices(name, listed.get(name), values, self.task)
+            values[name] = among(name, [value for value in allowed if value in self.choices[name]])
+        roles = method.model_roles(values, self.task)
+        tuner = among("optimizer", self.choices["optimizer"]) if self.tuners and roles else None
+        counts = self.tuners.get(tuner or "", [None])
+        shots = among("shots", counts) if len(counts) > 1 else counts[0]
+        cast = [(role, among(f"{role}_model", self.models[role])) for role in roles if role in self.models]
+        models = tuple((role, name) for role, name in cast if name != self.models[role][0])
+        return Candidate.of(program, values, optimizer=tuner, shots=shots, models=models)
+
+    def changed(self, candidate: Candidate, changes: Params) -> Candidate:
+        wanted = {**self.params(candidate), **changes}
+        return self.draw(lambda name, choices: wanted.get(name, choices[0]))
 
     def neighbours(self, candidate: Candidate) -> list[Candidate]:
-        """The candidates that differ from one in a single setting."""
-        found = []
-        for changed, _ in candidate.settings:
-            for value in self.every(changed):
-                chosen: dict[str, Any] = {}
-                for name, wanted in (dict(candidate.settings) | {changed: value}).items():
-                    chosen[name] = self._nearest(name, wanted, chosen)
-                found.append(Candidate.of(candidate.program, chosen))
+        """The candidates that differ from one in a single choice."""
+        changes = [{name: value} for name in self.params(candidate) for value in self.choices[name]]
+        found = [*(self.changed(candidate, change) for change in changes), *self.tuned(candidate)]
         return [item for item in dict.fromkeys(found) if item != candidate]
 
-    def _nearest(self, name: str, wanted: Any, chosen: Mapping[str, Any]) -> Any:
-        allowed = self.choices(name, chosen)
-        return wanted if wanted in allowed else allowed[0]
-
-    def suggest(self, trial: Any) -> Candidate:
-        """The candidate that an Optuna trial draws. Optuna needs one list of choices for each name."""
-        program = trial.suggest_categorical("program", self.programs)
-        chosen: dict[str, Any] = {}
-        for name in DIMENSIONS[program]:
-            chosen[name] = self._nearest(name, trial.suggest_categorical(name, self.every(name)), chosen)
-        return Candidate.of(program, chosen)
-
-    def every(self, name: str) -> list[Any]:
-        extra: dict[str, list[Any]] = {"threshold": [] if self.spec.threshold else [0.7], "keep_first": [False]}
-        return list(dict.fromkeys([*self.values[name], *extra.get(name, [])]))
+    def sample(self, draws: random.Random, program: str) -> Candidate:
+        return self.draw(lambda name, choices: program if name == "program" else draws.choice(choices))

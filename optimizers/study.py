@@ -1,136 +1,149 @@
-"""The search as an Optuna study with two objectives: score, and cost per query."""
+"""The search's Optuna study: candidates are asked from it, and told to it as their rows come in."""
 
 import contextlib
-import sqlite3
 import warnings
-import zlib
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Any
+from typing import Protocol
 
 import optuna
-import sqlalchemy as sa
-from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from burnish.optimizers.race import Entry
-from burnish.optimizers.space import Candidate, Space
-from burnish.runtime.errors import Paused
+from burnish.optimizers.candidate import Candidate
+from burnish.optimizers.race import LEAST_ROWS, Entry
+from burnish.optimizers.samplers import Exhausted
+from burnish.optimizers.space import Space
 
 DIRECTIONS = [optuna.study.StudyDirection.MAXIMIZE, optuna.study.StudyDirection.MINIMIZE]
+MOST_REPEATS = 40  # a sampler that names this many known candidates in a row has no more to offer
 
-optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+class Dashboard(Protocol):
+    def show(self, trials: Sequence[FrozenTrial], *, final: bool) -> None:
+        """Take the trials as they stand: one for each candidate in the race."""
 
 
-def _estimate(entry: Entry, entries: Sequence[Entry]) -> float:
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Without Optuna's notes on new studies and experimental features."""
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+class Revisable:
+    """Lets a storage change a trial that has been told. A race keeps adding rows, and a sampler must see them."""
+
+    def check_trial_is_updatable(self, trial_id: int, trial_state: TrialState) -> None:
+        return None
+
+
+class _Memory(Revisable, optuna.storages.InMemoryStorage):
+    pass
+
+
+class _AskTell(optuna.Study):
+    def stop(self) -> None:
+        """Optuna's exhaustive samplers call this when they are done, which fails outside `optimize`."""
+
+
+def _estimate(entry: Entry, anchor: Entry) -> float:
     """An entry's score with the luck of its rows taken out, by pairing it with the entry that ran furthest."""
-    anchor = max(entries, key=lambda other: other.rows)
     return min(max(fmean(entry.scores) - fmean(anchor.scores[: entry.rows]) + fmean(anchor.scores), 0.0), 1.0)
 
 
-def trials_of(entries: Sequence[Entry], space: Space) -> list[FrozenTrial]:
-    """One complete trial for each measured candidate. One that was dropped says so, and on how many rows."""
-    measured = [entry for entry in entries if entry.rows]
-    optimizers = list(dict.fromkeys(entry.key.optimizer for entry in measured))
-    trials = []
-    for entry in measured:
-        candidate: Candidate = entry.key
-        params = {"program": candidate.program, **dict(candidate.settings)}
-        choices = {name: space.programs if name == "program" else space.every(name) for name in params}
-        if len(optimizers) > 1:
-            params["optimizer"], choices["optimizer"] = candidate.optimizer, optimizers
-        trial = optuna.trial.create_trial(
-            values=[_estimate(entry, measured), fmean(entry.costs)],
-            params=params,
-            distributions={name: CategoricalDistribution(values) for name, values in choices.items()},
-            user_attrs={"candidate": candidate.id, "rows": entry.rows, "dropped": entry.dropped},
-        )
-        trials.append(trial)
-    return trials
+class Study:
+    """Two objectives: the score, and the cost of a query. A candidate that the race drops ends as a pruned trial."""
+
+    def __init__(self, space: Space, dashboards: Sequence[Dashboard] = ()) -> None:
+        self._space, self._dashboards, self._storage = space, dashboards, _Memory()
+        self._trials: dict[Candidate, int] = {}  # in memory, a trial's number is its id
+        self._told: dict[Candidate, object] = {}
+        with quietly():
+            self._storage.create_new_study(DIRECTIONS, "search")
+            self.optuna = _AskTell("search", self._storage)
+
+    def ask(self, sampler: optuna.samplers.BaseSampler) -> Candidate | None:
+        """A candidate that has not been asked before, or None. A repeat is told what is known, and costs nothing."""
+        self.optuna.sampler = sampler
+        for _ in range(MOST_REPEATS):
+            with quietly():
+                trial = self.optuna.ask()
+                try:
+                    candidate = self._space.draw(trial.suggest_categorical)
+                except Exhausted:
+                    self.optuna.tell(trial, state=TrialState.FAIL)
+                    return None
+                trial.set_user_attr("candidate", candidate.id)
+                if candidate not in self._trials:
+                    self._trials[candidate] = trial.number
+                    return candidate
+                known = self._trial(candidate).values
+                self.optuna.tell(trial, known, None if known else TrialState.FAIL)
+        return None
+
+    def add(self, candidate: Candidate) -> None:
+        """A trial for a candidate from outside the space."""
+        self.optuna.add_trial(optuna.create_trial(state=TrialState.RUNNING, user_attrs={"candidate": candidate.id}))
+        self._trials[candidate] = len(self.optuna.get_trials(deepcopy=False)) - 1
+
+    def withdraw(self, candidate: Candidate) -> None:
+        """End the trial of a candidate that turned out to be another's twin, or out of reach."""
+        self._storage.set_trial_state_values(self._trials[candidate], TrialState.FAIL)
+
+    def _trial(self, candidate: Candidate) -> FrozenTrial:
+        return self._storage.get_trial(self._trials[candidate])
+
+    def tell(self, entries: Sequence[Entry], *, final: bool = False) -> None:
+        """Until the end a dropped trial stays complete, since with two objectives samplers learn from no other."""
+        anchor = max(entries, key=lambda entry: entry.rows)
+        for entry in entries:
+            number = self._trials[entry.key]
+            if not entry.rows:
+                continue
+            values = [round(_estimate(entry, anchor), 6), fmean(entry.costs)]
+            state = TrialState.PRUNED if final and entry.dropped else TrialState.COMPLETE
+            if self._told.get(entry.key) != (news := (values, state, entry.rows, entry.dropped)):
+                self._storage.set_trial_user_attr(number, "rows", entry.rows)
+                self._storage.set_trial_user_attr(number, "dropped", entry.dropped)
+                if entry.key not in self._told and self._trial(entry.key).params:
+                    with quietly():
+                        self.optuna.tell(number, values)
+                self._storage.set_trial_state_values(number, state, values)
+                self._told[entry.key] = news
+        for dashboard in self._dashboards:
+            dashboard.show([self._trial(entry.key) for entry in entries if entry.rows or not final], final=final)
+
+    def measured(self) -> optuna.Study:
+        """The study with one trial for each measured candidate, in the order in which they were asked."""
+        return _study_of([self._trial(candidate) for candidate in self._trials if candidate in self._told])
+
+    def importances(self) -> dict[str, dict[str, float]]:
+        """For each program with enough trials on enough rows, how much each setting matters to the score."""
+        trials = [t for t in map(self._trial, self._told) if t.user_attrs["rows"] >= LEAST_ROWS and t.params]
+        found = {}
+        for program in dict.fromkeys(trial.params["program"] for trial in trials):
+            own = [trial for trial in trials if trial.params["program"] == program]
+            shared = [name for name in own[0].params if all(name in trial.params for trial in own)]
+            varied = [name for name in shared if len({trial.params[name] for trial in own}) > 1]
+            if len(own) >= 4 and len(varied) > 1 and len({trial.values[0] for trial in own}) > 1:
+                whole = [
+                    optuna.create_trial(values=t.values, params=t.params, distributions=t.distributions) for t in own
+                ]
+                with quietly():
+                    shares = optuna.importance.get_param_importances(
+                        _study_of(whole), params=varied, target=lambda trial: -trial.values[0]
+                    )
+                found[program] = {name: round(float(share), 4) for name, share in shares.items()}
+        return found
 
 
-def in_memory(trials: Sequence[FrozenTrial], sampler: Any = None) -> optuna.Study:
-    study = optuna.create_study(directions=DIRECTIONS, sampler=sampler)
-    study.add_trials(trials)
-    return study
-
-
-def propose(entries: Sequence[Entry], space: Space, count: int, seed: int) -> list[Candidate]:
-    """Up to `count` new candidates from TPE. It repeats itself, and a repeat is never paid for."""
-    with warnings.catch_warnings(action="ignore"):
-        sampler = optuna.samplers.TPESampler(seed=(seed + len(entries)) % 2**32, n_startup_trials=8, multivariate=False)
-        study = in_memory(trials_of(entries, space), sampler)
-        seen = {entry.key for entry in entries}
-        found: list[Candidate] = []
-        for _ in range(8 * count):
-            trial = study.ask()
-            candidate = space.suggest(trial)
-            study.tell(trial, state=TrialState.FAIL)
-            if candidate not in seen and len(found) < count:
-                seen.add(candidate)
-                found.append(candidate)
-            if len(found) == count:
-                break
-    return found
-
-
-def importances(trials: Sequence[FrozenTrial]) -> dict[str, dict[str, float]]:
-    """For each program with enough trials, how much each setting matters to the score."""
-    found = {}
-    for program in dict.fromkeys(trial.params["program"] for trial in trials):
-        own = [trial for trial in trials if trial.params["program"] == program]
-        varied = [name for name in own[0].params if len({trial.params[name] for trial in own}) > 1]
-        if len(own) >= 4 and len(varied) > 1 and len({trial.values[0] for trial in own}) > 1:
-            study = in_memory(own)
-            with warnings.catch_warnings(action="ignore"):
-                shares = optuna.importance.get_param_importances(study, params=varied, target=lambda t: -t.values[0])
-            found[program] = {name: round(float(share), 4) for name, share in shares.items()}
-    return found
-
-
-def store(trials: Sequence[FrozenTrial], place: Path | sa.URL, name: str) -> None:
-    """Write the study to a database that optuna-dashboard can open, unless it is there already."""
-    if isinstance(place, sa.URL):
-        try:
-            _store(trials, place, name)
-        except (sa.exc.DBAPIError, optuna.exceptions.StorageInternalError) as error:
-            raise Paused(
-                f"Cannot write the study to the database ({type(error).__name__}). Run the same command again."
-            ) from None
-        return
-    # Optuna builds its tables in several steps, so a kill must never find it at work on the real file.
-    scratch = place.with_suffix(".part")
-    stamp = f"{name}: {[(trial.values, trial.user_attrs) for trial in trials]}"
-    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(place)) as database:
-        if database.execute("PRAGMA user_version").fetchone()[0] == zlib.crc32(stamp.encode()) >> 1:
-            return
-    try:
-        for leftover in place.parent.glob(f"{scratch.name}*"):
-            leftover.unlink()
-        _store(trials, sa.URL.create("sqlite", database=str(scratch)), name)
-        with contextlib.closing(sqlite3.connect(scratch)) as database:
-            database.execute(f"PRAGMA user_version = {zlib.crc32(stamp.encode()) >> 1}")
-    except (sa.exc.OperationalError, optuna.exceptions.StorageInternalError, sqlite3.Error) as error:
-        raise Paused(
-            f"Cannot write {place} ({type(error).__name__}). Free some space, and run the same command again."
-        ) from None
-    scratch.replace(place)
-
-
-def _store(trials: Sequence[FrozenTrial], url: sa.URL, name: str) -> None:
-    storage = optuna.storages.RDBStorage(url.render_as_string(hide_password=False))
-    try:
-        if name in optuna.get_all_study_names(storage):
-            stored = optuna.load_study(study_name=name, storage=storage).get_trials(deepcopy=False)
-            if [(t.values, t.user_attrs) for t in stored] == [(t.values, t.user_attrs) for t in trials]:
-                return
-            optuna.delete_study(study_name=name, storage=storage)
-        study = optuna.create_study(study_name=name, storage=storage, directions=DIRECTIONS)
-        study.set_user_attr("format", 1)
-        with warnings.catch_warnings(action="ignore"):
-            study.set_metric_names(["score", "cost per query"])
+def _study_of(trials: Sequence[FrozenTrial]) -> optuna.Study:
+    with quietly():
+        study = optuna.create_study(directions=DIRECTIONS)
         study.add_trials(trials)
-    finally:
-        storage.remove_session()
-        storage.engine.dispose()
+    return study

@@ -17,21 +17,21 @@ def split_reference(reference: str) -> tuple[str, str] | None:
 
 
 def load_object(reference: str, base: Path, place: str) -> Any:
-    """Import the file, once per version of its text, and return the named object."""
+    """The object that `file.py:name` names."""
     parts = split_reference(reference)
     if parts is None:
         raise InputError(f'{place} has "{reference}". Write it as file.py:name.')
-    path, name = (base / parts[0]).resolve(), parts[1]
-    if not path.is_file():
-        raise InputError(f"{place}: there is no file {parts[0]}. Paths are relative to the task file.")
-    module = _import(path, place)
+    module, name = load_file(parts[0], base, place), parts[1]
     if not hasattr(module, name):
         defined = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise InputError(f'{place}: {parts[0]} has no "{name}" (found: {", ".join(defined) or "nothing"}).')
     return getattr(module, name)
 
 
-def _import(path: Path, place: str) -> types.ModuleType:
+def load_file(file: str, base: Path, place: str) -> types.ModuleType:
+    """Import a file, once per version of its text."""
+    if not (path := (base / file).resolve()).is_file():
+        raise InputError(f"{place}: there is no file {file}. Paths are relative to the task file.")
     source = path.read_bytes()
     name = f"burnish_task_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}"
     if name in sys.modules:
@@ -43,7 +43,7 @@ def _import(path: Path, place: str) -> types.ModuleType:
     try:
         # Compiled from the text itself: cached bytecode can outlive an edit made within the same second.
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         del sys.modules[name]
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", 1)

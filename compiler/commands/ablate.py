@@ -1,5 +1,6 @@
 """`burnish ablate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,7 +9,6 @@ from burnish.commands.common import (
     AllowCode,
     AsJson,
     Out,
-    TaskFile,
     show,
     working,
 )
@@ -16,7 +16,7 @@ from burnish.runtime.errors import InputError
 
 
 def ablate(
-    task: TaskFile,
+    task: Annotated[Path, typer.Argument(metavar="TASK", help="A task file, or a run to start from its winner.")],
     vary: Annotated[str, typer.Option(help="The settings to cross, such as feedback,iterations.")],
     out: Out,
     values: Annotated[
@@ -32,6 +32,7 @@ def ablate(
 ) -> None:
     """Measure the full grid of some settings on the same rows."""
     from burnish import ablation
+    from burnish.run.result import AblationResult
     from burnish.text import tables
     from burnish.text.summary import spend_text
 
@@ -45,8 +46,9 @@ def ablate(
         result = ablation.ablate(
             task, vary.split(","), out, values=given, split=split, rows=rows, repeats=repeats, progress=True
         )
+    measured = AblationResult.model_validate(result)
     closing = (
-        f"{result['baseline']['n']} {split} rows. This run has spent {spend_text(result['spent'])}.\n"
-        f"Wrote ablation.csv, ablation.md, ablation.tex and report.html in {out}."
+        f"{measured.baseline.n} {split} rows. This run has spent {spend_text(measured.spent)}.\n"
+        f"Wrote ablation.csv, ablation.md and ablation.tex in {out / measured.folder}, and report.html in {out}."
     )
-    show(result, f"{tables.as_text(tables.ablation_table(result))}\n\n{closing}", as_json)
+    show(result, f"{tables.as_text(tables.ablation_table(measured))}\n\n{closing}", as_json)

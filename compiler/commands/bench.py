@@ -58,4 +58,5 @@ def bench(
         return
     with working(allow_code):
         results = bench.measure_all(benchmarks, tasks, methods.split(",") if methods else None, iterations)
-    show({"format": formats.RUN, "benchmarks": results}, bench.results_text(results), as_json)
+    documents = [result.model_dump(mode="json") for result in results]
+    show({"format": formats.RUN, "benchmarks": documents}, bench.results_text(results), as_json)

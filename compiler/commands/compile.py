@@ -16,8 +16,9 @@ def compile(
 ) -> None:
     """Search for the best program, test it on held-out rows, and save it."""
     from burnish import compilation
+    from burnish.run.result import RunResult
     from burnish.text.summary import summary
 
     with working(allow_code):
         result = compilation.compile(task, out, storage=storage, progress=True)
-    show(result, summary(result, out), as_json)
+    show(result, summary(RunResult.model_validate(result), out), as_json)

@@ -14,7 +14,7 @@ def worker(
     as_json: AsJson = False,
 ) -> None:
     """Join a `compile --storage URL` from another machine."""
-    from burnish.compilation import work
+    from burnish.worker import work
 
     with working(allow_code):
         result = work(task, storage, progress=True)

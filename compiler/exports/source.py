@@ -10,10 +10,9 @@ from burnish.programs.methods import METHODS
 from burnish.programs.saved import SavedProgram
 from burnish.run.folder import RunFolder
 from burnish.run.programs import is_trained, read_program
-from burnish.run.record import IN_PYTHON
 from burnish.runtime.errors import InputError
 from burnish.runtime.servers import Address
-from burnish.task.schema import Task
+from burnish.task.schema import IN_PYTHON, Task
 
 
 @dataclass(frozen=True)

@@ -21,17 +21,19 @@ class Chart:
     command: str = ""
 
 
-def _cost(source: Measures) -> Chart:
+def _cost(source: Measures, number: int) -> Chart:
     if not source.raced:
         caption = f"Every cell ran on the same {source.evidence(source.points)}."
         caption += " Oracle cells are left off the front." * any(point.oracle for point in source.others)
-        return Chart("ablation_cost", figures.score_against_cost(source), caption)
+        return Chart("ablation_cost" + f"_{number}" * (number > 1), figures.score_against_cost(source), caption)
     caption = "The winner is the cheapest candidate within one standard error of the best, on the rows they share."
     if len({point.rows for point in source.points}) > 1:
         caption += (
             f" Candidates raced, and were scored on {source.evidence(source.points)}. Small, faint points were "
             "dropped early: their scores, and the front where it passes through them, may be luck."
         )
+    if source.left_out:
+        caption += f" {source.left_out} more left the race on too few rows to draw; the table has them."
     return Chart("cost", figures.score_against_cost(source), caption)
 
 
@@ -57,24 +59,34 @@ def _grids(name: str, grids: Sequence[Slice], draw: Callable[[Slice], str], miss
 
 def score_charts(sources: Sequence[Measures], importances: Mapping[str, Mapping[str, float]]) -> list[Chart]:
     ablate = "burnish ablate TASK --vary {},iterations --out RUN".format
-    charts = [_cost(source) for source in sources]
+    charts = [_cost(source, number) for number, source in enumerate(sources, start=not sources[0].raced)]
     charts += _grids(
         "iterations",
         slices(sources, "self_refine", "feedback"),
         figures.score_by_iteration,
-        Chart("iterations", None, "Score by iteration has not been measured. To measure it:", ablate("feedback")),
+        Chart(
+            "iterations",
+            None,
+            "Score by iteration has not been measured on enough rows. To measure it:",
+            ablate("feedback"),
+        ),
     )
     charts += _grids(
         "heat_map",
         slices(sources, "prorefine", "k"),
         figures.k_by_iterations,
-        Chart("heat_map", None, "ProRefine's k by iterations has not been measured. To measure it:", ablate("k")),
+        Chart(
+            "heat_map",
+            None,
+            "ProRefine's k by iterations has not been measured on enough rows. To measure it:",
+            ablate("k"),
+        ),
     )
     if importances:
-        caption = "Estimated from the race's trials, many of which ran on few rows. Read it as a hint."
+        caption = "Estimated from the trials that ran on 20 rows or more. Read it as a hint."
         return [*charts, Chart("importances", figures.importances(importances), caption)]
     caption = (
-        "There are no importances. They need a search in which one program has four or more trials, "
+        "There are no importances. They need a search in which one program has four or more trials on 20 rows, "
         "with two settings varied and scores that differ:"
     )
     return [*charts, Chart("importances", None, caption, "burnish compile TASK --out RUN")]

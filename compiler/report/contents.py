@@ -6,25 +6,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from burnish.models.spend import Spent
 from burnish.programs.saved import read_json
 from burnish.report import measures, sections
 from burnish.report.prompt_diff import PromptDiff, prompt_diffs, prompt_texts
+from burnish.run.ablations import ablation_folders
+from burnish.run.folder import RunFolder
+from burnish.run.result import AblationResult, RunResult
 from burnish.runtime.errors import InputError
 
 
 @dataclass
 class Contents:
-    """Where a folder holds a compile and an ablation, the compile comes first in each list."""
+    """Where a folder holds a compile and ablations, the compile comes first in each list."""
 
     leads: list[sections.Lead] = field(default_factory=list)
     sources: list[measures.Measures] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    spends: list[tuple[int, str]] = field(default_factory=list)
+    spends: list[Spent] = field(default_factory=list)
     loops: list[sections.Loop] = field(default_factory=list)
     importances: dict[str, dict[str, float]] = field(default_factory=dict)
     prompts: list[PromptDiff] = field(default_factory=list)
     candidates: sections.Table | None = None
-    cells: sections.Table | None = None
+    breakdown: list[tuple[str, sections.Table]] = field(default_factory=list)
+    ablations: list[tuple[sections.Lead, str, sections.Table]] = field(default_factory=list)  # each with its model
     walks: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -41,38 +46,37 @@ def _document(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _add_compile(contents: Contents, folder: Path) -> None:
-    with _document(folder / "result.json") as result:
-        contents.leads.append(sections.compile_lead(result))
-        contents.sources.append(measures.of_compile(result))
-        contents.warnings += sections.warnings_of(result)
-        contents.spends.append(sections.spend_of(result))
-        contents.loops += sections.compile_loops(result)
-        contents.candidates = sections.candidates_table(result)
-        for program, shares in (result.get("importances") or {}).items():
-            if shares:
-                contents.importances[program] = {name: float(share) for name, share in shares.items()}
-        winner = result["winner"]["id"]
+    result = RunFolder(folder).parse("result.json", RunResult)
+    contents.leads.append(sections.compile_lead(result))
+    contents.sources.append(measures.of_compile(result))
+    contents.warnings += result.warnings
+    contents.spends.append(result.spent)
+    contents.loops += sections.compile_loops(result)
+    contents.candidates = sections.candidates_table(result)
+    contents.breakdown = sections.breakdown_tables(result)
+    contents.importances = {program: shares for program, shares in result.importances.items() if shares}
     if (path := folder / "candidates.json").exists():
         with _document(path) as stored:
-            texts = (prompt_texts(stored["candidates"][name]["program"]) for name in ("direct", winner))
-            contents.prompts = prompt_diffs(*texts)
+            names = (result.baseline, result.winner.id)
+            contents.prompts = prompt_diffs(*(prompt_texts(stored["candidates"][name]["program"]) for name in names))
     if (path := folder / "trajectories.json").exists():
         with _document(path) as stored:
             contents.walks += sections.walks(stored, "Compile")
 
 
 def _add_ablation(contents: Contents, folder: Path) -> None:
-    with _document(folder / "ablation.json") as ablation:
-        contents.leads.append(sections.ablation_lead(ablation))
-        contents.sources.append(measures.of_ablation(ablation))
-        contents.warnings += [text for text in sections.warnings_of(ablation) if text not in contents.warnings]
-        contents.spends.append(sections.spend_of(ablation))
-        contents.loops += sections.ablation_loops(ablation)
-        contents.cells = sections.cells_table(ablation)
-        oracles = frozenset(cell["id"] for cell in ablation["cells"] if cell["oracle"])
+    ablation = RunFolder(folder).parse("ablation.json", AblationResult)
+    contents.leads.append(sections.ablation_lead(ablation))
+    contents.sources.append(measures.of_ablation(ablation))
+    contents.warnings += [text for text in sections.ablation_warnings(ablation) if text not in contents.warnings]
+    contents.spends.append(ablation.spent)
+    listed = {loop.name for loop in contents.loops}
+    contents.loops += [loop for loop in sections.ablation_loops(ablation) if loop.name not in listed]
+    contents.ablations.append((contents.leads[-1], ablation.model, sections.cells_table(ablation)))
     if (path := folder / "ablation_trajectories.json").exists():
         with _document(path) as stored:
-            contents.walks += sections.walks(stored, "Ablation", oracles)
+            group = "Ablation" if len(contents.ablations) == 1 else f"Ablation of {', '.join(ablation.vary)}"
+            contents.walks += sections.walks(stored, group, frozenset(c.id for c in ablation.cells if c.oracle))
 
 
 def read_contents(folder: Path) -> Contents:
@@ -81,8 +85,8 @@ def read_contents(folder: Path) -> Contents:
     contents = Contents()
     if (folder / "result.json").exists():
         _add_compile(contents, folder)
-    if (folder / "ablation.json").exists():
-        _add_ablation(contents, folder)
+    for place in ablation_folders(folder):
+        _add_ablation(contents, place)
     if not contents.leads:
         raise InputError(
             f"{folder} holds no finished run: it has neither result.json nor ablation.json. "

@@ -1,11 +1,14 @@
 """The scores that figures draw, whether a compile or an ablation measured them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from burnish.evals.statistics import mean_interval
-from burnish.optimizers.space import DIMENSIONS
+from burnish.evals.verdict import Summary
+from burnish.optimizers.race import LEAST_ROWS
+from burnish.optimizers.standings import Standing
+from burnish.programs.method import SettingValues
+from burnish.run.result import AblationResult, RunResult
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,7 @@ class Point:
     """One candidate's score and cost, and how many rows they rest on."""
 
     name: str
-    settings: Mapping[str, Any]
+    settings: SettingValues
     score: float
     low: float
     high: float
@@ -43,6 +46,7 @@ class Measures:
     in_dollars: bool
     plain: Point
     others: list[Point]
+    left_out: int = 0
 
     @property
     def points(self) -> list[Point]:
@@ -59,7 +63,7 @@ class Slice:
     """Points that differ in two settings only. `held` is what they share."""
 
     source: Measures
-    held: Mapping[str, Any]
+    held: SettingValues
     points: list[Point]
 
     @property
@@ -74,32 +78,40 @@ def _widest_interval(score: float, rows: int) -> tuple[float, float]:
     return min(low, score), max(high, score)
 
 
-def _point(name: str, settings: Mapping[str, Any], stored: Mapping[str, Any], rows: int, **marks: bool) -> Point:
-    score, usd = float(stored["score"]), stored["usd_per_query"]
-    low, high = stored.get("interval") or _widest_interval(score, rows)
-    tokens = float(stored["tokens_per_query"])
-    return Point(str(name), settings, score, float(low), float(high), rows, tokens, usd and float(usd), **marks)
+def _point(name: str, settings: SettingValues, figures: Summary | Standing, **marks: bool) -> Point:
+    rows = figures.n if isinstance(figures, Summary) else figures.rows
+    low, high = figures.interval if isinstance(figures, Summary) else _widest_interval(figures.score, rows)
+    return Point(
+        name, settings, figures.score, low, high, rows, figures.tokens_per_query, figures.usd_per_query, **marks
+    )
 
 
-def of_compile(result: Mapping[str, Any]) -> Measures:
-    points = {}
-    for row in result["candidates"]:
-        settings = {name: row.get(name) for name in ("program", *DIMENSIONS[row["program"]], "optimizer")}
-        points[row["id"]] = _point(row["id"], settings, row, int(row["rows"]), winner=row["status"] == "winner")
-    in_dollars = result["cost_objective"] == "usd" and all(point.usd is not None for point in points.values())
-    plain = points.pop("direct")
-    return Measures(result["name"], result["model"], "validation", True, in_dollars, plain, list(points.values()))
+def of_compile(result: RunResult) -> Measures:
+    """Without the candidates that left the race too early for their scores to mean much."""
+    least = min(LEAST_ROWS, result.winner.rows)
+    points = {
+        row.id: _point(
+            row.id,
+            {"program": row.program, **row.settings, "optimizer": row.optimizer}
+            | {f"{role}_model": name for role, name in row.roles.items()},
+            row,
+            winner=row.status == "winner",
+        )
+        for row in result.candidates
+        if row.rows >= least or row.id == result.baseline
+    }
+    in_dollars = result.cost_objective == "usd" and all(point.usd is not None for point in points.values())
+    plain, left_out = points.pop(result.baseline), len(result.candidates) - len(points) - 1
+    return Measures(result.name, result.model, "validation", True, in_dollars, plain, list(points.values()), left_out)
 
 
-def of_ablation(ablation: Mapping[str, Any]) -> Measures:
-    plain = _point("plain program", {"program": "direct"}, ablation["baseline"], int(ablation["baseline"]["n"]))
-    cells = []
-    for cell in ablation["cells"]:
-        given = cell["candidate"]
-        settings = {name: given[name] for name in ("program", *DIMENSIONS[given["program"]])} | given
-        cells.append(_point(cell["id"], settings, cell, int(cell["n"]), oracle=bool(cell["oracle"])))
-    in_dollars = all(point.usd for point in (plain, *cells))
-    return Measures(ablation["name"], ablation["model"], ablation["split"], False, in_dollars, plain, cells)
+def of_ablation(ablation: AblationResult) -> Measures:
+    plain = _point("plain program", {"program": "direct"}, ablation.baseline)
+    cells = [_point(cell.id, cell.candidate, cell, oracle=cell.oracle) for cell in ablation.cells]
+    costs = [point.usd for point in (plain, *cells)]
+    return Measures(
+        ablation.name, ablation.model, ablation.split, False, None not in costs and any(costs), plain, cells
+    )
 
 
 def pareto_front(points: Iterable[Point], in_dollars: bool) -> list[Point]:

@@ -13,6 +13,7 @@ from burnish.report.contents import Contents, read_contents
 from burnish.report.sections import Loop, featured_loop, loops_table
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
+from burnish.text.summary import spend_text
 
 
 def write_report(folder: Path, *, svg: bool = False) -> Path:
@@ -64,7 +65,7 @@ def _page(contents: Contents, charts: Sequence[Chart], featured: Loop | None, ro
         rounds=rounds,
         loops=loops_table(contents.loops),
         # The two commands share one ledger, so the larger total is the later one.
-        spend=max(contents.spends)[1],
+        spend=spend_text(max(contents.spends, key=lambda spent: spent["calls"])),
         style=style,
         script=script,
         policy=policy,

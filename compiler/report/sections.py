@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from burnish.evals.breakdown import Tally
+from burnish.evals.diagnosis import Diagnosis
+from burnish.evals.verdict import Interval, Summary
+from burnish.run.result import AblationResult, Cell, HeldOut, Rival, RunResult
 from burnish.runtime.prompts import as_text
-from burnish.text.summary import HEADLINES, cost_text, describe, spend_text
-from burnish.text.tables import ablation_table, span
+from burnish.text.summary import cost_text, headline, tested
+from burnish.text.tables import ablation_table, named_columns, span
 
 Document = Mapping[str, Any]
 
@@ -43,28 +47,28 @@ class Loop:
     oracle: bool = False
 
 
-def _tile(name: str, score: float, interval: list[float], tokens: float, usd: float | None) -> tuple[str, str, str]:
-    return name, f"{score:.1%}", f"95% interval {span(interval)}\n{cost_text(tokens, usd)}"
+def _tile(name: str, figures: Summary) -> tuple[str, str, str]:
+    return name.capitalize(), f"{figures.score:.1%}", f"95% interval {span(figures.interval)}\n{cost_text(figures)}"
 
 
-def _gap_tile(figures: Document, interval: list[float]) -> tuple[str, str, str]:
-    note = f"95% interval {span(interval, '+')}\n{figures['fixed']:,} rows fixed, {figures['broken']:,} broken"
-    return "Difference", f"{100 * figures['difference']:+.1f} points", note
+def _gap_tile(figures: HeldOut | Cell, interval: Interval) -> tuple[str, str, str]:
+    note = f"95% interval {span(interval, '+')}\n{figures.fixed:,} rows fixed, {figures.broken:,} broken"
+    return "Difference", f"{100 * figures.difference:+.1f} points", note
 
 
-def _rivals(result: Document) -> Table | None:
-    named = []
-    if (sampling := result["sampling"]) and sampling["samples"] > 1:
-        named.append((f"Sampling near the winner's cost ({sampling['program']}, {sampling['samples']})", sampling))
-    if alone := result["critic_alone"]:
-        named.append((f"The critic's model alone ({alone['model']})", alone))
+def _rivals(result: RunResult) -> Table | None:
+    named: list[tuple[str, Rival]] = []
+    if (sampling := result.sampling) and sampling.samples > 1:
+        named.append((f"Sampling near the winner's cost ({sampling.program}, {sampling.samples})", sampling))
+    if alone := result.critic_alone:
+        named.append((f"The critic's model alone ({alone.model})", alone))
     rows = [
         [
             name,
-            f"{100 * rival['score']:.1f}",
-            f"{rival['tokens_per_query']:,.0f}",
-            f"{100 * rival['winner_lead']:+.1f}",
-            span(rival["winner_lead_interval"], "+"),
+            f"{100 * rival.score:.1f}",
+            f"{rival.tokens_per_query:,.0f}",
+            f"{100 * rival.winner_lead:+.1f}",
+            span(rival.winner_lead_interval, "+"),
         ]
         for name, rival in named
     ]
@@ -72,68 +76,58 @@ def _rivals(result: Document) -> Table | None:
     return Table(header, [("", row) for row in rows]) if rows else None
 
 
-def compile_lead(result: Document) -> Lead:
-    test, verdict = result["test"], result["verdict"]
-    sides = [("Plain program", "baseline"), ("Winner", "winner")][: 1 if verdict == "baseline_kept" else 2]
-    tiles = [
-        _tile(name, test[side], *(test[f"{side}_{key}"] for key in ("interval", "tokens_per_query", "usd_per_query")))
-        for name, side in sides
-    ]
-    tiles += [_gap_tile(test, test["interval"])] if verdict != "baseline_kept" else []
-    detail = (
-        f"Winner: {describe(result['winner'])}. Measured on {test['n']:,} test rows that had no part in the choice."
+def compile_lead(result: RunResult) -> Lead:
+    test = result.test
+    tiles = [_tile(*side) for side in tested(result)]
+    tiles += [_gap_tile(test, test.interval)] if result.verdict != "baseline_kept" else []
+    detail = f"Winner: {result.winner.describe()}. Measured on {test.n:,} test rows that had no part in the choice."
+    return Lead(result.verdict, headline(result), detail, tiles, result.advice, _rivals(result))
+
+
+def ablation_lead(ablation: AblationResult) -> Lead:
+    cells, tiles = [cell for cell in ablation.cells if not cell.oracle], [_tile("plain program", ablation.baseline)]
+    detail = f"Varied {', '.join(ablation.vary)} on the same {ablation.baseline.n:,} {ablation.split} rows."
+    detail += f" Every cell, and the plain program, starts from the first prompt of {ablation.start}." * bool(
+        ablation.start
     )
-    return Lead(verdict, HEADLINES[verdict], detail, tiles, result["advice"], _rivals(result))
-
-
-def ablation_lead(ablation: Document) -> Lead:
-    cells, plain = [cell for cell in ablation["cells"] if not cell["oracle"]], ablation["baseline"]
-    keys = ("score", "interval", "tokens_per_query", "usd_per_query")
-    tiles = [_tile("Plain program", *(plain[key] for key in keys))]
-    detail = f"Varied {', '.join(ablation['vary'])} on the same {plain['n']:,} {ablation['split']} rows."
     advice = "For a verdict on held-out rows, run burnish compile."
     if not cells:
         return Lead("ablation", "Every cell reads labels, so none could run in production.", detail, tiles, advice)
-    best = max(cells, key=lambda cell: (cell["score"], -cell["tokens_per_query"]))
-    tiles += [_tile("Best cell", *(best[key] for key in keys)), _gap_tile(best, best["difference_interval"])]
-    clear = [cell["difference"] for cell in cells if cell["p_holm"] < 0.05]
+    best = max(cells, key=lambda cell: (cell.score, -cell.tokens_per_query))
+    tiles += [_tile("best cell", best), _gap_tile(best, best.difference_interval)]
+    clear = [cell.difference for cell in cells if cell.p_holm < 0.05]
     better, worse = sum(gap > 0 for gap in clear), sum(gap < 0 for gap in clear)
-    headline = f"{better or 'None'} of {len(cells)} cells clearly beat the plain program"
-    headline += f", and {worse} did clearly worse." if worse else "."
+    finding = f"{better or 'None'} of {len(cells)} cells clearly beat the plain program"
+    finding += f", and {worse} did clearly worse." if worse else "."
     detail += ' "Clearly" is p < 0.05 after Holm\'s correction.'
-    detail += " Oracle cells are not counted." * (len(cells) < len(ablation["cells"]))
-    detail += f" Best cell: {best['id']}."
+    detail += " Oracle cells are not counted." * (len(cells) < len(ablation.cells))
+    detail += f" Best cell: {best.id}."
     advice = f"The best cell was picked on these rows, which flatters it. {advice}"
-    return Lead("ablation", headline, detail, tiles, advice)
+    return Lead("ablation", finding, detail, tiles, advice)
 
 
-def warnings_of(document: Document) -> list[str]:
-    looks = document.get("test_looks", 0)
-    looked = [f"The ablation ran on test rows, which this run has looked at {looks} time{'s' * (looks > 1)}."]
-    return [*map(str, document["warnings"]), *(looked if looks else [])]
+def ablation_warnings(ablation: AblationResult) -> list[str]:
+    looks = ablation.test_looks
+    looked = f"The ablation ran on test rows, which this run has looked at {looks} time{'s' * (looks > 1)}."
+    return ablation.warnings + [looked] * bool(looks)
 
 
-def spend_of(document: Document) -> tuple[int, str]:
-    return int(document["spent"]["calls"]), spend_text(document["spent"])
-
-
-def candidates_table(result: Document) -> Table:
+def candidates_table(result: RunResult) -> Table:
     """The winner first, and then by the weight of the evidence."""
     ranked = sorted(
-        result["candidates"],
-        key=lambda row: (row["status"] != "winner", -row["rows"], -row["score"], row["tokens_per_query"]),
+        result.candidates, key=lambda row: (row.status != "winner", -row.rows, -row.score, row.tokens_per_query)
     )
     rows = [
         (
-            "winner" if row["status"] == "winner" else "",
+            "winner" if row.status == "winner" else "",
             [
-                row["id"],
-                row["status"],
-                f"{row['rows']:,}",
-                f"{100 * row['score']:.1f}",
-                f"{row['tokens_per_query']:,.0f}",
-                f"{row['calls_per_query']:.1f}",
-                *([f"{1000 * (row['usd_per_query'] or 0):.3g}"] if result["cost_objective"] == "usd" else []),
+                row.id,
+                row.status,
+                f"{row.rows:,}",
+                f"{100 * row.score:.1f}",
+                f"{row.tokens_per_query:,.0f}",
+                f"{row.calls_per_query:.1f}",
+                *([f"{1000 * (row.usd_per_query or 0):.3g}"] if result.cost_objective == "usd" else []),
             ],
         )
         for row in ranked
@@ -142,36 +136,69 @@ def candidates_table(result: Document) -> Table:
     return Table(header[: len(rows[0][1])], rows, names=2)
 
 
-def cells_table(ablation: Document) -> Table:
-    header, *rows = ablation_table(dict(ablation))
-    marks = ["", *("oracle" if cell["oracle"] else "" for cell in ablation["cells"])]
-    return Table(header, list(zip(marks, rows, strict=True)), names=len(ablation["vary"]))
+def breakdown_tables(result: RunResult) -> list[tuple[str, Table]]:
+    """The winner's results by class and by field, each with a sentence to lead it."""
+    ours, theirs = result.breakdown, result.baseline_breakdown
+    if ours is None or theirs is None:
+        return []
+
+    def tallies(kind: str, after: list[Tally], before: list[Tally]) -> Table:
+        recalls = {item.name: f"{item.recall:.0%}" for item in before}
+        rows = [
+            [
+                it.name,
+                f"{it.support:,}",
+                *(f"{x:.0%}" for x in (it.recall, it.precision, it.f1)),
+                recalls.get(it.name, "-"),
+            ]
+            for it in after
+        ]
+        return Table([kind, "labels", "recall", "precision", "F1", "baseline's recall"], [("", row) for row in rows])
+
+    found = []
+    for group, before in zip(ours.by_class, theirs.by_class, strict=True):
+        lead = f"By class of {group.field}, the winner's macro-F1 is {group.macro_f1:.1%}; "
+        lead += f"the baseline's is {before.macro_f1:.1%}."
+        found.append((lead, tallies("class", group.classes, before.classes)))
+        if confused := [("", [it.label, it.predicted or "no answer", f"{it.count:,}"]) for it in group.confusions]:
+            found.append(("Its commonest confusions:", Table(["label", "answer", "rows"], confused, names=2)))
+    if ours.field_f1 is not None:
+        lead = f"By field, the winner's F1 is {ours.field_f1:.1%}; the baseline's is {theirs.field_f1 or 0:.1%}."
+        found.append((lead, tallies("field", ours.by_field, theirs.by_field)))
+    return found
+
+
+def cells_table(ablation: AblationResult) -> Table:
+    header, *rows = ablation_table(ablation)
+    marks = ["", *("oracle" if cell.oracle else "" for cell in ablation.cells)]
+    return Table(header, list(zip(marks, rows, strict=True)), names=len(named_columns(ablation)))
 
 
 def _share(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,} ({part / whole:.0%})" if whole else "-"
 
 
-def _loop(name: str, split: str, diagnosis: Document, oracle: bool = False) -> Loop:
+def _loop(name: str, split: str, diagnosis: Diagnosis, oracle: bool = False) -> Loop:
     judged = ["none", "-", "-"]
-    if judge := diagnosis["judge"]:
-        who = "oracle (reads labels)" if oracle else judge["who"]
-        judged = [who, _share(judge["caught"], judge["wrong"]), _share(judge["false_alarms"], judge["right"])]
-    rounds = [(int(item["fixed"]), int(item["broken"])) for item in diagnosis["rounds"]]
-    return Loop(name, f"{diagnosis['n']:,} {split} rows", rounds, judged, oracle)
+    if judge := diagnosis.judge:
+        who = "oracle (reads labels)" if oracle else str(judge.who)
+        judged = [who, _share(judge.caught, judge.wrong), _share(judge.false_alarms, judge.right)]
+    rounds = [(item.fixed, item.broken) for item in diagnosis.rounds]
+    return Loop(name, f"{diagnosis.n:,} {split} rows", rounds, judged, oracle)
 
 
-def compile_loops(result: Document) -> list[Loop]:
-    return [_loop(item["candidate"], item["split"], item) for item in result["diagnosis"]["loops"]]
+def compile_loops(result: RunResult) -> list[Loop]:
+    return [_loop(item.candidate, item.split, item) for item in result.diagnosis.loops]
 
 
-def ablation_loops(ablation: Document) -> list[Loop]:
+def ablation_loops(ablation: AblationResult) -> list[Loop]:
     """Of cells that differ only in iterations, the longest: its rounds include the others'."""
     longest = {}
-    for cell in sorted(ablation["cells"], key=lambda item: item["candidate"].get("iterations", 0)):
-        if cell["diagnosis"]:
-            longest[repr(cell["candidate"] | {"iterations": None})] = cell
-    return [_loop(cell["id"], ablation["split"], cell["diagnosis"], cell["oracle"]) for cell in longest.values()]
+    for cell in sorted(ablation.cells, key=lambda item: item.candidate.get("iterations", 0)):
+        if cell.diagnosis:
+            kind = repr({**cell.candidate, "iterations": None})
+            longest[kind] = _loop(cell.id, ablation.split, cell.diagnosis, cell.oracle)
+    return list(longest.values())
 
 
 def featured_loop(loops: list[Loop]) -> Loop | None:

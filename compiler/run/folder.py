@@ -4,25 +4,28 @@ import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
+import pydantic
 
 from burnish.programs.saved import read_json, write_json
-from burnish.run.record import IN_PYTHON
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.signatures.text_files import decode_text
 from burnish.signatures.user_code import split_reference
 from burnish.task.file import validate_task
-from burnish.task.schema import Task
+from burnish.task.schema import IN_PYTHON, Task
+
+T = TypeVar("T", bound=pydantic.BaseModel)
 
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         self.ledger, self.study = self.path / "ledger.sqlite", self.path / "study.sqlite"
+        self.report = self.path / "report.html"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -59,6 +62,17 @@ class RunFolder:
             raise InputError(f"There is no run at {self.path}. `burnish compile TASK --out {self.path}` makes one.")
         return read_json(self.path / name)
 
+    def parse(self, name: str, kind: type[T]) -> T:
+        """A stored result, as its type."""
+        try:
+            return kind.model_validate(self.read(name))
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            cause = f"it lacks '{place}'" if first["type"] == "missing" else f"{place}: {first['msg'].lower()}"
+            command = "ablate" if "ablation" in name else "compile"
+            raise InputError(f"{self.path / name} is damaged ({cause}). Restore it, or {command} again.") from None
+
     def holds(self, name: str, document: Mapping[str, Any]) -> bool:
         """Whether exactly this document is stored already."""
         with contextlib.suppress(InputError):
@@ -82,17 +96,26 @@ class RunFolder:
         try:
             described, base = dict(record["task"]), Path(record["folder"])
             for key, code in record["code"].items():
-                parts = split_reference(described[key])
-                if not (parts and (base / parts[0]).is_file() and decode_text(base / parts[0]) == code["source"]):
-                    copy = self.path.resolve() / "code" / f"{key}.py"
-                    if not copy.exists() or decode_text(copy) != code["source"]:
-                        write_atomically(copy, code["source"])
-                    described[key] = f"{copy}:{code['name']}"
+                file, name = split_reference(described[key]) or ("", code["name"])
+                described[key] = f"{self._code_file(base, file, code['source'], f'{key}.py')}:{name}"
+            if plugins := record.get("plugins"):
+                described["plugins"] = [
+                    self._code_file(base, file, source, f"plugin_{number}.py")
+                    for number, (file, source) in enumerate(plugins.items())
+                ]
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{self.path / 'task.json'} is damaged. Restore it, or compile again.") from None
         if described.get("metric") == IN_PYTHON:
             described["metric"] = f"{IN_PYTHON}:"
         return validate_task(described, str(self.path / "task.json"), base)
+
+    def _code_file(self, base: Path, file: str, source: str, copy_name: str) -> str:
+        if (base / file).is_file() and decode_text(base / file) == source:
+            return file
+        copy = self.path.resolve() / "code" / copy_name
+        if not copy.exists() or decode_text(copy) != source:
+            write_atomically(copy, source)
+        return str(copy)
 
 
 def _is_newer(path: Path) -> bool:

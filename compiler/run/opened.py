@@ -9,22 +9,22 @@ import dspy
 
 from burnish.evals.rows import labelled_part, make_rows, open_table
 from burnish.programs.program import Program
-from burnish.programs.saved import SavedProgram, restore_program
+from burnish.programs.saved import restore_program
 from burnish.run.folder import RunFolder
 from burnish.run.programs import load, read_program
-from burnish.run.record import IN_PYTHON, has_python_model
+from burnish.run.record import has_python_model
 from burnish.runtime.errors import InputError
 from burnish.signatures.fields import signature_of
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.models import with_model
-from burnish.task.schema import Task
+from burnish.task.schema import IN_PYTHON, Task
 from burnish.text.progress import Progress
 
 
-def _task_of(run: Path, saved: SavedProgram) -> Task:
+def task_of(run: Path, candidate: str | None = None) -> Task:
     """A run's task, with stand-ins for code that it could not store, such as a notebook's."""
-    task = RunFolder(run).task()
+    saved, task = read_program(run, candidate), RunFolder(run).task()
     changes: dict[str, Any] = {}
     if task.signature == IN_PYTHON:
         plain = read_program(run, "direct").prompts["draft"]
@@ -56,8 +56,7 @@ def open_program(
         raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
     if candidate and not is_run:
         raise InputError("--candidate names a candidate of a run. Give a run's folder.")
-    saved = read_program(str(source), candidate) if is_run else None
-    loaded = LoadedTask(with_model(_task_of(Path(str(source)), saved) if saved else as_task(source), model))
+    loaded = LoadedTask(with_model(task_of(Path(str(source)), candidate) if is_run else as_task(source), model))
     if has_python_model(loaded.task):
         raise InputError(
             f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
@@ -68,21 +67,16 @@ def open_program(
         connected = stack.enter_context(
             connect(loaded, RunFolder(ledger).ledger if ledger else None, Progress(show=progress))
         )
-        if saved is None:
-            yield connected, connected.workshop.plain
-            return
-        check, lms = loaded.check if saved.needs_check else None, connected.workshop.plain.lms
-        yield (
-            connected,
-            restore_program(
-                saved,
-                str(source),
-                lms=lms,
-                check=check,
-                signature=loaded.signature,
-                module=loaded.module,
-            ),
-        )
+        yield connected, restore(connected, Path(str(source)), candidate) if is_run else connected.plain
+
+
+def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -> Program:
+    """A run's winner or named candidate, on a task's code and models."""
+    saved, loaded = read_program(run, candidate), connected.loaded
+    check = loaded.check if saved.needs_check else None
+    return restore_program(
+        saved, str(run), lms=connected.plain.lms, check=check, signature=loaded.signature, module=loaded.module
+    )
 
 
 def read_rows(loaded: LoadedTask, data: Any, *, labels: bool) -> list[Any]:

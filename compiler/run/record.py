@@ -3,9 +3,10 @@
 import hashlib
 import inspect
 import json
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from burnish.evals.splits import digest
 from burnish.models.roles import name_of
@@ -14,10 +15,31 @@ from burnish.signatures.data_spec import file_names
 from burnish.signatures.text_files import decode_text
 from burnish.signatures.user_code import split_reference
 from burnish.task.loaded import LoadedTask
-from burnish.task.schema import Task
+from burnish.task.schema import IN_PYTHON, Task
 
 CODE_KEYS = ("signature", "module", "metric", "check")
-IN_PYTHON = "<given in Python>"
+
+
+class Code(TypedDict):
+    name: str
+    source: str
+
+
+class SplitRecord(TypedDict):
+    rows: int
+    hash: str
+
+
+class TaskRecord(TypedDict):
+    """`task` is a task file's content. `fingerprint` changes with anything that could change the result."""
+
+    task: Mapping[str, Any]
+    folder: str
+    code: dict[str, Code]
+    plugins: dict[str, str]
+    data: dict[str, SplitRecord]
+    fingerprint: str
+    versions: dict[str, str]
 
 
 def _hash(text: str) -> str:
@@ -36,11 +58,11 @@ def _source_of(value: Any, base: Path) -> tuple[str, str] | None:
     return slice_source(decode_text(Path(str(getattr(module, "__file__", "")))), name), name
 
 
-def record_task(loaded: LoadedTask) -> dict[str, Any]:
+def record_task(loaded: LoadedTask) -> TaskRecord:
     """The resolved task, with its code, data hashes and library versions. It holds no key."""
     task = loaded.task
     described = task.model_dump(exclude_unset=True, exclude={*CODE_KEYS, "models", "data"}, mode="json")
-    code = {}
+    code: dict[str, Code] = {}
     for key in CODE_KEYS:
         if (value := getattr(task, key)) is not None:
             described[key] = value if isinstance(value, str) else IN_PYTHON
@@ -65,14 +87,16 @@ def record_task(loaded: LoadedTask) -> dict[str, Any]:
         )
         for role, spec in task.models.items()
     }
-    data = {name: {"rows": len(rows), "hash": digest(rows)} for name, rows in loaded.splits.named().items()}
+    data = {name: SplitRecord(rows=len(rows), hash=digest(rows)) for name, rows in loaded.splits.named().items()}
     deciding = {key: value for key, value in described.items() if key not in ("concurrency", "data")}
+    plugins = {file: decode_text(task.base / file) for file in task.plugins}
     return {
         "task": described,
         "folder": str(task.base),
         "code": code,
+        "plugins": plugins,
         "data": data,
-        "fingerprint": _hash(json.dumps([deciding, code, data], sort_keys=True)),
+        "fingerprint": _hash(json.dumps([deciding, code | plugins, data], sort_keys=True)),
         "versions": {name: version(name) for name in ("burnish", "dspy", "optuna")},
     }
 

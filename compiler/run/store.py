@@ -1,118 +1,129 @@
 """What a finished compile stores."""
 
-import dataclasses
-from collections.abc import Sequence
+import contextlib
+import logging
+from collections.abc import Iterator
 from typing import Any
 
 from burnish.analysis import findings
 from burnish.analysis.proof import Proof
-from burnish.evals.evaluator import Outcome
 from burnish.evals.rows import inputs_of
 from burnish.models.database import postgres_url
-from burnish.optimizers import study
+from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.dashboard import StoredStudy
 from burnish.optimizers.race import FIRST_ROWS
-from burnish.optimizers.space import PLAIN, Candidate
-from burnish.optimizers.tournament import Tournament
+from burnish.optimizers.search import Choice
+from burnish.optimizers.standings import Standing
 from burnish.programs.saved import save_program
 from burnish.run.folder import RunFolder
+from burnish.run.record import TaskRecord
+from burnish.run.result import RunResult
+from burnish.run.walks import walk
+from burnish.runtime import formats
+from burnish.runtime.errors import InputError
 from burnish.signatures.fields import to_plain
 from burnish.task.connected import ConnectedTask
 
-MOST_STORED_ROWS = 5000
+log = logging.getLogger("burnish")
+
 _REPLAYED_ROWS = 24
 
 
-def trajectories(
-    name: str,
-    split: str,
-    signature: Any,
-    rows: Sequence[Any],
-    outcomes: Sequence[Outcome],
-    plain: Sequence[Outcome],
-) -> dict[str, Any]:
-    """One program's way through each row, beside the plain program's answer."""
-    stored = [
-        {
-            "inputs": inputs_of(row),
-            "labels": {field: to_plain(row[field]) for field in signature.output_fields if field in row},
-            "plain": {"score": base.score, "answer": base.trajectory.rounds[0].draft},
-            "score": ours.score,
-            "tokens": ours.tokens,
-            "chosen": ours.trajectory.chosen,
-            "stopped": ours.trajectory.stopped,
-            "rounds": [dataclasses.asdict(item) for item in ours.trajectory.rounds],
-        }
-        for row, ours, base in zip(rows[:MOST_STORED_ROWS], outcomes, plain, strict=False)
-        if ours.trajectory and base.trajectory
-    ]
-    return {"candidate": name, "split": split, "total": min(len(outcomes), len(plain)), "rows": stored}
+def keeps_earlier_release(run: RunFolder, record: TaskRecord) -> bool:
+    """Whether an earlier release finished this very task here. Its search was another, which a rerun cannot retrace."""
+    with contextlib.suppress(InputError):
+        earlier = run.read("result.json")["format"] < formats.RUN
+        if earlier and run.read("task.json").get("fingerprint") == record["fingerprint"]:
+            log.warning(
+                "An earlier release finished this task in %s, and its result stands. To search anew, delete "
+                "result.json there; finished calls are kept.",
+                run.path,
+            )
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def dashboards(run: RunFolder, connected: ConnectedTask, storage: str | None) -> Iterator[list[StoredStudy]]:
+    """The study in the run's folder, and in the shared database if there is one."""
+    with contextlib.ExitStack() as stack:
+        with connected.ledger.database.exclusive() if storage else contextlib.nullcontext():
+            places: list[Any] = [run.study, postgres_url(storage)] if storage else [run.study]
+            found = [
+                stack.enter_context(contextlib.closing(StoredStudy(p, connected.loaded.task.name))) for p in places
+            ]
+        yield found
 
 
 def save_run(
-    run: RunFolder,
-    connected: ConnectedTask,
-    record: dict[str, Any],
-    search: Tournament,
-    winner: Candidate,
-    proof: Proof,
-    result: dict[str, Any],
-    storage: str | None,
+    run: RunFolder, connected: ConnectedTask, record: TaskRecord, choice: Choice, proof: Proof, result: RunResult
 ) -> None:
-    """`result.json` comes last, so a run that has it is whole."""
-    name, signature = result["name"], connected.loaded.signature
-    evidence = {"model": result["model"], "data": record["data"], "versions": record["versions"]}
-    candidates: dict[str, dict[str, Any]] = {}
-    for row, entry in zip(result["candidates"], (entry for entry in search.race.entries if entry.rows), strict=True):
-        known = evidence | {
-            "candidate": row["id"],
-            "validation": {key: row[key] for key in ("score", "rows", "tokens_per_query")},
-        }
-        if entry.key in (winner, PLAIN):
-            side, test = "winner" if entry.key == winner else "baseline", result["test"]
-            known["test"] = {"n": test["n"], "score": test[side], "interval": test[f"{side}_interval"]}
-            known |= {"verdict": result["verdict"]} if entry.key == winner else {}
-        replayed = search.outcomes[entry.key][: _REPLAYED_ROWS if entry.key == winner else FIRST_ROWS]
-        candidates[row["id"]] = {
-            "program": save_program(search.programs[entry.key], name, known).model_dump(mode="json"),
-            "outputs": [item.trajectory.outputs for item in replayed if item.trajectory],
-        }
-    walks = [trajectories(winner.id, "test", signature, proof.rows, proof.winner, proof.plain)] + [
-        trajectories(item.id, "validation", signature, search.validation, search.outcomes[item], search.outcomes[PLAIN])
-        for item in findings.studied(search, winner)
-        if item != winner
-    ]
-    trials = study.trials_of(search.race.entries, search.space)
-    if storage:
+    """The look at the test rows counts from here, where its scores can first be read. `result.json` comes last."""
+    if connected.ledger.database.shared:
         connected.ledger.copy_to(run.ledger)
-        with connected.ledger.database.exclusive():
-            study.store(trials, postgres_url(storage), name)
-    used = {prompt.model for program in search.programs.values() for prompt in program.prompts().values()}
-    identities = {role: lm.metered.identity for role, lm in connected.lms.items() if role in used}
-
+    result = _with_looks(
+        result,
+        run.look_at_test("compile", f"{record['fingerprint']} {choice.winner.id}", record["data"]["test"]["hash"]),
+    )
+    validation, signature = connected.training.validation, connected.loaded.signature
+    candidates = {
+        row.id: _candidate(connected, record, choice, result, entry.key, row)
+        for row, entry in zip(result.candidates, choice.entries, strict=True)
+    }
+    walks = [walk(choice.winner.id, "test", signature, proof.rows, proof.winner, proof.baseline)] + [
+        walk(item.id, "validation", signature, validation, choice.outcomes[item], choice.outcomes[PLAIN])
+        for item in findings.studied(connected, choice)
+        if item != choice.winner
+    ]
+    programs = [connected.factory.build(entry.key) for entry in choice.entries]
+    used = {prompt.model for program in programs for prompt in program.prompts().values()}
     defaults = {
         field: to_plain(info.get_default(call_default_factory=True))
         for field, info in signature.input_fields.items()
         if not info.is_required()
     }
-
-    result["importances"] = study.importances(trials)
     documents = {
         "candidates.json": {
-            "inputs": [defaults | inputs_of(row) for row in search.validation[:_REPLAYED_ROWS]],
+            "inputs": [defaults | inputs_of(row) for row in validation[:_REPLAYED_ROWS]],
             "candidates": candidates,
         },
         "trajectories.json": {"programs": walks},
-        "task.json": record | {"identities": identities},
-        "program.json": candidates[winner.id]["program"],
-        "result.json": result,
+        "task.json": {**record, "identities": {r: lm.metered.identity for r, lm in connected.lms.items() if r in used}},
+        "program.json": candidates[choice.winner.id]["program"],
+        "result.json": result.model_dump(mode="json"),
     }
-    study.store(trials, run.study, name)
-    report = run.path / "report.html"
     for file, document in documents.items():
         if not run.holds(file, document):
-            report.unlink(missing_ok=True)  # first, so that a kill cannot leave a stale one
+            run.report.unlink(missing_ok=True)  # first, so that a kill cannot leave a stale one
             run.write(file, document)
-    if not report.exists():
+
+
+def _with_looks(result: RunResult, looks: int) -> RunResult:
+    note = f"This run has looked at these test rows {looks} times. Each change made after a look weakens the verdict."
+    test = result.test.model_copy(update={"looks": looks})
+    return result.model_copy(update={"test": test, "warnings": result.warnings + [note] * (looks > 1)})
+
+
+def _candidate(
+    connected: ConnectedTask, record: TaskRecord, choice: Choice, result: RunResult, item: Candidate, row: Standing
+) -> dict[str, Any]:
+    """A candidate's saved program with the evidence for it, and its first answers, which an export must repeat."""
+    validation = {"score": row.score, "rows": row.rows, "tokens_per_query": row.tokens_per_query}
+    evidence = {"model": result.model, "data": record["data"], "versions": record["versions"]}
+    evidence |= {"candidate": row.id, "validation": validation}
+    if item in (choice.winner, choice.baseline):
+        tested = result.test.of("winner" if item == choice.winner else "baseline")
+        evidence["test"] = {"n": tested.n, "score": tested.score, "interval": tested.interval}
+        evidence |= {"verdict": result.verdict} if item == choice.winner else {}
+    replayed = choice.outcomes[item][: _REPLAYED_ROWS if item == choice.winner else FIRST_ROWS]
+    return {
+        "program": save_program(connected.factory.build(item), result.name, evidence).model_dump(mode="json"),
+        "outputs": [outcome.trajectory.outputs for outcome in replayed if outcome.trajectory],
+    }
+
+
+def ensure_report(run: RunFolder) -> None:
+    if not run.report.exists():
         from burnish.report.report import write_report  # matplotlib is slow to import
 
         write_report(run.path)

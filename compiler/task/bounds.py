@@ -1,16 +1,18 @@
 """Before any call: the most that a compile can spend, and the least that is worth giving it."""
 
+import functools
 import math
 from typing import Any
 
-from burnish.analysis.proof import FEWEST_ROWS, MOST_SAMPLES
+from burnish.analysis.proof import FEWEST_ROWS
+from burnish.analysis.rivals import MOST_SAMPLES, critic_answering
 from burnish.evals.rows import inputs_of
 from burnish.evals.splits import identity
 from burnish.models.spend import UNLIMITED, Spend, most_input_tokens
-from burnish.optimizers import borrowed
 from burnish.optimizers.allowance import LEAST_TEST_ROWS
+from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.race import FIRST_ROWS
-from burnish.optimizers.space import LOOPS, PLAIN, Candidate
+from burnish.optimizers.tuners import TUNERS
 from burnish.programs.program import Program
 from burnish.runtime.chat import Request, estimate_tokens
 from burnish.runtime.errors import InputError
@@ -18,15 +20,12 @@ from burnish.runtime.prompts import Step, build_request
 from burnish.task.connected import ConnectedTask
 
 _CARRIED = 2  # a reply that is read back may be this many times as many tokens, in another model's tokenizer
+_USUAL_DEMOS = 8  # the most that a teleprompter adds when it is given no count
 _PROPOSAL_BYTES = 1000  # the longest instruction that a teleprompter may add
-_BORROWED_CALLS = {
-    "gepa": 3 * borrowed.GEPA_METRIC_CALLS,
-    "mipro": (borrowed.MIPRO_TRIALS + 8) * borrowed.MAX_ROWS,
-}
 
 
 def first_request(connected: ConnectedTask, row: Any) -> Request:
-    return build_request(connected.workshop.plain.prompts(), Step("draft", inputs_of(row)))
+    return build_request(connected.plain.prompts(), Step("draft", inputs_of(row)))
 
 
 def _call(lm: Any, read: float, written: float) -> Spend:
@@ -50,14 +49,14 @@ class _Bound:
         self._dearest_call = self._dearest_call.most(cost)
         return cost
 
-    def query(self, program: Program, *, tuned: bool = False) -> Spend:
+    def query(self, program: Program, demos: int = 0) -> Spend:
         """The most that one row can cost under a program, the judge's calls included."""
         prompts, calls = program.prompts(), program.most_calls(self.inputs)
         caps = {role: prompt.max_tokens for role, prompt in prompts.items()}
         rounds = calls.get("refine", 0) or 1
         carried = _CARRIED * rounds * sum(caps.values()) + 500 * rounds  # drafts, feedback, and a check's messages
         carried += program.most_carried_bytes()
-        taught = (_PROPOSAL_BYTES + 8 * (self.row_bytes + _CARRIED * self.reply)) if tuned else 0
+        taught = (_PROPOSAL_BYTES + demos * (self.row_bytes + _CARRIED * self.reply)) if demos else 0
         lead = most_input_tokens(build_request(prompts, Step("draft", {}))) + taught + self.row_bytes
         total = Spend()
         for role, count in calls.items():
@@ -76,38 +75,29 @@ class _Bound:
             )
         return total
 
-    def family(self, candidate: Candidate, *, tuned: bool = False) -> Spend:
-        """One row under a loop at every iteration count: the longest, and ProRefine's other final answers."""
-        iterations = self.connected.loaded.space.values["iterations"]
-        if candidate.program not in LOOPS:
-            return self.query(self.connected.workshop.build(candidate), tuned=tuned)
-        longest = self.query(self.connected.workshop.build(candidate.with_iterations(max(iterations))), tuned=tuned)
-        return longest * (1.5 if candidate.program == "prorefine" and len(iterations) > 1 else 1)
+    def family(self, candidate: Candidate, demos: int = 0) -> Spend:
+        """One row under a loop at every iteration count: the longest, and the final answers of the shorter ones."""
+        space, counts = self.connected.loaded.space, [0]
+        if candidate.method.refines:
+            counts = sorted({item.iterations for item in space.programs[candidate.program]})
+        longest = self.connected.factory.build(candidate.with_iterations(counts[-1]))
+        redrafts = len(counts) > 1 and longest.most_calls(self.inputs)["draft"] > 1
+        return self.query(longest, demos) * (1.5 if redrafts else 1)
 
     def total(self) -> Spend:
-        space, workshop = self.connected.loaded.space, self.connected.workshop
-        validation, train = len(self.splits.validation), min(len(self.splits.train), borrowed.MAX_ROWS)
-        families = {item.with_iterations(0) if item.program in LOOPS else item for item in space.candidates()}
-        each = sorted((self.family(item) for item in families), key=lambda spend: -spend.tokens)
-        tuned = bool(space.spec.optimizers and train)
-        dearest = Spend()
-        for item in families:
-            dearest = dearest.most(self.family(item, tuned=tuned))
-        plain = self.query(workshop.build(PLAIN), tuned=tuned)
-        total = (
-            sum(each, Spend()) * validation
-            if len(each) <= space.spec.trials
-            else dearest * (validation * space.spec.trials)
-        )
-        helper = self._call(self.connected.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
-        for name in set(space.spec.optimizers) if tuned else ():
-            variants = 2 if name == "bootstrap" else 1
-            learning = (plain.most(helper) * _BORROWED_CALLS[name]) if name in _BORROWED_CALLS else plain * train
-            if name not in ("bootstrap", *_BORROWED_CALLS):
-                learning += plain.most(helper) * (8 * train + 16) + plain * (3 * validation)
-            total += learning + (plain + dearest) * (variants * validation)
-        alone = self.query(workshop.build(PLAIN, {"task": self.connected.lms["feedback"]}))
-        total += (dearest + self.query(workshop.build(PLAIN)) * MOST_SAMPLES + alone) * len(self.splits.test)
+        connected, space = self.connected, self.connected.loaded.space
+        validation, tunings = len(self.splits.validation), space.tuned()
+        demos = max((item.shots or _USUAL_DEMOS for item in tunings), default=0)
+        families = dict.fromkeys(item.with_iterations(0) for item in space.untuned())
+        dearest = functools.reduce(Spend.most, (self.family(item, demos) for item in families))
+        total = dearest * (validation * min(len(space), space.most_trials))
+        if not tunings:
+            total = total.least(sum(map(self.family, families), Spend()) * validation)
+        helper = self._call(connected.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
+        learning = sum(TUNERS[str(item.optimizer)].most_calls(len(self.splits.train), validation) for item in tunings)
+        total += self.query(connected.plain, demos).most(helper) * learning
+        alone = self.query(critic_answering(connected) or connected.plain)
+        total += (dearest + self.query(connected.plain) * MOST_SAMPLES + alone) * len(self.splits.test)
         total, calls = total * self.connected.loaded.task.repeats, self.connected.loaded.cap.calls
         return total if math.isinf(calls) else total.least(self._dearest_call * calls)
 
@@ -117,7 +107,7 @@ def most_spend(connected: ConnectedTask) -> Spend:
 
     A wrapped module makes as many calls as it likes, so there only the budget bounds it.
     """
-    wrapped = connected.workshop.plain.module is not None
+    wrapped = connected.plain.module is not None
     return (UNLIMITED if wrapped else _Bound(connected).total()).least(connected.loaded.cap)
 
 

@@ -1,6 +1,7 @@
 """A loaded task with its models on an open ledger."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,19 +12,20 @@ from typing import Any
 from burnish.evals.evaluator import Evaluator
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
-from burnish.models.roles import ModelPool
-from burnish.optimizers.workshop import Workshop
+from burnish.models.roles import ModelPool, may_charge, price_of
+from burnish.optimizers.factory import Demos, ProgramFactory
+from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Direct
-from burnish.runtime.errors import ModelError
+from burnish.programs.program import Program
+from burnish.runtime.errors import InputError, ModelError
 from burnish.signatures.model_spec import ModelRole
 from burnish.task.loaded import ROLES, LoadedTask
+from burnish.task.models import with_model
 from burnish.text.progress import Progress
 
 
 @dataclass
 class ConnectedTask:
-    """A loaded with its models on an open ledger."""
-
     loaded: LoadedTask
     ledger: Ledger
     pool: ModelPool
@@ -43,26 +45,54 @@ class ConnectedTask:
             repeats=self.loaded.task.repeats,
             shuffle=self.ledger.database.shared,
             on_row=lambda done, total: self.progress.advance(done, total, self.ledger),
+            weigh=self.loaded.weigh,
         )
 
     @cached_property
-    def workshop(self) -> Workshop:
-        loaded, task = self.loaded, self.loaded.task
-        lms: dict[str, Any] = {role: lm for role, lm in self.lms.items() if role != "judge"}
+    def plain(self) -> Program:
+        """The task as the user gave it: one call, or one pass of their module."""
+        return self.plain_with(None)
+
+    def plain_with(self, prompt: object) -> Program:
+        loaded = self.loaded
+        lms: dict[str, Model] = {role: lm for role, lm in self.lms.items() if role != "judge"}
         source = loaded.signature if loaded.module is None else loaded.module
-        demos: Any = task.demos
-        plain = Direct(source, signature=loaded.signature, lms=lms, demos=demos)
-        return Workshop(
-            plain, loaded.check, task.aspects, task.scale, loaded.metric_spec.votes_by, loaded.context, demos
-        )
+        return Direct(source, signature=loaded.signature, lms=lms, demos=self._demos)
+
+    @property
+    def _demos(self) -> Demos:
+        return dict(self.loaded.task.demos.items())
+
+    @cached_property
+    def factory(self) -> ProgramFactory:
+        return ProgramFactory(self.plain, self.loaded.traits, self._demos, self.model_named)
+
+    @cached_property
+    def training(self) -> Training:
+        """All that a search may see. It has no test row."""
+        splits, loaded = self.loaded.splits, self.loaded
+        evaluator = self.evaluator(splits.train + splits.validation)
+        return Training(splits.train, splits.validation, evaluator, loaded.traits, seed=loaded.task.seed)
+
+    def model_named(self, name: str, role: str) -> Model:
+        """A model to play a role: one under the task's `models`, or else any other by its own name."""
+        task = self.loaded.task
+        spec = task.model_for(name) if name in ROLES else with_model(task, {"model": name}).models["task"]
+        cap = self.ledger.cap
+        if may_charge(spec) and min(cap.calls, cap.tokens, cap.usd if price_of(spec) else math.inf) == math.inf:
+            raise InputError(f"{name} may charge, and no cap in the task's budget holds for it. Cap calls or tokens.")
+        return self.pool.model(spec)
 
 
 @contextlib.contextmanager
 def connect(
-    loaded: LoadedTask, location: Path | str | None = None, progress: Progress | None = None, account: str = "run"
+    loaded: LoadedTask,
+    location: Ledger | Path | str | None = None,
+    progress: Progress | None = None,
+    account: str = "run",
 ) -> Iterator[ConnectedTask]:
-    """Open a ledger, and put the task's models on it."""
-    ledger = Ledger(location, cap=loaded.cap, account=account)
+    """Open a ledger, unless one is given, and put the task's models on it. It is closed at the end."""
+    ledger = location if isinstance(location, Ledger) else Ledger(location, cap=loaded.cap, account=account)
     try:
         pool = ModelPool(ledger, loaded.task.concurrency, loaded.task.base)
         lms = {role: pool.model(loaded.task.model_for(role)) for role in ROLES}

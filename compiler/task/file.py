@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from burnish.optimizers.search_spec import dimensions
 from burnish.runtime.errors import InputError
 from burnish.signatures.text_files import decode_text
 from burnish.task.schema import Task, locate
@@ -85,7 +86,7 @@ def _keys_at(key: Key) -> list[str]:
         if isinstance(kind, type) and issubclass(kind, BaseModel) and part in kind.model_fields:
             kind = kind.model_fields[str(part)].annotation
             kind = next((arg for arg in typing.get_args(kind) if hasattr(arg, "model_fields")), kind)
-    return list(getattr(kind, "model_fields", ()))
+    return [*getattr(kind, "model_fields", ()), *(dimensions().model_fields if key == ("search",) else ())]
 
 
 def _explain(error: Any, source: str, lines: dict[Key, int]) -> str:
@@ -121,7 +122,9 @@ def _explain(error: Any, source: str, lines: dict[Key, int]) -> str:
 def validate_task(data: Any, source: str, base: Path, lines: dict[Key, int] | None = None) -> Task:
     """A task from plain data, or an InputError that lists its mistakes."""
     try:
-        return Task.model_validate(data).placed(base, source, lines)
+        return Task.model_validate(data, context=(base, locate(source, lines or {}, ("plugins",)))).placed(
+            base, source, lines
+        )
     except ValidationError as error:
         messages = dict.fromkeys(_explain(item, source, lines or {}) for item in error.errors())
         raise InputError("\n".join(list(messages)[:10])) from None

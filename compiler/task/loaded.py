@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
@@ -15,6 +16,7 @@ from burnish.evals.splits import Splits, load_splits
 from burnish.models.roles import may_charge, name_of, price_of
 from burnish.models.spend import Spend
 from burnish.optimizers.space import Space
+from burnish.programs.method import TaskTraits
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
 from burnish.signatures.fields import task_signature
@@ -127,26 +129,34 @@ class LoadedTask:
         criteria = self.task.judge or self.signature.instructions
         return self.metric_spec.build(Scoring(self.signature, rows, self.check, judge, criteria))
 
+    def weigh(self, rows: Sequence[Any]) -> list[float] | None:
+        return self.metric_spec.weights(self.signature, list(rows)) if self.metric_spec.weights else None
+
     @cached_property
     def context(self) -> str | None:
         inputs = self.signature.input_fields
         return self.task.context or ("context" if "context" in inputs and len(inputs) > 1 else None)
 
     @cached_property
+    def traits(self) -> TaskTraits:
+        task = self.task
+        return TaskTraits(
+            signature=self.signature,
+            check=self.check,
+            aspects=task.aspects,
+            scale=task.scale,
+            votes_by=self.metric_spec.votes_by,
+            context=self.context,
+            wrapped=self.module is not None and not isinstance(self.module, dspy.Predict),
+            train=self.splits.train,
+            own_models=[role for role, spec in task.models.items() if spec.model is not None],
+        )
+
+    @cached_property
     def space(self) -> Space:
-        wrapped = self.module is not None and not isinstance(self.module, dspy.Predict)
-        try:
-            space = Space(
-                self.task.search,
-                has_check=self.check is not None,
-                has_context=bool(self.context),
-                wrapped=wrapped,
-            )
-        except InputError as error:
-            key = str(error).split()[0].rstrip(":")
-            raise InputError(self.task.where(*key.split(".")) + str(error).removeprefix(key)) from None
+        space = Space(self.task.search, self.traits, place=lambda key: self.task.where("search", key))
         self.warn(*space.notes)
-        if wrapped:
+        if self.traits.wrapped:
             self.warn("Each round of a loop runs the whole module again, and its tools with it.")
         return space
 

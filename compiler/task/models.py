@@ -6,10 +6,9 @@ from typing import Any
 
 from burnish.models.ledger import Ledger
 from burnish.models.roles import ModelPool
-from burnish.run.record import IN_PYTHON
 from burnish.runtime.errors import InputError
 from burnish.signatures.model_spec import ModelSpec
-from burnish.task.schema import Task
+from burnish.task.schema import IN_PYTHON, Task
 
 
 def lm(model: str, *, concurrency: int = 8, **settings: Any) -> Any:

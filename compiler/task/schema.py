@@ -2,20 +2,25 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
     PrivateAttr,
+    ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from burnish.evals.metrics.registry import METRICS
+from burnish.optimizers.search_spec import SearchSpace
 from burnish.signatures.data_spec import Data
 from burnish.signatures.model_spec import ModelRole, ModelSpec
 from burnish.signatures.roles import PromptRole
-from burnish.signatures.search_spec import SearchSpace
-from burnish.signatures.strict import Strict
+from burnish.signatures.strict import Strict, as_list
+from burnish.signatures.user_code import load_file
+
+IN_PYTHON = "<given in Python>"  # what a stored task has in place of a value that it cannot hold
 
 
 class Budget(Strict):
@@ -32,6 +37,7 @@ class Task(Strict):
     instruction: str | None = None
     schemas: dict[str, Any] = {}
     module: Any = None
+    plugins: Annotated[list[str], as_list] = []
     data: Data
     metric: str | Callable[..., Any] = "exact_match"
     judge: str | None = None
@@ -65,6 +71,16 @@ class Task(Strict):
         if "task" not in value or value["task"].model is None:
             raise ValueError("needs a task model, such as task: openai/gpt-4o-mini")
         return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _load_plugins(cls, data: Any, info: ValidationInfo) -> Any:
+        """First, since the other keys may name what they register."""
+        files = data.get("plugins") if isinstance(data, dict) else None
+        base, place = info.context or (Path.cwd(), "plugins")
+        for file in [files] if isinstance(files, str) else files if isinstance(files, list | tuple) else ():
+            load_file(str(file), base, place)
+        return data
 
     @property
     def base(self) -> Path:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from burnish.evals.sheets import write_csv
+from burnish.evals.verdict import Summary
+from burnish.run.result import AblationResult, Cell
 from burnish.runtime.files import write_atomically
 
 _LATEX = {
@@ -18,44 +19,42 @@ _LATEX = {
 }
 
 
-def _value(name: str, value: Any) -> str:
+def _value(cell: Cell, name: str) -> str:
+    value = cell.settings[name]
     if value is None:
-        return "all" if name == "history" else "-"
-    return "oracle (reads labels)" if (name, value) == ("gate", "oracle") else str(value)
+        return "all" if name == "history" and name in cell.candidate else "-"
+    return f"{value} (reads labels)" if cell.oracle and value == "oracle" else str(value)
 
 
 def span(interval: Sequence[float], sign: str = "") -> str:
     return f"{100 * interval[0]:{sign}.1f} to {100 * interval[1]:{sign}.1f}"
 
 
-def ablation_table(result: dict[str, Any]) -> list[list[str]]:
+def named_columns(result: AblationResult) -> list[str]:
+    return list(dict.fromkeys(["program", *result.vary]))
+
+
+def ablation_table(result: AblationResult) -> list[list[str]]:
     """The header, the plain program, and a row for each cell. Scores are in points."""
-    names, plain = result["vary"], result["baseline"]
-    table = [[*names, "score", "95% interval", "vs plain", "95% interval", "p (Holm)", "tokens", "fixed", "broken"]]
-    table.append(
-        [
-            "plain",
-            *[""] * (len(names) - 1),
-            f"{100 * plain['score']:.1f}",
-            span(plain["interval"]),
-            "",
-            "",
-            "",
-            f"{plain['tokens_per_query']:.0f}",
-            "",
-            "",
-        ]
-    )
-    for cell in result["cells"]:
-        settings = [_value(name, cell["settings"][name]) for name in names]
-        settings[0] += " (oracle: reads labels)" if cell["oracle"] and "gate" not in names else ""
-        gap = [
-            f"{100 * cell['difference']:+.1f}",
-            span(cell["difference_interval"], "+"),
-            f"{cell['p_holm']:.2g}",
-        ]
-        counts = [f"{cell['tokens_per_query']:.0f}", str(cell["fixed"]), str(cell["broken"])]
-        table.append([*settings, f"{100 * cell['score']:.1f}", span(cell["interval"]), *gap, *counts])
+    names, plain = named_columns(result), result.baseline
+    costs = [item.usd_per_query for item in (plain, *result.cells)]
+    priced = None not in costs and any(costs)
+
+    def figures(item: Summary, gap: list[str], counts: list[str]) -> list[str]:
+        dollars = [f"{1000 * (item.usd_per_query or 0):.3g}"] * priced
+        return [f"{100 * item.score:.1f}", span(item.interval), *gap, f"{item.tokens_per_query:.0f}", *dollars, *counts]
+
+    header = ["score", "95% interval", "vs plain", "95% interval", "p (Holm)", "tokens", *["$ per 1,000"] * priced]
+    reference = "plain, on the winner's prompt" if result.start else "plain"
+    table = [
+        [*names, *header, "fixed", "broken"],
+        [reference, *[""] * (len(names) - 1), *figures(plain, [""] * 3, [""] * 2)],
+    ]
+    for cell in result.cells:
+        program = cell.candidate["program"] + " (oracle: reads labels)" * (cell.oracle and "gate" not in names)
+        gap = [f"{100 * cell.difference:+.1f}", span(cell.difference_interval, "+"), f"{cell.p_holm:.2g}"]
+        varied = [_value(cell, name) for name in names[1:]]
+        table.append([program, *varied, *figures(cell, gap, [str(cell.fixed), str(cell.broken)])])
     return table
 
 
@@ -93,30 +92,21 @@ def as_latex(table: list[list[str]]) -> str:
     )
 
 
-def write_tables(result: dict[str, Any], folder: Path) -> None:
+def write_tables(result: AblationResult, folder: Path) -> None:
     table = ablation_table(result)
     write_atomically(folder / "ablation.md", as_markdown(table))
     write_atomically(folder / "ablation.tex", as_latex(table))
-    figures = (
-        "n",
-        "score",
-        "difference",
-        "p_value",
-        "p_holm",
-        "tokens_per_query",
-        "usd_per_query",
-        "fixed",
-        "broken",
-        "oracle",
-    )
+    figures = ["n", "score", "difference", "p_value", "p_holm", "tokens_per_query", "usd_per_query"]
+    figures += ["fixed", "broken", "oracle"]
     bounds = ("score_low", "score_high", "difference_low", "difference_high")
     rows = [
         [
-            *cell["settings"].values(),
-            *(cell[name] for name in figures),
-            *cell["interval"],
-            *cell["difference_interval"],
+            *cell.settings.values(),
+            *(getattr(cell, name) for name in figures),
+            *cell.interval,
+            *cell.difference_interval,
+            cell.id,
         ]
-        for cell in result["cells"]
+        for cell in result.cells
     ]
-    write_csv(folder / "ablation.csv", [*result["vary"], *figures, *bounds], rows)
+    write_csv(folder / "ablation.csv", [*result.vary, *figures, *bounds, "candidate"], rows)

@@ -231,7 +231,7 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
     ("name", "change", "message"),
     [
         ("result.json", lambda stored: stored.pop("test"), r"result.json is damaged \(it lacks 'test'\)"),
-        ("result.json", lambda stored: stored.update(format=3), "Upgrade burnish"),
+        ("result.json", lambda stored: stored.update(format=99), "Upgrade burnish"),
         ("ablation.json", lambda stored: stored.update(cells=None), "ablation.json is damaged .* ablate again"),
         ("candidates.json", lambda stored: stored["candidates"].clear(), "candidates.json is damaged"),
         ("trajectories.json", lambda stored: stored.update(programs=[{}]), "trajectories.json is damaged"),

@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 
 import burnish
-from burnish.compilation import work
 from burnish.evals.parallel import map_threads
 from burnish.models.database import postgres_url
 from burnish.models.ledger import Ledger
 from burnish.models.spend import Spend
 from burnish.runtime.errors import InputError, Paused
+from burnish.worker import work
 from support.faults import Tripwire, bill_of, findings_of, finish, priced, start
 from support.postgres import postgres, programs_or_skip
 from support.worlds import SMALL, two_hints, world, write_task

@@ -12,13 +12,14 @@ def entry(scores, cost, rank=0):
 def raced(table, rule_out=lambda _: None):
     """`table` maps a cost to that candidate's scores."""
 
-    def measure(entries, upto):
-        for item in entries:
-            item.scores, item.costs = list(table[item.key][:upto]), [item.key] * upto
-
-    race = Race(len(next(iter(table.values()))), measure, rule_out)
-    race.enter([Entry(cost, (0,)) for cost in table])
-    race.run()
+    race = Race(len(next(iter(table.values()))))
+    heat = race.enter([Entry(cost, (0,)) for cost in table])
+    while heat:
+        for item in heat.entries:
+            item.scores, item.costs = list(table[item.key][: heat.rows]), [item.key] * heat.rows
+            item.dropped = rule_out(item)
+        race.judge()
+        heat = race.next_heat()
     return race, {item.key: item for item in race.entries}
 
 

@@ -3,12 +3,17 @@ from landscapes import simulated_table
 from replay import burnish_search, grid
 
 from burnish import InputError
+from burnish.optimizers.search_spec import SearchSpace
 from burnish.optimizers.space import Space
-from burnish.signatures.search_spec import SearchSpace
+from burnish.programs.method import TaskTraits
+
+
+def space(has_check, **spec):
+    return Space(SearchSpace(**spec), TaskTraits(check=(lambda *_: True) if has_check else None))
 
 
 def programs(has_check, **spec):
-    return {item.program for item in Space(SearchSpace(**spec), has_check=has_check).candidates()}
+    return {item.program for item in space(has_check, **spec)}
 
 
 def test_the_plain_program_and_a_sampling_baseline_always_take_part():
@@ -17,20 +22,25 @@ def test_the_plain_program_and_a_sampling_baseline_always_take_part():
 
 
 def test_the_oracle_cannot_enter_a_search():
-    space = Space(SearchSpace(gate=["none", "oracle"]), has_check=False)
-    assert {item.get("gate") for item in space.candidates()} == {None, "none"}
+    assert {item.values.get("gate") for item in space(False, gate=["none", "oracle"])} == {None, "none"}
     with pytest.raises(InputError, match="oracle reads labels"):
-        Space(SearchSpace(gate=["oracle"]), has_check=False)
+        space(False, gate=["oracle"])
 
 
 def test_ids_tell_all_candidates_apart():
-    candidates = simulated_table(0).space.candidates()
-    assert len({item.id for item in candidates}) == len(candidates) > 500
+    large = simulated_table(0, large=True).space
+    assert len({item.id for item in large}) == len(large) > 5000
+
+
+def test_optuna_can_spell_out_every_candidate():
+    large = simulated_table(0, large=True).space
+    for item in list(large)[::37]:
+        assert large.draw(large.params(item).get) == item
 
 
 def test_an_oversize_grid_is_refused_before_it_is_listed():
     with pytest.raises(InputError, match="over the limit"):
-        Space(SearchSpace(iterations=list(range(100)), k=list(range(1, 1000))), has_check=True)
+        space(True, iterations=list(range(100)), k=list(range(1, 1000)))
 
 
 def test_a_large_space_is_searched_with_a_fraction_of_the_grids_tokens():

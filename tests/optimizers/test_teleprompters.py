@@ -7,8 +7,9 @@ import pytest
 
 import burnish
 from burnish.evals.evaluator import Evaluator
-from burnish.optimizers import borrowed
-from burnish.optimizers.proposals import Screen
+from burnish.optimizers.tuners import TUNERS, gepa, mipro
+from burnish.optimizers.tuners.screen import Screen
+from burnish.optimizers.tuners.tuner import Training
 from support.endpoint import Raw
 from support.worlds import PIPELINE, Seen, world
 
@@ -138,15 +139,13 @@ def with_proposers(script):
 
 def tune(name, student):
     evaluator = Evaluator(lambda example, prediction: prediction.answer.endswith(example.answer), threads=4)
-    if name == "bootstrap":
-        return borrowed.bootstrap(student, TRAIN, evaluator)
-    return getattr(borrowed, name)(student, TRAIN, VALIDATION[:4], evaluator, 0)
+    return TUNERS[name].tune(student, Training(TRAIN, VALIDATION[:4], evaluator), None)
 
 
 @pytest.fixture
 def short_runs(monkeypatch):
-    monkeypatch.setattr(borrowed, "GEPA_METRIC_CALLS", 22)
-    monkeypatch.setattr(borrowed, "MIPRO_TRIALS", 3)
+    monkeypatch.setattr(gepa, "METRIC_CALLS", 22)
+    monkeypatch.setattr(mipro, "TRIALS", 3)
 
 
 @pytest.mark.parametrize("name", ["bootstrap", "gepa", "mipro"])

@@ -9,6 +9,9 @@ import pytest
 import yaml
 
 from burnish.evals.metrics.registry import METRICS
+from burnish.optimizers.search_spec import dimensions
+from burnish.optimizers.tuners import TUNERS
+from burnish.programs.methods import METHODS
 from burnish.runtime.errors import InputError
 from burnish.task.file import validate_task
 from burnish.task.schema import Task
@@ -50,7 +53,7 @@ def editor_schema():
     classes = task["$defs"] | {"Task": task}
     keys = {name: part["properties"] for name, part in classes.items()}
     keys["Task"] |= dict.fromkeys(("signature", "module", "check"), TEXT)
-    keys["Task"]["metric"] = {"anyOf": [{"enum": list(METRICS)}, TEXT | {"pattern": ":"}]}
+    keys["Task"]["metric"] = {"anyOf": [{"enum": list(METRICS.built_in)}, TEXT | {"pattern": ":"}]}
     keys["Task"]["schemas"]["additionalProperties"] = TEXT
     keys["Task"]["models"]["required"] = ["task"]
     keys["Data"] |= {
@@ -59,6 +62,10 @@ def editor_schema():
     keys["ModelSpec"]["model"] = TEXT
     for name in ("Data", "ModelSpec"):
         classes[name]["type"] = ["object", "string"]
+    classes["SearchSpace"]["additionalProperties"] = False  # the keys of a user's own methods are not known here
+    keys["SearchSpace"] |= untitled(dimensions().model_json_schema())["properties"]
+    keys["SearchSpace"]["programs"]["anyOf"][0]["items"] = {"enum": list(METHODS.built_in)}
+    keys["SearchSpace"]["optimizers"]["items"] = {"enum": list(TUNERS.built_in)}
     keys["SearchSpace"]["history"]["items"]["anyOf"].append({"const": "all"})
     for key, part in keys["SearchSpace"].items():
         for listed in (option for option in part.get("anyOf", [part]) if "items" in option):

@@ -1,4 +1,4 @@
-"""What every teleprompter here needs: models on a ledger, an evaluator, and copies of the student to change."""
+"""Working on a teleprompter's student: its predictors, its rows, its models, and the best of its tuned copies."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from burnish.evals.splits import carve, shuffled
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
 from burnish.models.roles import ModelPool
-from burnish.optimizers.race import Entry, Race
+from burnish.optimizers.race import Entry, Heat, Race
 from burnish.programs.program import Program, clone
 from burnish.runtime.errors import InputError
 
@@ -34,7 +34,13 @@ def training_rows(trainset: Sequence[Any], valset: Sequence[Any] | None, seed: i
     return train, validation
 
 
-class Lab:
+def priced(lms: Sequence[Any]) -> bool:
+    """Whether cost can be counted in dollars: every price is known, and some model charges."""
+    prices = [lm.metered.price if isinstance(lm, Model) else None for lm in lms]
+    return all(prices) and any(price and price.input + price.output for price in prices)
+
+
+class LedgerModels:
     """Puts a student's models on a ledger while it is compiled, so that no call is paid for twice."""
 
     def __init__(self, lms: Mapping[str, Any] | None, concurrency: int) -> None:
@@ -73,17 +79,17 @@ class Lab:
 def best_on_validation(programs: Sequence[Any], rows: Sequence[Any], evaluator: Evaluator) -> Any:
     """The first program, unless a later one beats it by more than a standard error."""
 
-    def measure(entries: list[Entry], upto: int) -> None:
-        batch = rows[entries[0].rows : upto]
-        for entry, outcomes in zip(entries, evaluator.table([entry.key for entry in entries], batch), strict=True):
-            entry.scores += [item.score for item in outcomes]
-            entry.costs += [float(entry.rank[0])] * len(outcomes)
-
     if len(programs) == 1:
         return programs[0]
-    race = Race(len(rows), measure)
-    race.enter([Entry(program, (index,)) for index, program in enumerate(programs)])
-    race.run()
+    race = Race(len(rows))
+    heat: Heat | None = race.enter([Entry(program, (index,)) for index, program in enumerate(programs)])
+    while heat:
+        table = evaluator.table([entry.key for entry in heat.entries], rows[heat.entries[0].rows : heat.rows])
+        for entry, outcomes in zip(heat.entries, table, strict=True):
+            entry.scores += [item.score for item in outcomes]
+            entry.costs += [float(entry.rank[0])] * len(outcomes)
+        race.judge()
+        heat = race.next_heat()
     winner = race.winner()
     assert winner is not None
     return winner.key

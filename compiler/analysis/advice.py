@@ -1,0 +1,146 @@
+"""One sentence on what to do next. Each rule reads the run's own findings, and the gravest that applies is given."""
+
+from collections.abc import Iterator
+
+from burnish.optimizers.search import OVER_LIMIT, TOO_DEAR
+from burnish.run.result import LoopDiagnosis, RunResult
+
+FEW_ROWS = 30  # on fewer test rows than this, only a very large gain can show
+
+# What may be wrong with a reply, to follow "replies".
+CURES = {
+    "cut_off": "were cut off at the token cap. Raise that model's max_tokens",
+    "unparseable": "could not be read. Simplify the outputs, add demos, or use a stronger model",
+    "empty": "were empty. See that the model answers this prompt at all, and that max_tokens leaves it room",
+    "thinking": "spent the token cap before answering. Raise that model's max_tokens",
+    "overflow": "did not fit the model's context. Shorten the rows, or use a model with more context",
+    "refused": "were refusals. Read them in the report, and reword the instruction",
+    "failed": "failed at the server every time. Mend or remove those rows",
+}
+
+Advice = Iterator[str]
+
+
+def _replies_fail(result: RunResult) -> Advice:
+    """No program can be judged by replies that never came."""
+    counts = result.diagnosis.problems.get("draft", {})
+    lost = {name: counts.get(name, 0) for name in CURES}
+    worst = max(lost, key=lost.__getitem__)
+    spoiled = min(sum(lost.values()) / counts.get("calls", 1), 1 - result.test.winner)
+    if spoiled > (0.5 if result.verdict in ("improved", "as_good") else 0.2):
+        yield f"{lost[worst]} of {counts['calls']} replies on the test rows {CURES[worst]}."
+
+
+def _gain_misleads(result: RunResult) -> Advice:
+    if result.lost_classes:
+        lost = result.lost_classes[0]
+        yield (
+            f'The winner finds {lost.winner} of the {lost.support} "{lost.name[:60]}" rows, where the baseline finds '
+            f"{lost.baseline}: if that class matters, keep the baseline, and compile again with metric: balanced."
+        )
+    if result.format_gain and result.verdict == "improved":
+        yield (
+            f"The gain is {result.format_gain.extent} one of format: say in your prompt what form the answer takes, "
+            "and compile again. The winner may then not be needed."
+        )
+
+
+def _critic_suffices(result: RunResult) -> Advice:
+    alone = result.critic_alone
+    if alone and (alone.winner_lead_interval[1] < 0 or (result.verdict == "improved" and alone.winner_lead <= 0)):
+        yield (
+            f"{alone.model} alone scores {alone.score:.0%} at {alone.tokens_per_query:.0f} tokens a query, "
+            f"against the winner's {result.test.winner:.0%}: try it as the task model."
+        )
+
+
+def _passed(result: RunResult) -> Advice:
+    sampling, test = result.sampling, result.test
+    if result.verdict != "improved":
+        return
+    # Sampling got nearly all of the winner's gain, and cannot be told from it.
+    if sampling and sampling.winner_lead <= test.difference / 5 and sampling.winner_lead_interval[0] <= 0:
+        yield (
+            f"The gain is real, but plain sampling did about as well ({sampling.score:.0%} at "
+            f"{sampling.tokens_per_query:.0f} tokens a query): consider it, with samples: [{sampling.samples}]."
+        )
+    yield "The gain held on unseen rows: export the winner."
+
+
+def _keep(result: RunResult) -> str:
+    return f"keep the plain program (export --candidate {result.baseline})"
+
+
+def _too_little_evidence(result: RunResult) -> Advice:
+    test = result.test
+    if result.verdict == "worse":
+        yield f"Its lead on validation was luck: {_keep(result)}, and add rows."
+    if result.verdict == "inconclusive" and test.difference > 0 and test.rows_to_settle:
+        yield f"The gain could be luck: about {test.rows_to_settle:,} test rows would settle it."
+    if result.short_of_budget:
+        yield from _barred(result)
+        yield "The budget ended the search early: raise it, and run the same command again. Finished calls are kept."
+    if test.n < FEW_ROWS and result.verdict == "inconclusive":
+        yield f"{test.n} test rows are too few to tell whether there is a gain: add rows, 150 or more in all."
+    if result.verdict == "inconclusive":
+        yield f"The winner showed no gain on unseen rows: {_keep(result)}."
+
+
+def _loop_faults(loop: LoopDiagnosis) -> Iterator[tuple[int, str]]:
+    """A loop's faults, each with how telling it is."""
+    judge = loop.judge
+    who = judge.who if judge else "critic"
+    fixed, broken = loop.fixed, loop.broken
+    if broken <= fixed:  # a loop may break drafts, and yet return an earlier one
+        fixed, broken = sum(item.fixed for item in loop.rounds), sum(item.broken for item in loop.rounds)
+    cure = "mend the check" if who == "check" else "use a stronger critic, or a check"
+    if broken > fixed:
+        alarms = f", as the {who} faulted {judge.false_alarms} of {judge.right} right answers" if judge else ""
+        why = alarms * bool(judge and judge.false_alarms)
+        yield (
+            100 + broken - fixed,
+            f"Refining broke more answers than it fixed ({broken} against {fixed}){why}: {cure}.",
+        )
+    elif loop.lost_to_ties >= 2 and loop.lost_to_ties > loop.fixed:
+        yield (
+            200 + loop.lost_to_ties,
+            f"Rewriting fixed {loop.lost_to_ties} of {loop.n} rows, but the {who} scored those rewrites no higher "
+            f"than the first drafts, which were kept: {cure}.",
+        )
+    if judge and judge.wrong >= 3 and (missed := judge.wrong - judge.caught) > judge.wrong / 2:
+        cure = "make it stricter" if who == "check" else "use a stronger one, or a check"
+        yield missed, f"The {who} passed {missed} of {judge.wrong} wrong answers: {cure}."
+
+
+def _barred(result: RunResult) -> Advice:
+    """A limit, and not the scores, kept a better candidate out."""
+    level = max(result.winner.score, result.test.baseline)
+    if barred := [item for item in result.candidates if item.status in (OVER_LIMIT, TOO_DEAR) and item.score > level]:
+        best = max(barred, key=lambda item: (item.score, -item.tokens_per_query))
+        limit = "search.max_tokens_per_query" if best.status == OVER_LIMIT else "the budget"
+        yield (
+            f"{best.id} scored {best.score:.0%} on {best.rows} validation rows, but at "
+            f"{best.tokens_per_query:.0f} tokens a query it is {best.status}: raise {limit} to let it compete."
+        )
+
+
+def _nothing_won(result: RunResult) -> Advice:
+    loops, test = result.diagnosis.loops, result.test
+    if faults := [fault for loop in loops for fault in _loop_faults(loop)]:
+        yield max(faults)[1]
+    yield from _barred(result)
+    if test.n < FEW_ROWS:
+        rows = f"{result.winner.rows} validation and {test.n} test rows"
+        yield f"{rows} are too few to tell whether anything beats the plain program: add rows, 150 or more in all."
+    if test.baseline >= 0.95:
+        yield "The plain program already gets nearly every row right: keep it, or try a smaller model."
+    if not loops:
+        yield "Nothing that was tried beat the plain program: keep it, or widen the search."
+    yield "Refining fixed too few answers to pay its way: keep the plain program, or try a check that names the fault."
+
+
+_RULES = (_replies_fail, _gain_misleads, _critic_suffices, _passed, _too_little_evidence, _nothing_won)
+
+
+def advise(result: RunResult) -> str:
+    return next(advice for rule in _RULES for advice in rule(result))

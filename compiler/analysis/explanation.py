@@ -1,0 +1,67 @@
+"""A compile's result: its verdict, and all that explains it."""
+
+import contextlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from burnish.analysis import findings, rivals
+from burnish.analysis.advice import advise
+from burnish.analysis.proof import Proof, judge
+from burnish.evals.breakdown import break_down, lost_classes
+from burnish.evals.diagnosis import problems
+from burnish.evals.format_gain import format_gain
+from burnish.optimizers.search import Choice
+from burnish.optimizers.standings import standings
+from burnish.run.result import Diagnoses, RunResult
+from burnish.runtime.errors import BudgetExhausted
+from burnish.task.connected import ConnectedTask
+from burnish.text.breakdown import lost_warning
+
+T = TypeVar("T")
+
+
+def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult:
+    loaded = connected.loaded
+
+    def if_affordable(name: str, measure: Callable[[ConnectedTask, Choice, Proof], T]) -> T | None:
+        with contextlib.suppress(BudgetExhausted):
+            return measure(connected, choice, proof)
+        loaded.warn(f"The budget did not cover {name}.")
+        return None
+
+    verdict, test = judge(proof, choice, loaded.task.seed)
+    candidates = standings(choice, loaded.traits)
+    before, after = (
+        break_down(loaded.signature, proof.rows, [item.outputs for item in side], loaded.metric_spec.votes_by)
+        for side in (proof.baseline, proof.winner)
+    )
+    lost = lost_classes(before, after)
+    by_format = format_gain(loaded.signature, proof.rows, proof.baseline, proof.winner)
+    gravest = [lost_warning(lost)] * bool(lost) + ([by_format.warning] if by_format else [])
+    result = RunResult(
+        name=loaded.task.name,
+        model=connected.lms["task"].model,
+        verdict=verdict,
+        baseline=choice.baseline.id,
+        winner=next(item for item in candidates if item.id == choice.winner.id),
+        test=test,
+        breakdown=after,
+        baseline_breakdown=before,
+        lost_classes=lost,
+        format_gain=by_format,
+        sampling=if_affordable("the equal-cost baseline", rivals.equal_cost_sampling),
+        critic_alone=if_affordable("the critic answering alone", rivals.critic_alone),
+        diagnosis=Diagnoses(
+            loops=if_affordable("the diagnosis", findings.diagnoses) or [],
+            problems=problems(proof.winner),
+            baseline_problems=problems(proof.baseline),
+        ),
+        independent_metric=findings.is_independent(loaded, proof.rows),
+        cost_objective="usd" if choice.in_dollars else "tokens",
+        short_of_budget=choice.short_of_budget,
+        warnings=gravest + loaded.warnings + findings.warnings_for(connected, choice, proof),
+        spent=connected.ledger.spent(),
+        candidates=candidates,
+        importances=choice.study.importances(),
+    )
+    return result.model_copy(update={"advice": advise(result)})

@@ -1,0 +1,130 @@
+"""What `result.json` and `ablation.json` hold. A field that an earlier format lacks has a default."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from burnish.evals.breakdown import Breakdown, LostClass
+from burnish.evals.diagnosis import Diagnosis, Problems
+from burnish.evals.format_gain import FormatGain
+from burnish.evals.verdict import Comparison, Interval, Summary, Verdict
+from burnish.models.spend import Spent
+from burnish.optimizers.standings import Standing
+from burnish.programs.method import SettingValues
+from burnish.runtime import formats
+
+
+class HeldOut(BaseModel):
+    """The winner beside the baseline on the test rows. `interval` is the paired difference's."""
+
+    n: int
+    baseline: float
+    winner: float
+    difference: float
+    interval: Interval
+    p_value: float
+    fixed: int
+    broken: int
+    rows_to_settle: int | None
+    baseline_interval: Interval
+    baseline_tokens_per_query: float
+    baseline_calls_per_query: float
+    baseline_usd_per_query: float | None
+    winner_interval: Interval
+    winner_tokens_per_query: float
+    winner_calls_per_query: float
+    winner_usd_per_query: float | None
+    cost_ratio: float | None = None
+    escalated: float | None = None
+    looks: int = 1
+
+    def of(self, side: Literal["baseline", "winner"]) -> Summary:
+        own = {name.removeprefix(f"{side}_"): value for name, value in self if name.startswith(f"{side}_")}
+        return Summary(n=self.n, score=getattr(self, side), **own)
+
+
+class Rival(Summary):
+    """Another way to spend the winner's tokens, on the same test rows."""
+
+    winner_lead: float
+    winner_lead_interval: Interval
+
+
+class Sampling(Rival):
+    program: str
+    samples: int
+
+
+class CriticAlone(Rival):
+    model: str
+
+
+class LoopDiagnosis(Diagnosis):
+    candidate: str
+    program: str
+    split: str
+
+
+class Diagnoses(BaseModel):
+    loops: list[LoopDiagnosis]
+    problems: Problems
+    baseline_problems: Problems
+
+
+class RunResult(BaseModel):
+    """With `reference`, there were no labels, and a score is agreement with that model's answers."""
+
+    format: int = formats.RUN
+    name: str
+    model: str
+    verdict: Verdict
+    margin: float | None = None
+    reference: str | None = None
+    baseline: str = "direct"
+    winner: Standing
+    test: HeldOut
+    breakdown: Breakdown | None = None
+    baseline_breakdown: Breakdown | None = None
+    lost_classes: list[LostClass] = []
+    format_gain: FormatGain | None = None
+    pays_back_after: int | None = None
+    sampling: Sampling | None
+    critic_alone: CriticAlone | None
+    diagnosis: Diagnoses
+    independent_metric: bool
+    cost_objective: Literal["usd", "tokens"]
+    short_of_budget: bool = False
+    warnings: list[str]
+    spent: Spent
+    candidates: list[Standing]
+    advice: str = ""
+    importances: dict[str, dict[str, float]] = {}
+
+
+class Cell(Summary, Comparison):
+    """`settings` has the varied ones, and `candidate` all of them. An `oracle` cell reads labels."""
+
+    id: str
+    settings: SettingValues
+    candidate: SettingValues
+    oracle: bool
+    diagnosis: Diagnosis | None
+    p_holm: float = 1.0
+
+
+class AblationResult(BaseModel):
+    """`start` is the candidate of a run whose first prompt every cell, and the baseline, began from."""
+
+    format: int = formats.RUN
+    name: str
+    model: str
+    vary: list[str]
+    start: str | None = None
+    split: str
+    repeats: int
+    test_looks: int
+    baseline: Summary
+    cells: list[Cell]
+    warnings: list[str]
+    spent: Spent
+    folder: str = "."
