@@ -52,7 +52,8 @@ class _Engine:
         usage = dspy.lm15.Usage(reply.input_tokens, reply.output_tokens)
         message = dspy.lm15.Message.assistant(reply.text or " ")
         reason = "length" if reply.cut_off else "stop"
-        return dspy.lm15.Response(None, request.model, message, reason, usage, provider_data={"usd": reply.usd})
+        ours = {"usd": reply.usd, "problem": reply.problem, "cause": reply.cause}
+        return dspy.lm15.Response(None, request.model, message, reason, usage, provider_data=ours)
 
 
 class Model(dspy.BaseLM):

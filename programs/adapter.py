@@ -118,6 +118,10 @@ class PlainAdapter(dspy.Adapter):
     def _completions(self, answer: Answer, signature: Any, *, tolerant: bool) -> list[dict[str, Any]]:
         outputs = typed_outputs(signature, answer.outputs)
         if outputs is None and not tolerant:
+            try:
+                to_typed(signature, answer.outputs or {})
+            except ValueError as refusal:
+                raise AdapterParseError("PlainAdapter", signature, answer.text, str(refusal)) from refusal
             raise AdapterParseError("PlainAdapter", signature, answer.text, parsed_result=answer.values)
         return [outputs or dict.fromkeys(signature.output_fields)]
 

@@ -19,7 +19,8 @@ from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check, Job, Loop, adrive, drive
 from burnish.runtime.prompts import HISTORY, Prompt, task_and_input
 from burnish.runtime.user_prompt import UserPrompt
-from burnish.signatures.fields import fields_of, task_signature, with_instruction
+from burnish.runtime.validators import Validators
+from burnish.signatures.fields import fields_of, task_signature, validators_of, with_instruction
 from burnish.signatures.model_spec import ModelRole
 
 # The role in a task's `models` that answers each prompt.
@@ -251,6 +252,10 @@ class Program(Method, dspy.Module):
         if self.module is not None:
             prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"))
         return prompts | {"draft": self.layout.apply(prompts["draft"])}
+
+    def validators(self) -> Validators:
+        """What a draft must pass, beyond its schema, to count as read."""
+        return validators_of(self.signature) if self.layout.name_faults else {}
 
     def _start(self, job: Job) -> Loop:
         return type(self).loop(job, **self.settings.values)

@@ -12,6 +12,7 @@ from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Answer, Job, Trajectory
 from burnish.runtime.prompts import Step, for_query
 from burnish.runtime.threads import in_thread
+from burnish.runtime.validators import validated
 from burnish.signatures.fields import to_plain
 
 
@@ -56,6 +57,7 @@ class Query:
 
     def _note(self, step: Step, answer: Answer | None, trace: list[Any], prediction: Any = None) -> Answer:
         assert answer is not None
+        answer = validated(answer, self._program.validators(), step)
         self._done.append(_Done(step, answer, trace, prediction))
         return answer
 

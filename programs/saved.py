@@ -27,6 +27,7 @@ class SavedProgram(Strict):
     """`module_state` is DSPy's own state of a wrapped module, whose code is not saved; `adapter` names its adapter.
 
     `shared_pool` is the key of a pool whose rows are stored apart, once for all of a run's candidates.
+    `validated` names the outputs whose types have validators, which are code too.
     """
 
     format: int = formats.RUN
@@ -38,6 +39,7 @@ class SavedProgram(Strict):
     module_state: dict[str, Any] | None = None
     adapter: str | None = None
     shared_pool: str | None = None
+    validated: list[str] = []
     evidence: dict[str, Any] = {}
 
 
@@ -76,6 +78,7 @@ def save_program(program: Program, name: str, evidence: Mapping[str, Any] | None
             "prompts": program.prompts(),
             "module_state": state,
             "adapter": type(program.adapter).__name__ if state is not None and program.adapter else None,
+            "validated": list(program.validators()),
             "evidence": evidence or {},
         }
     )

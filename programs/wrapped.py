@@ -3,9 +3,11 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import dspy
+import pydantic
 from dspy.adapters.utils import _get_adapter
 from dspy.utils.callback import BaseCallback
 from dspy.utils.exceptions import AdapterParseError
@@ -15,6 +17,7 @@ from burnish.runtime.chat import Reply
 from burnish.runtime.errors import BurnishError, InputError
 from burnish.runtime.loop import Answer, Call
 from burnish.runtime.prompts import HISTORY, Prompt, Step, output_text
+from burnish.runtime.validators import fault_text
 from burnish.signatures.fields import to_plain, with_instruction
 
 _MOST_TOOL_TEXT = 2000
@@ -63,6 +66,13 @@ def is_unreadable(error: Exception) -> bool:
     )
 
 
+def _type_fault(error: BaseException | None) -> str:
+    """What pydantic said of a reply that an adapter could not read."""
+    while error is not None and not isinstance(error, pydantic.ValidationError):
+        error = error.__cause__ or error.__context__
+    return fault_text(error) if error else ""
+
+
 class Hinted:
     """An adapter that adds a loop's guidance to the instruction of every predictor."""
 
@@ -86,15 +96,17 @@ class ModuleRun(BaseCallback):
         self._task, self._step, self._adapter = task, step, adapter
         self._calls: list[Call] = []
         self._tools: dict[str, str] = {}
-        self._failure = ""
+        self._failure = self._fault = ""
         self.prediction: Any = None
 
     def on_lm_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
         if isinstance(outputs, Reply):
-            self._calls.append(Call(self._step.role, outputs.tokens, outputs.usd))
+            self._calls.append(Call(self._step.role, outputs.tokens, outputs.usd, outputs.problem, outputs.cause))
         elif usage := getattr(outputs, "usage", None):
-            usd = (outputs.provider_data or {}).get("usd")
-            self._calls.append(Call(self._step.role, (usage.input_tokens or 0) + (usage.output_tokens or 0), usd))
+            ours, tokens = outputs.provider_data or {}, (usage.input_tokens or 0) + (usage.output_tokens or 0)
+            self._calls.append(
+                Call(self._step.role, tokens, ours.get("usd"), ours.get("problem"), ours.get("cause", ""))
+            )
 
     def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         if instance.name != "submit":
@@ -139,6 +151,7 @@ class ModuleRun(BaseCallback):
             if not is_unreadable(error):
                 raise
             self._failure = getattr(error, "lm_response", "")
+            self._fault = _type_fault(error) if self._task.name_faults else ""
 
     def answer(self) -> Answer:
         fields, prediction = self._task.outputs, self.prediction
@@ -147,8 +160,12 @@ class ModuleRun(BaseCallback):
         if prediction is None or any(item.name not in prediction for item in fields):
             calls = [
                 *self._calls[:-1],
-                *(Call(c.role, c.tokens, c.usd, "unparseable") for c in self._calls[-1:]),
+                *(
+                    replace(c, problem=c.problem or "unparseable", cause=c.cause or self._fault)
+                    for c in self._calls[-1:]
+                ),
             ]
-            return Answer("\n".join([*self._tools.values(), self._failure]), {}, None, calls, problem="unparseable")
+            text = "\n".join([*self._tools.values(), self._failure])
+            return Answer(text, {}, None, calls, problem="unparseable", fault=self._fault)
         outputs = {item.name: to_plain(prediction[item.name]) for item in fields}
         return Answer("\n".join([*self._tools.values(), output_text(fields, outputs)]), outputs, outputs, self._calls)

@@ -8,7 +8,7 @@ from typing import Any
 
 from .chat import Reply
 from .constraints import is_closed
-from .parsing import parse
+from .parsing import faults, parse
 from .prompts import Prompt, Step, as_text, asked_outputs, is_keyed, task_and_input
 from .values import find_json
 
@@ -17,17 +17,21 @@ Check = Callable[[dict[str, Any], dict[str, Any]], Any]
 
 @dataclass(frozen=True)
 class Call:
-    """The cost of one model call, and what was wrong with its reply, if anything."""
+    """The cost of one model call, and what was wrong with its reply, if anything: in a word, and its `cause`."""
 
     role: str
     tokens: int
     usd: float | None = None
     problem: str | None = None
+    cause: str = ""
 
 
 @dataclass(frozen=True)
 class Answer:
-    """A step's reply, parsed. `values` may lack fields; `outputs` is None unless it has them all."""
+    """A step's reply, parsed. `values` may lack fields; `outputs` is None unless it has them all.
+
+    `fault` says, in words for the model, what the outputs' types have against the reply.
+    """
 
     text: str
     values: dict[str, Any]
@@ -35,6 +39,7 @@ class Answer:
     calls: list[Call]
     cut_off: bool = False
     problem: str | None = None
+    fault: str = ""
 
 
 @dataclass
@@ -90,6 +95,10 @@ class Job:
         return {"task": task, "input": given, "draft": draft}
 
 
+class BadCheckResult(ValueError):
+    """A check returned something that is no verdict."""
+
+
 def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | None) -> tuple[float, str]:
     """A check's score and message. A reply that could not be read fails without being shown to it."""
     if outputs is None:
@@ -99,8 +108,14 @@ def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | 
     if hasattr(score, "item"):
         score = score.item()
     if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
-        raise ValueError(f"a check must return a bool, a score from 0 to 1, or (score, message), not {result!r}")
+        rule = "a check must return a bool, a score from 0 to 1, or (score, message)"
+        raise BadCheckResult(f"the check returned {result!r:.200}, but {rule}")
     return float(score), str(message or ("" if score == 1 else "The answer does not meet the requirements."))
+
+
+def check_draft(job: Job, draft: Answer) -> tuple[float, str]:
+    """A draft's score and message: by its types, and then by the job's check."""
+    return (0.0, draft.fault) if draft.fault else apply_check(job.check or (lambda *_: 0), job.inputs, draft.outputs)
 
 
 def best_round(rounds: list[Round]) -> int:
@@ -139,8 +154,9 @@ def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answ
         problem = None if problem == "thinking" else problem
     elif problem is None and (reply.cut_off or outputs is None):
         problem = "cut_off" if reply.cut_off else "unparseable" if text.strip() else "empty"
-    call = Call(step.role, reply.tokens, reply.usd, problem)
-    return Answer(text, values, outputs, [call], reply.cut_off, problem)
+    fault = faults(fields, text) if lead.name_faults and problem == "unparseable" else ""
+    call = Call(step.role, reply.tokens, reply.usd, problem, fault or reply.cause)
+    return Answer(text, values, outputs, [call], reply.cut_off, problem, fault)
 
 
 def _advance(loop: Loop, answer: Answer | None, calls: list[Call]) -> Step | Trajectory:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Generator
 
-from .loop import Answer, Job, Loop, Round, Trajectory, apply_check
+from .loop import Answer, Job, Loop, Round, Trajectory, check_draft
 from .prompts import Step, is_constrained
 
 _NOTHING_FOUND = re.compile(
@@ -73,7 +73,7 @@ def _verify(job: Job, draft: Answer, instruction: str) -> Generator[Step, Answer
     """Judge a whole answer: by the check where there is one, else by the verifier model."""
     score, message = 0.0, None
     if job.check is not None:
-        score, message = apply_check(job.check, job.inputs, draft.outputs)
+        score, message = check_draft(job, draft)
     elif draft.outputs is not None:
         verdict = yield Step("verifier", job.about(draft.text))
         score = float(verdict.values.get("correct", False))

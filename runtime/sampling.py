@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from .answers import final_choice, final_number, normal_text
-from .loop import Job, Loop, Round, Trajectory, apply_check, best_round
+from .loop import Job, Loop, Round, Trajectory, best_round, check_draft
 from .prompts import Step, as_text
 
 
@@ -26,7 +26,7 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
     rounds = []
     for index in range(samples):
         draft = yield _draw(job, index, temperature)
-        score, message = apply_check(job.check, job.inputs, draft.outputs)
+        score, message = check_draft(job, draft)
         rounds.append(Round(draft.text, draft.outputs, score, score == 1, message))
         if score == 1:
             return Trajectory(rounds, index, "passed")

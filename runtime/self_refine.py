@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from dataclasses import replace
 
-from .loop import Answer, Job, Loop, Round, Trajectory, apply_check, best_round
+from .loop import Answer, Job, Loop, Round, Trajectory, best_round, check_draft
 from .prompts import HISTORY, Step
 
 GENERIC_FEEDBACK = "This answer could be better."
@@ -46,7 +46,7 @@ def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) ->
     verdicts: list[tuple[float, bool]] = []
     notes: list[str] = []
     if critic != "model" or draft.outputs is None:
-        score, message = apply_check(job.check or (lambda *_: 0), job.inputs, draft.outputs)
+        score, message = check_draft(job, draft)
         verdicts.append((score, score >= (threshold if threshold and critic == "check" else 1)))
         notes.append(message)
     if critic != "check" and draft.outputs is not None:

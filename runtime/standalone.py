@@ -3,18 +3,20 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .cells import cell_at
 from .chat import Reply, Request, make_reply
 from .errors import BurnishError, InputError
-from .loop import Answer, Check, Job, Loop, Trajectory, adrive, drive, read_answer
+from .loop import Answer, BadCheckResult, Check, Job, Loop, Trajectory, adrive, drive, read_answer
 from .neighbours import Pool
 from .prompts import Field, Prompt, Step, as_text, build_request, for_query
+from .results import Tally, require_free_name, result_of
 from .servers import Servers
 from .threads import in_thread
 from .user_prompt import UserPrompt
+from .validators import Validators, validated
 from .values import is_nullable, read_value
 
 Complete = Callable[..., Any]
@@ -59,13 +61,18 @@ def _read_cell(cell: Any, schema: dict[str, Any]) -> Any:
 
 @dataclass
 class Standalone:
-    """A loop with its settings, prompts and models. `start(job)` begins the loop."""
+    """A loop with its settings, prompts and models. `start(job)` begins the loop.
+
+    The loop is given the `check` only if it `needs_check`. Otherwise that only marks the answers that fail it.
+    """
 
     start: Callable[[Job], Loop]
     prompt_data: dict[str, Any]
     models: dict[str, Any]
     columns: dict[str, str]
     check: Check | None = None
+    needs_check: bool = True
+    validators: Validators = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.servers = Servers(self.models)
@@ -84,19 +91,19 @@ class Standalone:
         return request, lambda: complete(**body)
 
     def _answer(self, job: Job, step: Step, request: Request, result: Any) -> Answer:
-        return read_answer(job.prompts, step, result if isinstance(result, Reply) else _reply_from(request, result))
+        answer = read_answer(job.prompts, step, result if isinstance(result, Reply) else _reply_from(request, result))
+        return validated(answer, self.validators, step)
 
     def job(self, inputs: dict[str, Any]) -> Job:
         def plain(value: Any) -> Any:
             return json.loads(json.dumps(value, default=lambda model: model.model_dump(mode="json")))
 
         inputs = {name: value if isinstance(value, str) else plain(value) for name, value in inputs.items()}
-        return Job(inputs, for_query(self.prompts, inputs), self.check)
+        return Job(inputs, for_query(self.prompts, inputs), self.check if self.needs_check else None)
 
-    def outputs(self, trajectory: Trajectory) -> Any:
-        """The outputs. Where no reply could be read they are None, and `_raw` has the text."""
-        unread = {item.name: None for item in self.prompts["draft"].outputs}
-        return trajectory.outputs or {**unread, "_raw": trajectory.rounds[trajectory.chosen].draft}
+    def _result(self, job: Job, path: Trajectory) -> Any:
+        names = [item.name for item in self.prompts["draft"].outputs]
+        return result_of(path, names, job.inputs, self.check, loop_checks=self.needs_check)
 
     def run(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
         job = self.job(inputs)
@@ -105,7 +112,7 @@ class Standalone:
             request, call = self._call(job, step, complete, base_url)
             return self._answer(job, step, request, call())
 
-        return self.outputs(drive(self.start(job), ask))
+        return self._result(job, drive(self.start(job), ask))
 
     async def arun(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
         job = self.job(inputs)
@@ -115,7 +122,7 @@ class Standalone:
             result = await in_thread(call)
             return self._answer(job, step, request, await result if hasattr(result, "__await__") else result)
 
-        return self.outputs(await adrive(self.start(job), ask))
+        return self._result(job, await adrive(self.start(job), ask))
 
     def _inputs(self, row: Any, number: int) -> dict[str, Any]:
         inputs = {}
@@ -128,12 +135,27 @@ class Standalone:
                 raise InputError(f'Row {number} has no usable "{item.name}". Add it, or mend its value.') from None
         return inputs
 
+    def _carried(self, row: Any, number: int, column: str | None) -> dict[str, Any]:
+        if column is None:
+            return {}
+        require_free_name(column, [item.name for item in self.prompts["draft"].outputs])
+        if (cell := cell_at(row, column)) is None and number == 1:
+            raise InputError(f'Row 1 has no "{column}". Give --id one of its columns.')
+        return {column: cell}
+
+    def _run_row(self, number: int, inputs: dict[str, Any], base_url: str | None) -> Any:
+        try:
+            return self.run(inputs, None, base_url)
+        except BadCheckResult as error:
+            raise InputError(f"Row {number}: {error}.") from None
+
     def main(self) -> int:
         """Answer a file of rows: one JSON line of outputs for each, in order."""
         import argparse
 
         parser = argparse.ArgumentParser(description=self.main.__doc__)
         parser.add_argument("--input", required=True, help="JSON Lines, a JSON list, CSV or TSV, in UTF-8")
+        parser.add_argument("--id", metavar="COLUMN", help="a column to copy into each line")
         parser.add_argument("--base-url", help="an OpenAI-compatible server, for every role")
         parser.add_argument("--model", help="another name for the task model")
         parser.add_argument("--api-key-env", help="the variable that holds the key")
@@ -145,11 +167,16 @@ class Standalone:
         for model in self.models.values():
             model["model"] = options.model if options.model and model["model"] == task_model else model["model"]
             model["api_key_env"] = options.api_key_env or model["api_key_env"]
-        pool = ThreadPoolExecutor(max(options.concurrency, 1))
+        pool, tally = ThreadPoolExecutor(max(options.concurrency, 1)), Tally()
         try:
-            rows = [self._inputs(row, number) for number, row in enumerate(_rows_in(options.input), start=1)]
-            for outputs in pool.map(lambda inputs: self.run(inputs, None, options.base_url), rows):
-                print(json.dumps(outputs), flush=True)
+            rows = [
+                (number, self._inputs(row, number), self._carried(row, number, options.id))
+                for number, row in enumerate(_rows_in(options.input), start=1)
+            ]
+            results = pool.map(lambda row: self._run_row(row[0], row[1], options.base_url), rows)
+            for (number, _, carried), result in zip(rows, results, strict=True):
+                tally.add(f"row {number}", result)
+                print(json.dumps(carried | result), flush=True)
         except BurnishError as error:
             print(f"Error: {error}", file=sys.stderr)
             return error.exit_code
@@ -157,6 +184,7 @@ class Standalone:
             return 130
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+            tally.report()
         return 0
 
 

@@ -9,6 +9,7 @@ import pydantic
 
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Field
+from burnish.runtime.validators import Validators
 
 RESERVED_INPUTS = frozenset({"config", "demos", "lm", "new_signature", "self", "signature", HISTORY})
 # Each of these would hide, or be hidden by, an attribute of a prediction.
@@ -18,6 +19,12 @@ RESERVED_OUTPUTS = frozenset(
 
 _ANY: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Any)
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
+_PLAIN_KINDS = {
+    *("any", "none", "bool", "int", "float", "str", "literal", "enum", "list", "set", "frozenset", "tuple", "dict"),
+    *("nullable", "union", "tagged-union", "default", "definitions", "definition-ref", "model", "model-fields"),
+    *("model-field", "typed-dict", "typed-dict-field", "dataclass", "dataclass-args", "dataclass-field"),
+}
+_NOT_RULES = ("metadata", "serialization", "default", "config", "computed_fields")
 
 
 def _untitled(schema: Any, *, names: bool = False) -> Any:
@@ -88,6 +95,30 @@ def to_typed(signature: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     """JSON data as the signature's own types. Raises ValueError where a type's validators refuse."""
     adapters = _adapters(signature)
     return {name: adapters[name].validate_python(value) for name, value in values.items()}
+
+
+def _has_own_rules(schema: Any) -> bool:
+    """Whether pydantic's core schema can refuse what its JSON Schema allows, as a validator or a date does."""
+    if isinstance(schema, list | tuple):
+        return any(map(_has_own_rules, schema))
+    if not isinstance(schema, dict):
+        return False
+    if isinstance(kind := schema.get("type"), str) and (kind not in _PLAIN_KINDS or schema.get("post_init")):
+        return True
+    is_node = isinstance(kind, str)
+    return any(_has_own_rules(part) for key, part in schema.items() if not (is_node and key in _NOT_RULES))
+
+
+@functools.lru_cache(maxsize=512)
+def validators_of(signature: Any) -> Validators:
+    """The validators of those outputs whose types hold more than their JSON Schemas say."""
+    return {
+        name: adapter.validate_python
+        for name, info in signature.output_fields.items()
+        if info.annotation is not dspy.Reasoning
+        and "saved_schema" not in info.json_schema_extra
+        and _has_own_rules((adapter := _adapters(signature)[name]).core_schema)
+    }
 
 
 def task_signature(signature: Any, instruction: str | None = None, place: str = "The signature") -> Any:
