@@ -8,7 +8,7 @@ from .client import warn_user
 
 
 def from_companion(export: str, file: str, name: str, without: str = "") -> Any:
-    """What `file` defines as `name`. If the program can run `without` it, which those words describe, it may be None."""
+    """What `file` defines as `name`. None if it cannot be loaded and `without` says what is then lost."""
     import runpy
 
     folder = os.path.dirname(os.path.abspath(export))
