@@ -20,8 +20,10 @@ from burnish.run.record import record_task
 from burnish.run.result import AblationResult, Cell, RunResult
 from burnish.run.walks import MOST_STORED_ROWS, Walk, walk
 from burnish.runtime.errors import InputError
+from burnish.runtime.user_prompt import UserPrompt
 from burnish.task.connected import ConnectedTask, connect
-from burnish.task.grid import MODEL_SETTINGS, Grid, GridCell, setting_named, settings_of
+from burnish.task.file import validate_task
+from burnish.task.grid import MODEL_SETTINGS, NO_VALUE, Grid, GridCell, setting_named, settings_of
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.schema import Task
 from burnish.text.progress import Progress
@@ -90,7 +92,8 @@ def _build(
 ) -> list[tuple[Candidate, str | None, Program]]:
     """Each cell's candidate, the name of its prompt, and its program."""
     factories = {None: factory} | {
-        number: factory.starting_from(connected.plain_with(prompt)) for number, prompt in enumerate(prompts)
+        number: factory.starting_from(connected.plain_with(_prompt_named(connected.loaded, prompt)))
+        for number, prompt in enumerate(prompts)
     }
     for role, name in dict.fromkeys(pair for cell in grid for pair in cell.candidate.models):
         connected.model_named(name, role)  # so that a refusal comes before any teleprompter spends
@@ -103,6 +106,16 @@ def _build(
         title = None if number is None else prompts[number] if isinstance(prompts[number], str) else f"#{number + 1}"
         built.append((cell.candidate, title, own.build(cell.candidate)))
     return built
+
+
+def _prompt_named(loaded: LoadedTask, given: Any) -> UserPrompt | None:
+    """`task` is the task's own prompt, and `none` the one that burnish writes from the signature."""
+    if given in ("task", *NO_VALUE):
+        return loaded.prompt if given == "task" else None
+    stub = {"signature": "a -> b", "data": "-", "models": {"task": "-"}}
+    if isinstance(given, str | Path):  # named on the command line, so first from where that was typed
+        given = str(Path(given).resolve() if Path(given).is_file() else given)
+    return loaded.read_prompt(validate_task(stub | {"prompt": given}, "--set", Path.cwd()).prompt or "", "--set prompt")
 
 
 def _measure(

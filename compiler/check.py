@@ -9,6 +9,7 @@ from typing import Any
 from burnish.compilation import validate
 from burnish.models.spend import Spend
 from burnish.runtime import formats
+from burnish.runtime.errors import InputError
 from burnish.task.bounds import first_request, least_budget, most_spend
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
@@ -16,6 +17,8 @@ from burnish.task.loaded import LoadedTask, as_task
 
 def preflight(task: Path) -> dict[str, Any]:
     loaded = LoadedTask(as_task(task))
+    if stray := loaded.stray_placeholder():
+        raise InputError(stray)
     record = validate(loaded)
     with connect(loaded) as connected:
         priced = all(lm.metered.price for lm in connected.lms.values())

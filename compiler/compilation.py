@@ -71,6 +71,8 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
 
 def validate(loaded: LoadedTask) -> TaskRecord:
     """Meet every mistake that can be met without a call, and return the task's record."""
+    if stray := loaded.stray_placeholder():
+        loaded.warn(stray)
     with connect(loaded) as connected:
         connected.evaluator(loaded.splits.validation)
         for candidate in {(item.program, loaded.space.roles(item)): item for item in loaded.space.untuned()}.values():

@@ -39,15 +39,6 @@ class Layout:
     def apply(self, prompt: Prompt) -> Prompt:
         return dataclasses.replace(prompt, **vars(self))
 
-    def most_demo_bytes(self) -> int:
-        """The most that the pool's demos can add to one request."""
-        if self.pool is None or not self.shots:
-            return 0
-        turns = [turn["content"] for turn in self.template.query] if self.template else []
-        return self.shots * (
-            max(len(str(row).encode("utf-8", "replace")) for row in self.pool.rows) + len(ascii(turns))
-        )
-
 
 def answered_rows(signature: Any, rows: Iterable[Any]) -> Pool:
     """The rows that have every input and answer, as plain data. Reasoning is kept where a row has it."""

@@ -53,7 +53,8 @@ class Method:
 
     @classmethod
     def describe(cls, settings: SettingValues) -> str:
-        return cls.label.format_map(settings)
+        defaults = {name: info.default for name, info in cls.schema.model_fields.items()}
+        return cls.label.format_map(defaults | dict(settings))
 
     @classmethod
     def unfit(cls, task: TaskTraits) -> str | None:

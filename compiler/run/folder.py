@@ -98,11 +98,14 @@ class RunFolder:
             for key, code in record["code"].items():
                 file, name = split_reference(described[key]) or ("", code["name"])
                 described[key] = f"{self._code_file(base, file, code['source'], f'{key}.py')}:{name}"
-            if plugins := record.get("plugins"):
-                described["plugins"] = [
-                    self._code_file(base, file, source, f"plugin_{number}.py")
-                    for number, (file, source) in enumerate(plugins.items())
-                ]
+            kept = {
+                file: self._code_file(base, file, source, f"file_{number}{Path(file).suffix}")
+                for number, (file, source) in enumerate(record.get("files", {}).items())
+            }
+            if "plugins" in described:
+                described["plugins"] = [kept[file] for file in described["plugins"]]
+            if isinstance(described.get("prompt"), str):
+                described["prompt"] = kept[described["prompt"]]
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{self.path / 'task.json'} is damaged. Restore it, or compile again.") from None
         if described.get("metric") == IN_PYTHON:

@@ -31,12 +31,12 @@ class SplitRecord(TypedDict):
 
 
 class TaskRecord(TypedDict):
-    """`task` is a task file's content. `fingerprint` changes with anything that could change the result."""
+    """`task` is a task file's content, and `files` its plugins and prompt. `fingerprint` covers all that decides."""
 
     task: Mapping[str, Any]
     folder: str
     code: dict[str, Code]
-    plugins: dict[str, str]
+    files: dict[str, str]
     data: dict[str, SplitRecord]
     fingerprint: str
     versions: dict[str, str]
@@ -89,14 +89,15 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
     }
     data = {name: SplitRecord(rows=len(rows), hash=digest(rows)) for name, rows in loaded.splits.named().items()}
     deciding = {key: value for key, value in described.items() if key not in ("concurrency", "data")}
-    plugins = {file: decode_text(task.base / file) for file in task.plugins}
+    named = [*task.plugins, *([task.prompt] if isinstance(task.prompt, str) and loaded.prompt else [])]
+    files = {file: decode_text(task.base / file) for file in named}
     return {
         "task": described,
         "folder": str(task.base),
         "code": code,
-        "plugins": plugins,
+        "files": files,
         "data": data,
-        "fingerprint": _hash(json.dumps([deciding, code | plugins, data], sort_keys=True)),
+        "fingerprint": _hash(json.dumps([deciding, code | files, data], sort_keys=True)),
         "versions": {name: version(name) for name in ("burnish", "dspy", "optuna")},
     }
 

@@ -14,7 +14,7 @@ from burnish.optimizers.dashboard import StoredStudy
 from burnish.optimizers.race import FIRST_ROWS
 from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import Standing
-from burnish.programs.saved import save_program
+from burnish.programs.saved import dump_sharing_pool, save_program
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord
 from burnish.run.result import RunResult
@@ -66,9 +66,14 @@ def save_run(
         run.look_at_test("compile", f"{record['fingerprint']} {choice.winner.id}", record["data"]["test"]["hash"]),
     )
     validation, signature = connected.training.validation, connected.loaded.signature
-    candidates = {
-        row.id: _candidate(connected, record, choice, result, entry.key, row)
+    saved = {
+        entry.key: save_program(connected.factory.build(entry.key), result.name, _evidence(record, result, row))
         for row, entry in zip(result.candidates, choice.entries, strict=True)
+    }
+    pools: dict[str, list[dict[str, Any]]] = {}
+    candidates = {
+        item.id: {"program": dump_sharing_pool(program, pools), "outputs": _first_answers(choice, item)}
+        for item, program in saved.items()
     }
     walks = [walk(choice.winner.id, "test", signature, proof.rows, proof.winner, proof.baseline)] + [
         walk(item.id, "validation", signature, validation, choice.outcomes[item], choice.outcomes[PLAIN])
@@ -86,10 +91,11 @@ def save_run(
         "candidates.json": {
             "inputs": [defaults | inputs_of(row) for row in validation[:_REPLAYED_ROWS]],
             "candidates": candidates,
+            "pools": pools,
         },
         "trajectories.json": {"programs": walks},
         "task.json": {**record, "identities": {r: lm.metered.identity for r, lm in connected.lms.items() if r in used}},
-        "program.json": candidates[choice.winner.id]["program"],
+        "program.json": saved[choice.winner].model_dump(mode="json"),
         "result.json": result.model_dump(mode="json"),
     }
     for file, document in documents.items():
@@ -104,22 +110,22 @@ def _with_looks(result: RunResult, looks: int) -> RunResult:
     return result.model_copy(update={"test": test, "warnings": result.warnings + [note] * (looks > 1)})
 
 
-def _candidate(
-    connected: ConnectedTask, record: TaskRecord, choice: Choice, result: RunResult, item: Candidate, row: Standing
-) -> dict[str, Any]:
-    """A candidate's saved program with the evidence for it, and its first answers, which an export must repeat."""
+def _evidence(record: TaskRecord, result: RunResult, row: Standing) -> dict[str, Any]:
+    """What a saved program says of how it was measured."""
     validation = {"score": row.score, "rows": row.rows, "tokens_per_query": row.tokens_per_query}
     evidence = {"model": result.model, "data": record["data"], "versions": record["versions"]}
     evidence |= {"candidate": row.id, "validation": validation}
-    if item in (choice.winner, choice.baseline):
-        tested = result.test.of("winner" if item == choice.winner else "baseline")
+    if (won := row.id == result.winner.id) or row.id == result.baseline:
+        tested = result.test.of("winner" if won else "baseline")
         evidence["test"] = {"n": tested.n, "score": tested.score, "interval": tested.interval}
-        evidence |= {"verdict": result.verdict} if item == choice.winner else {}
+        evidence |= {"verdict": result.verdict} if won else {}
+    return evidence
+
+
+def _first_answers(choice: Choice, item: Candidate) -> list[dict[str, Any] | None]:
+    """What an export must repeat."""
     replayed = choice.outcomes[item][: _REPLAYED_ROWS if item == choice.winner else FIRST_ROWS]
-    return {
-        "program": save_program(connected.factory.build(item), result.name, evidence).model_dump(mode="json"),
-        "outputs": [outcome.trajectory.outputs for outcome in replayed if outcome.trajectory],
-    }
+    return [outcome.trajectory.outputs for outcome in replayed if outcome.trajectory]
 
 
 def ensure_report(run: RunFolder) -> None:

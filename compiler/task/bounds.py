@@ -56,7 +56,8 @@ class _Bound:
         rounds = calls.get("refine", 0) or 1
         carried = _CARRIED * rounds * sum(caps.values()) + 500 * rounds  # drafts, feedback, and a check's messages
         carried += program.most_carried_bytes()
-        taught = (_PROPOSAL_BYTES + demos * (self.row_bytes + _CARRIED * self.reply)) if demos else 0
+        own_turns = len(ascii(prompts["draft"].template.query)) if prompts["draft"].template else 0
+        taught = (_PROPOSAL_BYTES + demos * (self.row_bytes + own_turns + _CARRIED * self.reply)) if demos else 0
         lead = most_input_tokens(build_request(prompts, Step("draft", {}))) + taught + self.row_bytes
         total = Spend()
         for role, count in calls.items():

@@ -17,7 +17,9 @@ from burnish.optimizers.factory import Demos, ProgramFactory
 from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Direct
 from burnish.programs.program import Program
+from burnish.programs.wrapped import configured_adapter
 from burnish.runtime.errors import InputError, ModelError
+from burnish.runtime.user_prompt import UserPrompt
 from burnish.signatures.model_spec import ModelRole
 from burnish.task.loaded import ROLES, LoadedTask
 from burnish.task.models import with_model
@@ -51,13 +53,15 @@ class ConnectedTask:
     @cached_property
     def plain(self) -> Program:
         """The task as the user gave it: one call, or one pass of their module."""
-        return self.plain_with(None)
+        return self.plain_with(self.loaded.prompt)
 
-    def plain_with(self, prompt: object) -> Program:
+    def plain_with(self, prompt: UserPrompt | None) -> Program:
         loaded = self.loaded
         lms: dict[str, Model] = {role: lm for role, lm in self.lms.items() if role != "judge"}
-        source = loaded.signature if loaded.module is None else loaded.module
-        return Direct(source, signature=loaded.signature, lms=lms, demos=self._demos)
+        if loaded.module is None:
+            return Direct(loaded.signature, prompt=prompt, lms=lms, demos=self._demos)
+        adapter = configured_adapter()
+        return Direct(loaded.module, signature=loaded.signature, adapter=adapter, lms=lms, demos=self._demos)
 
     @property
     def _demos(self) -> Demos:

@@ -23,6 +23,7 @@ from burnish.signatures.fields import task_signature
 from burnish.signatures.model_spec import ModelRole
 from burnish.signatures.schemas import Schema, read_schema, with_schema
 from burnish.signatures.user_code import load_object, split_reference
+from burnish.signatures.user_prompt import PromptSpec, UserPrompt, read_prompt, stray_placeholders
 from burnish.task.file import read_task
 from burnish.task.schema import Task
 
@@ -82,6 +83,26 @@ class LoadedTask:
         return signature
 
     @cached_property
+    def prompt(self) -> UserPrompt | None:
+        task = self.task
+        if task.prompt is not None and task.instruction is not None:
+            self.warn(f"{task.where('instruction')} is not sent, since the task has a prompt.")
+        return None if task.prompt is None else self.read_prompt(task.prompt, task.where("prompt"))
+
+    def read_prompt(self, given: PromptSpec | str, place: str) -> UserPrompt:
+        if self.module is not None:
+            raise InputError(f"{place} cannot be given to a module, which writes its own requests. Drop one of them.")
+        return read_prompt(given, self.signature, self.task.base, place)
+
+    def stray_placeholder(self) -> str | None:
+        if not (stray := stray_placeholders(self.task.instruction or "", self.signature)):
+            return None
+        return (
+            f"{self.task.where('instruction')} has {{{stray[0]}}}, which is sent as it stands: an instruction is no "
+            "template. Remove it, or give your own templates under prompt."
+        )
+
+    @cached_property
     def check(self) -> Check | None:
         return self._code("check")  # type: ignore[no-any-return]
 
@@ -126,7 +147,7 @@ class LoadedTask:
                 f"{self.task.where('metric')} is {self.metric_spec.name}, and the task has no check. "
                 "Add check: file.py:function."
             )
-        criteria = self.task.judge or self.signature.instructions
+        criteria = self.task.judge or (self.prompt.instruction if self.prompt else self.signature.instructions)
         return self.metric_spec.build(Scoring(self.signature, rows, self.check, judge, criteria))
 
     def weigh(self, rows: Sequence[Any]) -> list[float] | None:
@@ -147,7 +168,7 @@ class LoadedTask:
             scale=task.scale,
             votes_by=self.metric_spec.votes_by,
             context=self.context,
-            wrapped=self.module is not None and not isinstance(self.module, dspy.Predict),
+            wrapped=self.module is not None,
             train=self.splits.train,
             own_models=[role for role, spec in task.models.items() if spec.model is not None],
         )

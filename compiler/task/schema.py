@@ -19,6 +19,7 @@ from burnish.signatures.model_spec import ModelRole, ModelSpec
 from burnish.signatures.roles import PromptRole
 from burnish.signatures.strict import Strict, as_list
 from burnish.signatures.user_code import load_file
+from burnish.signatures.user_prompt import PromptSpec
 
 IN_PYTHON = "<given in Python>"  # what a stored task has in place of a value that it cannot hold
 
@@ -35,6 +36,7 @@ class Task(Strict):
     name: str = Field(default="task", min_length=1, max_length=200)
     signature: str | type
     instruction: str | None = None
+    prompt: PromptSpec | str | None = None
     schemas: dict[str, Any] = {}
     module: Any = None
     plugins: Annotated[list[str], as_list] = []

@@ -15,6 +15,7 @@ HEADLINES = {
     "worse": "The winner did worse than the plain program on unseen rows.",
     "baseline_kept": "Nothing was worth its extra tokens, so the plain program stays.",
 }
+NO_MODEL = " It calls no model at all: your own labelled rows answer the task."
 
 
 def headline(result: RunResult) -> str:
@@ -74,7 +75,7 @@ def summary(result: RunResult, run: Path) -> str:
     folder = shlex.quote(str(run))
     return "\n".join([
         f"Verdict: {result.verdict}. {headline(result)}",
-        f"Winner: {result.winner.describe()}.",
+        f"Winner: {result.winner.describe()}." + NO_MODEL * (not result.winner.models),
         "",
         *_test_lines(result),
         "",

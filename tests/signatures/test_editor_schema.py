@@ -51,7 +51,7 @@ def editor_schema():
     """Pydantic's schema, narrowed to what YAML can hold, and widened by the short forms."""
     task = untitled(Task.model_json_schema())
     classes = task["$defs"] | {"Task": task}
-    keys = {name: part["properties"] for name, part in classes.items()}
+    keys = {name: part.get("properties", {}) for name, part in classes.items()}
     keys["Task"] |= dict.fromkeys(("signature", "module", "check"), TEXT)
     keys["Task"]["metric"] = {"anyOf": [{"enum": list(METRICS.built_in)}, TEXT | {"pattern": ":"}]}
     keys["Task"]["schemas"]["additionalProperties"] = TEXT
