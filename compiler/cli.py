@@ -2,7 +2,7 @@
 
 import errno
 import gc
-import importlib.util
+import importlib
 import logging
 import os
 import sys
@@ -37,7 +37,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for name in (name for name in COMMANDS if importlib.util.find_spec(f"burnish.commands.{name}")):
+for name in COMMANDS:
     app.command()(getattr(importlib.import_module(f"burnish.commands.{name}"), name))
 
 

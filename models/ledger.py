@@ -88,14 +88,15 @@ class Ledger:
     `location` is a SQLite file, a PostgreSQL URL, or None for memory.
     `used` is what this process's distinct calls would cost on an empty ledger: unlike the spend, it is
     the same on a resumed run, so decisions may depend on it. So is `dearest`, the largest worst case among them.
-    Without `remember`, a reply is dropped once it is given: the cap still holds, and nothing grows with the calls.
+    Without `remember`, each call is a stranger's, as in a server: no reply or failure is shared with another call,
+    nothing grows with their number, and the cap still holds.
     """
 
     def __init__(
         self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run", remember: bool = True
     ) -> None:
         self.database = Database(location)
-        self._remember = remember
+        self.remembers = remember
         self.cap, self._held, self.used, self.paid = cap, Spend(), Spend(), Spend()
         self.dearest = Spend()
         self.stopping = threading.Event()
@@ -140,7 +141,7 @@ class Ledger:
             mine.set_exception(error)
             raise
         with self._lock:
-            if self._remember:
+            if self.remembers:
                 self._known[key] = reply
             self.used += cost_of(reply)
             del self._in_flight[key]
@@ -188,13 +189,13 @@ class Ledger:
         cost = cost_of(reply)
         with self.database.raw_transaction() as execute:
             record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
-            execute(_RECORD if self._remember and keep else _FORGET, record)
+            execute(_RECORD if self.remembers and keep else _FORGET, record)
             self._adjust(execute, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
             self.paid += cost
 
     def store(self, key: str, model: str, request: str, reply: Reply) -> None:
         """Store an outcome that no one call gave."""
-        if self._remember:
+        if self.remembers:
             values = {"key": key, "account": self._account, "model": model, "request": request}
             with self.database.raw_transaction() as execute:
                 execute(_STORE, values | {"reply": json.dumps(vars(reply))})

@@ -52,7 +52,8 @@ class MeteredBackend:
     def __post_init__(self) -> None:
         self._remote = remote = self.backend if isinstance(self.backend, Remote) else None
         self._adapted = remote.client.adapted if remote else Adaptations()
-        self._retries = Retries(remote.client.name if remote else "The model", self._adapted, self.patience, self._wait)
+        name = remote.client.name if remote else "The model"
+        self._retries = Retries(name, self._adapted, self.patience, self._wait, counts_rows=self.ledger.remembers)
         self._overrun = 0
         self._failure: tuple[float, BurnishError] | None = None
         self._noted: Address | None = None
@@ -62,7 +63,7 @@ class MeteredBackend:
         return self.backend.identity()
 
     def ask(self, request: Request) -> Reply:
-        key, stored = describe_call(self.identity, request)
+        key, stored = describe_call(self.identity, request) if self.ledger.remembers else (secrets.token_hex(32), "")
         return self._priced(self.ledger.once(key, lambda: self._obtain(key, stored, request)))
 
     def _priced(self, reply: Reply) -> Reply:
@@ -112,7 +113,7 @@ class MeteredBackend:
             self.ledger.note_address(self.identity, address)
 
     def _hold(self, error: BurnishError) -> None:
-        if not (self._failure and self._failure[1] is error):
+        if self.ledger.remembers and not (self._failure and self._failure[1] is error):
             self._failure = (time.monotonic(), error)
 
     def _send(self, key: str, stored: str, attempt: Attempt) -> Reply:

@@ -25,13 +25,20 @@ class Retries:
 
     A request has failed for good once the server has answered another after each of its last two tries.
     Where no other is under way, a small one is sent to find out.
+    Without `counts_rows`, no request is remembered, and no number of failed ones stops the rest.
     """
 
     def __init__(
-        self, name: str, adapted: Adaptations, patience: float, wait: Callable[[float], None] = time.sleep
+        self,
+        name: str,
+        adapted: Adaptations,
+        patience: float,
+        wait: Callable[[float], None] = time.sleep,
+        *,
+        counts_rows: bool = True,
     ) -> None:
         self._name, self._adapted, self._patience, self._wait = name, adapted, patience, wait
-        self._rows = FailedRows()
+        self._rows, self._counts_rows = FailedRows(), counts_rows
         self._last_success = self._up_at = self._probed_at = 0.0  # `_up_at` is when the latest success was sent
         self._probe_error: Exception | None = None
         self._flukes: deque[bool] = deque(maxlen=50)  # of the latest tries that ended well, which had failed
@@ -59,7 +66,7 @@ class Retries:
         """Take note of a reply. Raises ModelError at a new failed row that is one too many."""
         if self._adapted.thinking_room and not reply.problem:
             self._adapted.thinking_room = max(self._adapted.thinking_room, room_for(reply.thinking_tokens))
-        failed, asked = self._rows.count(request, reply)
+        failed, asked = self._rows.count(request, reply) if self._counts_rows else (0, 0)
         if failed > FAILED_ROWS + FAILED_SHARE * asked and not stored:
             raise ModelError(
                 f"{failed} of {asked} rows failed on every try, too many to go on. {reply.cause}. "

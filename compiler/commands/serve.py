@@ -1,0 +1,58 @@
+"""`burnish serve`."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from burnish.commands.common import AllowCode, BaseUrl, CandidateId, KeyVariable, ModelName, Run, working
+from burnish.runtime.errors import InputError
+
+
+def serve(
+    run: Run,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any free port.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a key.")] = "127.0.0.1",
+    key_env: Annotated[str | None, typer.Option(help="The variable that holds the key that clients must send.")] = None,
+    log: Annotated[Path | None, typer.Option(help="Append one JSON line for each query to this file.")] = None,
+    max_requests: Annotated[int, typer.Option(min=1, max=512, help="The most requests in flight.")] = 128,
+    max_body: Annotated[int, typer.Option(min=1, max=10_000_000, help="The most bytes in a request.")] = 1_000_000,
+    budget_usd: Annotated[float | None, typer.Option(min=0, help="Refuse queries before spending more.")] = None,
+    budget_tokens: Annotated[int | None, typer.Option(min=0, help="The same, in tokens.")] = None,
+    budget_calls: Annotated[int | None, typer.Option(min=0, help="The same, in model calls.")] = None,
+    candidate: CandidateId = None,
+    model: ModelName = None,
+    base_url: BaseUrl = None,
+    api_key_env: KeyVariable = None,
+    allow_code: AllowCode = False,
+) -> None:
+    """Answer queries over HTTP, at /run and at OpenAI's /v1/chat/completions, until stopped."""
+    try:
+        from burnish.serve import server
+    except ModuleNotFoundError:
+        raise InputError('Serving needs FastAPI and uvicorn: pip install ".[serve]" in burnish\'s folder.') from None
+    if budget_usd is not None and math.isnan(budget_usd):
+        raise InputError("--budget-usd takes a number of dollars, such as 20.")
+    key = server.key_for(host, key_env)
+
+    from burnish.models.spend import Spend
+    from burnish.serve.app import make_app
+    from burnish.serve.gate import Limits
+    from burnish.serve.service import open_service
+    from burnish.text.summary import spend_text
+
+    results, changes = sys.stdout, {"model": model, "base_url": base_url, "api_key_env": api_key_env}
+    cap = Spend(*(math.inf if most is None else most for most in (budget_calls, budget_tokens, budget_usd)))
+    with (
+        working(allow_code),
+        open_service(
+            run, concurrency=max_requests, model=changes, candidate=candidate, cap=cap, log_file=log
+        ) as service,
+        server.listen(host, port) as listener,
+    ):
+        http = server.make_server(make_app(service, Limits(max_body, max_requests), key))
+        print(f"Serving {run} at {server.url_of(listener)}", file=results, flush=True)
+        http.run([listener])
+        print(f"Stopped. Spent {spend_text(service.ledger.spent())}.", file=sys.stderr)

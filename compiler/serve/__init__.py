@@ -1,0 +1,1 @@
+"""`burnish serve`: a run's winner over HTTP."""
