@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .thoughts import split_thinking
+
 Message = dict[str, str]
 
 
@@ -60,11 +62,8 @@ def make_reply(
     `thought` is the reasoning that came apart from `text`: its tokens, or else its own text.
     """
     read, written = usage
-    text = text.encode("utf-8", "replace").decode()
-    # Some chat templates write the opening tag into the prompt.
-    if text.lstrip().startswith("<think>") or "\n</think>\n" in text:
-        inline, _, text = text.partition("</think>")
-        thought, text = thought or inline, text.lstrip()
+    inline, text = split_thinking(text.encode("utf-8", "replace").decode())
+    thought = thought or inline
     if isinstance(read, int) and isinstance(written, int) and read > 0 and written >= 0:
         estimated = False
     else:

@@ -9,8 +9,7 @@ from typing import Any
 from .chat import Reply
 from .constraints import is_closed
 from .parsing import faults, parse
-from .prompts import Prompt, Step, as_text, asked_outputs, is_keyed, task_and_input
-from .values import find_json
+from .prompts import Prompt, Step, asked_outputs, task_and_input
 
 Check = Callable[[dict[str, Any], dict[str, Any]], Any]
 
@@ -132,22 +131,13 @@ def _continued(prefix: str, rest: str) -> str:
     return f"{prefix} {rest}" if between_words and not inside_number else prefix + rest
 
 
-def _without_key(prompt: Prompt, text: str) -> str:
-    """A lone answer, out of the object that a server was told to put it in."""
-    if len(prompt.outputs) == 1 and is_keyed(prompt):
-        found, name = find_json(text, "{}"), prompt.outputs[0].name
-        if isinstance(found, dict) and name in found:
-            return as_text(found[name])
-    return text
-
-
 def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answer:
     """Parse the reply to a step. One that cannot be read is an outcome, with its text kept."""
     lead = prompts["draft" if step.role == "refine" else step.role]
     # A label of the task's is an answer even where it was not offered.
     fields = [own if is_closed(own.schema) else it for own, it in zip(lead.outputs, asked_outputs(lead), strict=True)]
     text = _continued(step.prefix, reply.text)
-    values = {} if reply.problem else parse(fields, _without_key(lead, text))
+    values = {} if reply.problem else parse(fields, text)
     outputs = values if len(values) == len(fields) else None
     problem = reply.problem
     if step.partial and step.role == "draft":

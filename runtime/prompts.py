@@ -16,11 +16,15 @@ HISTORY = "earlier_drafts"
 
 @dataclass(frozen=True)
 class Field:
-    """An input or output; `schema` is the JSON Schema of its value."""
+    """An input or output; `schema` is the JSON Schema of its value.
+
+    `members` has the value of each Enum member in its type, by a name such as `Tone.CALM`, which a schema loses.
+    """
 
     name: str
     schema: dict[str, Any]
     description: str = ""
+    members: dict[str, Any] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

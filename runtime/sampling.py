@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from .answers import final_choice, final_number, normal_text
+from .answers import final_amount, final_choice, normal_text, stated_answer
 from .loop import Job, Loop, Round, Trajectory, best_round, check_draft
 from .prompts import Step, as_text
 
@@ -37,9 +37,11 @@ def _ballot(outputs: dict[str, Any], compare: str) -> str:
     """What a draft votes for: its final number, its choice, or its text."""
     texts = [as_text(value) for name, value in outputs.items() if name != "reasoning"]
     found = [
-        final_number(t) if compare == "number" else final_choice(t) if compare == "choice" else None for t in texts
+        final_amount(t) if compare == "number" else final_choice(t) if compare == "choice" else None for t in texts
     ]
-    return json.dumps([normal_text(t) if f is None else str(f) for t, f in zip(texts, found, strict=True)])
+    return json.dumps(
+        [normal_text(stated_answer(t) or t) if f is None else str(f) for t, f in zip(texts, found, strict=True)]
+    )
 
 
 def vote(job: Job, *, samples: int, temperature: float, compare: str) -> Loop:

@@ -1,210 +1,227 @@
 """Reading one typed value, described by a JSON Schema, out of a model's text."""
 
-import ast
 import json
-import math
+import operator
 import re
-import threading
-import warnings
+from collections.abc import Iterable
+from fractions import Fraction
 from typing import Any
 
-from .answers import final_choice, final_number, normal_text
+from .answers import final_choice, normal_text
+from .markup import json_values
 from .prompts import as_text
+from .ratings import find_rating, read_amount, read_verdict
 
-_NO_FAULT = r"no (?:\w+ )?(?:problems?|issues?|errors?|mistakes?|faults?|doubt|changes?)\b"
-_PLAIN_VERDICT = re.compile(
-    r"(?:^|[:?.,\n]|\b(?:answer is|say|so|think)\b)"
-    r"[ \t*_`\"'<(]{0,8}(?:(yes|true)\b|false\b|no\b(?! [a-z])|no (?=it|the))"
-)
-_WORDED_VERDICT = re.compile(
-    r"(\b(?:not|never|nothing)(?: \w+){0,2}? |n['’]t(?: \w+){0,5}? )?"
-    r"\b(?:(true|correct|right|pass(?:ed|es)?|accept(?:ed|able)?|valid)"
-    r"|false|incorrect|wrong|fail(?:ed|s)?|reject(?:ed)?|invalid)\b"
-)
-# These use a verdict's words and give none.
-_NO_VERDICT = re.compile(
-    rf"{_NO_FAULT}|yes(?: or |/)no|true(?: or |/)false|(?<!is )(?<!not )\bthe (?:correct|right) \w+ (?=is|was|\w+ould)"
-)
-_SCALE_MENTION = re.compile(r"(?i)\b(?:scale (?:of|from)|from) \d{1,6} ?(?:to|-) ?\d{1,6}\b|\(\d{1,6} ?- ?\d{1,6}\)")
-_OUT_OF_SCALE = r"[*_]{0,2} ?(?:/|out of) ?(\d{1,6})\b"
-# In "3 out of 5 words" and "2 words are missing", the numbers count something and rate nothing.
-_NO_NOUN = r"(?!/| (?!(?:as|because|but|due|for|given|overall|points|since|stars)\b)[a-z])"
-_MARK = r"(\d{1,6}(?:\.\d{1,6})?)"
-_OPENING_RATING = re.compile(rf"[\s*_`\"'<\[]{{0,9}}{_MARK}(?:{_OUT_OF_SCALE}|{_NO_NOUN})(?![.,/-]?\d|\w)")
-_PROSE_RATING = re.compile(rf"(?<![\d./]){_MARK}{_OUT_OF_SCALE}{_NO_NOUN}")
-_OUT_OF_COUNT = re.compile(r"\b\d{1,6} out of \d{1,6}")
-_NUMBER_THEN_WHY = re.compile(r"([^\w\n]{0,4}\d[\d.,/]{0,40}[*%]{0,2})(?: \w+)?,? \(?(?:because|since|due to)\b")
-_FENCED = re.compile(r"```\w{0,20}\n(.*?)```", re.DOTALL)
+# The parser puts a field's Enum members in its schema under this key. No request holds it.
+MEMBER_NAMES = "x-members"
+
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
-_WARNING_FILTERS = threading.Lock()  # catch_warnings swaps state that all threads share
+# A schema with no type has the type that its rules are about.
+_RULES_OF_KIND = {
+    "object": "properties required additionalProperties minProperties maxProperties propertyNames dependentRequired",
+    "array": "items minItems maxItems uniqueItems",
+    "number": "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
+    "string": "pattern minLength maxLength",
+}
+_NUMBER_BOUNDS = {
+    "minimum": (operator.ge, "at least"),
+    "maximum": (operator.le, "at most"),
+    "exclusiveMinimum": (operator.gt, "more than"),
+    "exclusiveMaximum": (operator.lt, "less than"),
+}
 
 
 def is_nullable(schema: dict[str, Any]) -> bool:
-    return {"type": "null"} in schema.get("anyOf", ())
+    return {"type": "null"} in (schema.get("anyOf") or schema.get("oneOf") or ())
 
 
 def kinds_of(schema: dict[str, Any], root: dict[str, Any] | None = None) -> set[str]:
-    """The JSON types that a schema takes, null apart. None at all means any."""
+    """The JSON types that a schema takes, null apart, with "enum" for fixed options. None at all means any."""
     root = root or schema
-    if "$ref" in schema:
-        return kinds_of(root["$defs"][schema["$ref"].rpartition("/")[2]], root)
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        return {kind for option in options for kind in kinds_of(option, root)}
-    return {schema.get("type") or ("enum" if "enum" in schema else "null")} - {"null"}
+    if parts := _branches(schema, root):
+        return {kind for part in parts for kind in kinds_of(part, root)}
+    return {"enum" if "enum" in schema or "const" in schema else _kind_of(schema) or "null"} - {"null"}
 
 
-def read_value(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None) -> Any:
-    """`value` as the schema's type. Raises ValueError where it holds no such thing."""
+def read_value(value: Any, schema: dict[str, Any], root: dict[str, Any] | None = None, name: str = "it") -> Any:
+    """`value` as the schema's type. Raises ValueError where it holds no such thing, with a sentence about `name`."""
     root = root or schema
-    if "$ref" in schema:
-        return read_value(value, root["$defs"][schema["$ref"].rpartition("/")[2]], root)
-    if "anyOf" in schema or "oneOf" in schema:
-        return _read_any(value, schema, root)
+    if parts := _branches(schema, root):
+        return _read_any(value, schema, parts, root, name)
     if "enum" in schema or "const" in schema:
-        return _read_option(value, schema.get("enum") or [schema["const"]])
-    kind = schema.get("type")
-    if kind is None:
+        return _read_option(value, schema.get("enum") or [schema.get("const")], root.get(MEMBER_NAMES, {}), name)
+    kind = _kind_of(schema)
+    if kind is None or (kind == "null" and value is None):
         return value
-    if value is None or (isinstance(value, dict | list) and kind not in ("object", "array")):
-        raise ValueError("no value of this type")
-    if kind in ("integer", "number"):
-        return _read_number(value, schema)
-    if kind == "boolean":
-        return _read_bool(value)
     if kind == "object":
-        return _read_object(value, schema, root)
+        return _first_read(json_values(value, "{}") if isinstance(value, str) else [value], schema, root, name)
     if kind == "array":
-        items = [read_value(item, schema.get("items", {}), root) for item in _read_list(value)]
-        return _sized(items, schema.get("minItems"), schema.get("maxItems"))
-    if not re.search(schema.get("pattern", ""), as_text(value)):
-        raise ValueError("not text of the right form")
-    return _sized(as_text(value), schema.get("minLength"), schema.get("maxLength"))
+        return _first_read(_lists_in(value, name), schema, root, name)
+    if kind in ("integer", "number"):
+        return _read_number(value, schema, name)
+    is_scalar = value is not None and not isinstance(value, dict | list)
+    if kind == "boolean":
+        verdict = read_verdict(as_text(value)) if is_scalar else None
+        _require(verdict is not None, name, "be yes or no", value)
+        return verdict
+    _require(is_scalar and kind != "null", name, "be null" if kind == "null" else "be text", value)
+    text, pattern = as_text(value), schema.get("pattern", "")
+    _require(re.search(pattern, text), name, f"match the pattern {pattern}", value)
+    return _sized(text, schema, "Length", name, "characters")
 
 
-def _sized(value: Any, least: int | None, most: int | None) -> Any:
-    if len(value) < (least or 0) or (most is not None and len(value) > most):
-        raise ValueError("wrong length")
+def _require(holds: object, name: str, rule: str, value: Any = ...) -> None:
+    if not holds:
+        shown = "" if value is ... else json.dumps(value, ensure_ascii=False, default=str)
+        raise ValueError(f"{name} must {rule}" + (f", not {shown}" if 0 < len(shown) <= 60 else ""))
+
+
+def _kind_of(schema: dict[str, Any]) -> str | None:
+    implied = (kind for kind, rules in _RULES_OF_KIND.items() if schema.keys() & rules.split())
+    return schema.get("type") or next(implied, None)
+
+
+def _branches(schema: dict[str, Any], root: dict[str, Any]) -> list[dict[str, Any]]:
+    """What a $ref, an anyOf or a oneOf offers, each with the rules that stand beside it."""
+    key = next((key for key in ("$ref", "anyOf", "oneOf") if key in schema), None)
+    if key is None:
+        return []
+    parts = [root["$defs"][schema[key].rpartition("/")[2]]] if key == "$ref" else schema[key]
+    beside = {word: rule for word, rule in schema.items() if word not in (key, "$defs", "default", MEMBER_NAMES)}
+    beside.pop("description", None)
+
+    def joined(part: dict[str, Any]) -> dict[str, Any]:
+        both = beside | part
+        if "required" in beside and "required" in part:
+            both["required"] = [*beside["required"], *part["required"]]
+        if "properties" in beside and "properties" in part:
+            ours, theirs = beside["properties"], part["properties"]
+            both["properties"] = {word: ours.get(word, {}) | theirs.get(word, {}) for word in ours | theirs}
+        return both
+
+    return [joined(part) for part in parts]
+
+
+def _sized(value: Any, schema: dict[str, Any], rule: str, name: str, unit: str) -> Any:
+    least, most = schema.get(f"min{rule}", 0), schema.get(f"max{rule}", len(value))
+    _require(len(value) >= least, name, f"have at least {least} {unit}", len(value))
+    _require(len(value) <= most, name, f"have at most {most} {unit}", len(value))
     return value
 
 
-def _read_any(value: Any, schema: dict[str, Any], root: dict[str, Any]) -> Any:
-    others = [option for option in schema.get("anyOf") or schema["oneOf"] if option.get("type") != "null"]
+def _read_any(value: Any, schema: dict[str, Any], parts: list[dict[str, Any]], root: dict[str, Any], name: str) -> Any:
+    others = [part for part in parts if part.get("type") != "null"] or parts
     nothing = is_nullable(schema) and normal_text(as_text(value)) in ("", "null", "none")
     # Inside JSON, null has its own spelling, so the string "none" is text; so is an option of that name.
     as_written = isinstance(value, str) and any(
-        value in option.get("enum", ()) or (schema is not root and option == {"type": "string"}) for option in others
+        value in option.get("enum", ()) or (schema is not root and option == {"type": "string"})
+        for part in others
+        for option in _branches(part, root) or [part]
     )
     if nothing and not as_written:
         return None
-    for option in sorted(others, key=lambda option: (option.get("type") == "string") != isinstance(value, str)):
+    reasons = []
+    for part in sorted(others, key=lambda part: (part.get("type") == "string") != isinstance(value, str)):
         try:
-            return read_value(value, option, root)
-        except ValueError:
-            continue
-    raise ValueError("fits no alternative")
+            return read_value(value, part, root, name)
+        except ValueError as error:
+            reasons.append(str(error))
+    raise ValueError("; or ".join(list(dict.fromkeys(reasons))[:3]))
 
 
-def _read_option(value: Any, options: list[Any]) -> Any:
+def _read_option(value: Any, options: list[Any], members: dict[str, Any], name: str) -> Any:
     by_text = {as_text(option): option for option in options}
     text = as_text(value).strip()
-    chosen = text if text in by_text else final_choice(text, list(by_text))
-    if chosen is None or chosen not in by_text:
-        raise ValueError("not one of the options")
-    return by_text[chosen]
+    if text not in by_text and not isinstance(value, dict | list):
+        text = _option_in(text, by_text, {key: as_text(item) for key, item in members.items() if item in options})
+    listed = ", ".join(by_text) if len(by_text) <= 20 else f"the {len(by_text)} options"
+    _require(text in by_text, name, f"be one of{':' * (len(by_text) <= 20)} {listed}", value)
+    return by_text[text]
 
 
-def find_rating(text: str) -> re.Match[str] | None:
-    """The rating that `text` opens with, else its last one like "8/10". Groups: the mark, and its scale if given."""
-    opening = _OPENING_RATING.match(text)
-    numbered_list = opening and re.match(r"[.)] ", text[opening.end() :]) and re.search(r"(?m)^2[.)] ", text)
-    return opening if opening and not numbered_list else next(reversed(list(_PROSE_RATING.finditer(text))), None)
+def _option_in(text: str, by_text: dict[str, Any], members: dict[str, str]) -> str:
+    """The option that prose settles on. `members` gives the option for each name such as `Tone.CALM`."""
+    numbers = {option: key for key, option in by_text.items() if type(option) in (int, float)}
+    if numbers and (rating := find_rating(text)) and float(rating[1]) in numbers:
+        is_bare = normal_text(text) == rating[1]
+        if is_bare or (rating[2] and int(rating[2]) == max(numbers)):
+            return numbers[float(rating[1])]
+        if rating[2]:  # a mark on another scale
+            return text
+    short = {key.partition(".")[2]: option for key, option in members.items()}
+    names = members | {key: option for key, option in short.items() if len(key) > 1 and key not in by_text}
+    spelled = re.sub(r"\w+(?:\.\w+)?", lambda word: names.get(word[0], word[0]), text) if names else text
+    if (chosen := final_choice(spelled, list(by_text))) is not None:
+        return chosen
+    hedged = any(final_choice(word, list(by_text)) for word in spelled.split()[:50]) if short else True
+    return text if hedged else short.get(final_choice(text, list(short)) or "", text)
 
 
-def _number_in(text: str, schema: dict[str, Any]) -> Any:
-    if schema.get("maximum", 0) > 1:
-        # On a stated scale, "8/10" is a rating and not the fraction 0.8, and what follows a rating is its reasons.
-        text = _SCALE_MENTION.sub("", text)
-        rating = find_rating(text)
-        if rating and int(rating[2] or 0):
-            scaled = float(rating[1]) * schema["maximum"] / int(rating[2])
-            return round(scaled) if schema["type"] == "integer" else scaled
-        if rating and not re.match(r" ?[-+*/x×] ?\d", text[rating.end() :]):
-            return float(rating[1])
-        text = _OUT_OF_COUNT.sub("", text)
-    explained = _NUMBER_THEN_WHY.match(text)
-    return final_number(explained[1] if explained else text)
-
-
-def _read_number(value: Any, schema: dict[str, Any]) -> int | float:
-    number = value if type(value) in (int, float) else _number_in(as_text(value), schema)
-    if number is None or not abs(number) <= 1e300 or (schema["type"] == "integer" and number != int(number)):
-        raise ValueError("not a number of the right kind")
-    read = int(number) if schema["type"] == "integer" else float(number)
-    inside = schema.get("exclusiveMinimum", -math.inf) < read < schema.get("exclusiveMaximum", math.inf)
-    if not (inside and schema.get("minimum", read) <= read <= schema.get("maximum", read)):
-        raise ValueError("out of range")
+def _read_number(value: Any, schema: dict[str, Any], name: str) -> int | float:
+    is_whole = schema.get("type") == "integer"
+    number = value if type(value) in (int, float) else read_amount(value, schema) if isinstance(value, str) else None
+    fits = number is not None and abs(number) <= 1e300 and (not is_whole or number == int(number))
+    _require(fits, name, "be a whole number" if is_whole else "be a number", value)
+    assert number is not None
+    read = int(number) if is_whole else float(number)
+    shown = int(read) if read == int(read) else read
+    for bound, (holds, words) in _NUMBER_BOUNDS.items():
+        _require(bound not in schema or holds(read, schema[bound]), name, f"be {words} {schema.get(bound)}", shown)
+    if step := schema.get("multipleOf"):
+        _require(not Fraction(str(read)) % Fraction(str(step)), name, f"be a multiple of {step}", read)
     return read
 
 
-def _read_bool(value: Any) -> bool:
-    """A plain yes or no outranks words such as "correct". Where those words disagree, there is no verdict."""
-    text = as_text(value).strip().lower()
-    if text in ("0", "1"):
-        return text == "1"
-    text = _NO_VERDICT.sub("", text)
-    if plain := _PLAIN_VERDICT.search(text):
-        return bool(plain[1])
-    statements = " ; ".join(part for part in re.split(r"(?<=[.!?\n])", text) if not part.endswith("?"))
-    verdicts = {bool(found[2]) != bool(found[1]) for found in _WORDED_VERDICT.finditer(statements)}
-    if len(verdicts) != 1:
-        raise ValueError("neither yes nor no")
-    return verdicts.pop()
+def _first_read(found: Iterable[Any], schema: dict[str, Any], root: dict[str, Any], name: str) -> Any:
+    """The first of the values `found` that fits an object's or a list's schema. Else the fault is the largest one's."""
+    is_object, reasons = _kind_of(schema) == "object", {}
+    for value in found:
+        try:
+            return (_read_object if is_object else _read_items)(value, schema, root, name)
+        except ValueError as error:
+            reasons[len(str(value))] = str(error)
+    raise ValueError(reasons[max(reasons)] if reasons else f"{name} must be a complete JSON object")
 
 
-def find_json(text: str, brackets: str) -> Any:
-    """The outermost JSON (or Python) value between `brackets` in prose or a fence, else None."""
-    if (fenced := _FENCED.search(text)) and fenced[1].lstrip().startswith(brackets[0]):
-        text = text[fenced.start(1) :]
-    start, end = text.find(brackets[0]), text.rfind(brackets[1])
-    if not 0 <= start < end:
-        return None
-    try:
-        return json.JSONDecoder().raw_decode(text, start)[0]
-    except (ValueError, RecursionError):
-        pass
-    try:
-        with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
-            return json.loads(json.dumps(ast.literal_eval(text[start : end + 1])))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
-
-
-def _read_list(value: Any) -> list[Any]:
+def _lists_in(value: Any, name: str) -> list[list[Any]]:
     if type(value) is list:
-        return value
-    if type(value) is not str:
-        raise ValueError("not a list")
+        return [value]
+    _require(type(value) is str, name, "be a list", value)
     lines = [line for line in value.splitlines() if line.strip()]
     bullets = [line[marker.end() :] for line in lines if (marker := _BULLET.match(line))]
     # The brackets in "- see [1]" belong to the item.
-    if not any("[" in item for item in bullets) and isinstance(found := find_json(value, "[]"), list):
+    if not any("[" in item for item in bullets) and (found := list(json_values(value, "[]"))):
         return found
-    if not bullets and re.search(r"^\s*[\[{]|```|\[[\"'{]", value):
-        raise ValueError("a list that was left open")
+    _require(bullets or not re.search(r"^\s*[\[{]|```|\[[\"'{]", value), name, "be a complete JSON list")
     if len(lines) > 1 and lines[0].rstrip().endswith(":"):
         del lines[0]  # a preamble
-    return [item.strip() for item in bullets or (lines if len(lines) != 1 else lines[0].split(",")) if item.strip()]
+    return [[item.strip() for item in bullets or (lines if len(lines) != 1 else lines[0].split(",")) if item.strip()]]
 
 
-def _read_object(value: Any, schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
-    found = find_json(value, "{}") if isinstance(value, str) else value
-    if not isinstance(found, dict) or any(name not in found for name in schema.get("required", ())):
-        raise ValueError("not an object with the required keys")
-    if "properties" not in schema:
-        each = schema.get("additionalProperties")
-        return {key: read_value(item, each if isinstance(each, dict) else {}, root) for key, item in found.items()}
-    return {
-        name: read_value(found[name], part, root) if name in found else part["default"]
-        for name, part in schema["properties"].items()
-        if name in found or "default" in part
+def _read_items(found: list[Any], schema: dict[str, Any], root: dict[str, Any], name: str) -> list[Any]:
+    items = [read_value(item, schema.get("items", {}), root, f"{name}[{place}]") for place, item in enumerate(found)]
+    if schema.get("uniqueItems"):
+        _require(len({json.dumps(item, sort_keys=True) for item in items}) == len(items), name, "repeat no item")
+    return list(_sized(items, schema, "Items", name, "items"))
+
+
+def _read_object(found: Any, schema: dict[str, Any], root: dict[str, Any], name: str) -> dict[str, Any]:
+    """A key that the schema does not name is dropped, unless it says what such keys hold or names none."""
+    _require(isinstance(found, dict), name, "be a JSON object", found)
+    required = [*schema.get("required", ())]
+    required += [
+        other for key, others in schema.get("dependentRequired", {}).items() if key in found for other in others
+    ]
+    if lacking := [json.dumps(key, ensure_ascii=False) for key in dict.fromkeys(required) if key not in found]:
+        raise ValueError(f"{name} must have the key{'s' * (len(lacking) > 1)} {', '.join(lacking)}")
+    named, each = schema.get("properties", {}), schema.get("additionalProperties")
+    read = {
+        key: read_value(found[key], part, root, f"{name}.{key}") if key in found else part["default"]
+        for key, part in named.items()
+        if key in found or "default" in part
     }
+    for key in found:
+        if key not in named and (isinstance(each, dict) or key in required or "properties" not in schema):
+            read_value(key, schema.get("propertyNames", {}), root, f"a key of {name}")
+            read[key] = read_value(found[key], each if isinstance(each, dict) else {}, root, f"{name}.{key}")
+    return dict(_sized(read, schema, "Properties", name, "keys"))

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from enum import EnumType
+from typing import Any, Literal, get_args
 
 import dspy
 import pydantic
@@ -42,6 +43,17 @@ def _untitled(schema: Any, *, names: bool = False) -> Any:
     }
 
 
+def _members(annotation: Any, seen: set[type]) -> dict[str, Any]:
+    """The values of the Enum members anywhere in a type, by their full names."""
+    if isinstance(annotation, EnumType):
+        return {f"{annotation.__name__}.{name}": to_plain(item) for name, item in annotation.__members__.items()}  # type: ignore[var-annotated]
+    parts = list(get_args(annotation))
+    if isinstance(annotation, type(pydantic.BaseModel)) and annotation not in seen:
+        seen.add(annotation)
+        parts = [info.annotation for info in annotation.model_fields.values()]
+    return {name: value for part in parts for name, value in _members(part, seen).items()}
+
+
 @functools.lru_cache(maxsize=512)
 def _adapters(signature: Any) -> dict[str, pydantic.TypeAdapter[Any]]:
     return {name: pydantic.TypeAdapter(info.rebuild_annotation()) for name, info in signature.fields.items()}
@@ -56,7 +68,8 @@ def fields_of(signature: Any) -> tuple[list[Field], list[Field]]:
         known = {"type": "string"} if info.annotation is dspy.Reasoning else extra.get("saved_schema")
         schema = known or _untitled(_adapters(signature)[name].json_schema())
         description = extra.get("desc", "")
-        return Field(name, schema, "" if description == f"${{{name}}}" else description)
+        members = extra.get("saved_members") or _members(info.annotation, set())
+        return Field(name, schema, "" if description == f"${{{name}}}" else description, members)
 
     inputs, outputs = signature.input_fields, signature.output_fields
     return [plain(*item) for item in inputs.items()], [plain(*item) for item in outputs.items()]
@@ -74,7 +87,7 @@ def signature_of(inputs: Sequence[Field], outputs: Sequence[Field], instruction:
     for make, group in ((dspy.InputField, inputs), (dspy.OutputField, outputs)):
         for item in group:
             info = make(desc=item.description) if item.description else make()
-            info.json_schema_extra["saved_schema"] = item.schema
+            info.json_schema_extra |= {"saved_schema": item.schema, "saved_members": item.members}
             fields[item.name] = (_annotation(item.schema), info)
     return with_instruction(dspy.Signature(fields, "-"), instruction)
 

@@ -18,8 +18,11 @@ from functools import lru_cache
 
 from pydantic import BaseModel
 
+from burnish.evals.metrics.readings import as_latex, compact_math, inside_math, readings
+from burnish.evals.metrics.symbolic import same_formula
 from burnish.evals.metrics.words import words_of
-from burnish.runtime.answers import final_choice, final_number, normal_text
+from burnish.runtime.answers import final_amount, final_choice, normal_text
+from burnish.runtime.markup import unfenced
 
 # Wide enough for a float's rounding (0.1 + 0.2), far too narrow for a rounded answer.
 _FLOAT_TOLERANCE = Fraction(1, 10**12)
@@ -30,12 +33,20 @@ _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 
 def exact_match(gold: object, predicted: object) -> float:
     """1 when both are the same answer. Lists match item by item in order, objects field by field."""
-    return float(_same(gold, predicted))
+    if not isinstance(predicted, str):
+        return float(_same(gold, predicted))
+    gold = unfenced(gold.strip()) if isinstance(gold, str) else gold
+    return float(any(_same(gold, text) or _same_math(gold, text) for text in readings(predicted)))
 
 
 def number(gold: object, predicted: object) -> float:
-    """1 when both end on the same number. A side with no number is a miss."""
-    return float(_same_number(_as_number(gold), _as_number(predicted)))
+    """1 when both end on the same number, or on equal formulas. A side with neither is a miss."""
+    wanted, given = _as_amount(gold), _as_amount(predicted)
+    if wanted is None or given is None:
+        return 0.0
+    if isinstance(wanted, str) or isinstance(given, str):
+        return float(same_formula(_as_formula(gold, wanted), _as_formula(predicted, given)))
+    return float(_same_number(wanted, given))
 
 
 def choice(gold: object, predicted: object, options: Sequence[str] = ()) -> float:
@@ -65,11 +76,8 @@ def f1(gold: object, predicted: object) -> float:
         return _f1_of_fields(gold, predicted, _field_overlap)
     if isinstance(gold, list) or isinstance(predicted, list):
         wanted, given = _items(gold), _items(predicted)
-        shared = shared_items(wanted, given)
-    else:
-        wanted, given = list(words_of(_as_text(gold))), list(words_of(_as_text(predicted)))
-        shared = (Counter(wanted) & Counter(given)).total()
-    return 2 * shared / (len(wanted) + len(given)) if wanted or given else exact_match(gold, predicted)
+        return 2 * shared_items(wanted, given) / (len(wanted) + len(given)) if wanted or given else 1.0
+    return max(_word_f1(_as_text(gold), inside_math(text) or text) for text in readings(_as_text(predicted)))
 
 
 def field_f1(gold: object, predicted: object) -> float:
@@ -99,13 +107,18 @@ def shared_items(wanted: list[object], given: list[object]) -> int:
     return len(given) - len(left)
 
 
+def _word_f1(gold: str, predicted: str) -> float:
+    wanted, given = Counter(words_of(gold)), Counter(words_of(predicted))
+    return 2 * (wanted & given).total() / (wanted + given).total() if wanted or given else float(_same(gold, predicted))
+
+
 def _is_object(value: object) -> bool:
     return isinstance(spelled_value(value) if isinstance(value, str) else value, Mapping)
 
 
 def _field_overlap(wanted: list[object], given: list[object]) -> float:
     texts = len(wanted) == len(given) == 1 and isinstance(wanted[0], str) and isinstance(given[0], str)
-    return f1(wanted[0], given[0]) if texts else shared_items(wanted, given)
+    return _word_f1(str(wanted[0]), str(given[0])) if texts else shared_items(wanted, given)
 
 
 def _f1_of_fields(gold: object, predicted: object, overlap: Callable[[list[object], list[object]], float]) -> float:
@@ -147,18 +160,36 @@ def _as_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _as_number(value: object) -> Fraction | None:
+def _as_amount(value: object) -> Fraction | str | None:
     if isinstance(value, bool):
         return None
     if isinstance(value, int | Fraction):
         return Fraction(value)
     if isinstance(value, float):
         return Fraction(repr(float(value))) if math.isfinite(value) else None
-    return final_number(_as_text(value))
+    return final_amount(_as_text(value))
 
 
-def _same_number(left: Fraction | None, right: Fraction | None) -> bool:
-    if left is None or right is None:
+def _as_formula(value: object, amount: Fraction | str) -> str:
+    """A side of a comparison in LaTeX. Beside a formula, a bare `3, 4` or `3:4` is more than its last number."""
+    if isinstance(amount, str):
+        return as_latex(amount)
+    several = isinstance(value, str) and re.fullmatch(r"-?[\d./]+(?:(?:, |:)-?[\d./]+)+", value.strip())
+    return several[0] if several else rf"\frac{{{amount.numerator}}}{{{amount.denominator}}}"
+
+
+def _same_math(gold: object, text: str) -> bool:
+    """Whether the two are the same once a side that is set as LaTeX is unwrapped."""
+    wanted, given = inside_math(gold) if isinstance(gold, str) else None, inside_math(text)
+    if wanted is None and given is None:
+        return False
+    if not isinstance(gold, str):
+        return _same(gold, given)
+    return _same(compact_math(wanted or gold), compact_math(given or text))
+
+
+def _same_number(left: Fraction | str | None, right: Fraction | str | None) -> bool:
+    if not (isinstance(left, Fraction) and isinstance(right, Fraction)):
         return False
     if left.denominator == right.denominator == 1:
         return left == right
@@ -186,7 +217,7 @@ def _same(left: object, right: object) -> bool:
             return _TRUTHS.get(normal_text(str(other))) is typed
     if any(isinstance(side, int | float | Decimal | Fraction) for side in (left, right)):
         bare = all(_BARE_NUMBER.fullmatch(normal_text(s)) for s in (left, right) if isinstance(s, str))
-        return bare and _same_number(_as_number(left), _as_number(right))
+        return bare and _same_number(_as_amount(left), _as_amount(right))
     return normal_text(str(left)) == normal_text(str(right))
 
 

@@ -156,7 +156,7 @@ def test_one_output(schema, text, value):
     [
         (WHOLE, "There are 3 and 4, which make 7.", 7),
         (WHOLE, "Reasoning: 3 and 4 make 7.", 7),
-        (TEXT, "It is in France.\nThe answer is Paris", "Paris"),
+        (TEXT, "Reasoning: It is in France.\nThe answer is Paris", "Paris"),
         (TEXT, "It is in France.\n**Final Answer:** Paris", "Paris"),
         (TEXT, '{"answer": "Paris"}', "Paris"),
     ],

@@ -1,0 +1,249 @@
+"""From a reply to its score, by the plain program and by chain of thought, which must agree."""
+# ruff: noqa: E501
+
+import json
+from enum import Enum
+from pathlib import Path
+from typing import Literal
+
+import dspy
+import pytest
+from pydantic import BaseModel
+
+import burnish
+from burnish.evals.metrics import number, symbolic
+from burnish.evals.metrics.registry import METRICS
+from burnish.evals.metrics.spec import Scoring
+from burnish.evals.parallel import map_threads
+from burnish.evals.rows import make_rows, open_table
+from burnish.programs.adapter import typed_outputs
+from burnish.runtime.parsing import parse
+from burnish.signatures.fields import fields_of, signature_of
+from burnish.signatures.roles import with_reasoning
+from support.worlds import Seen, write_task
+
+CASES = Path(__file__).resolve().parents[3] / "shared" / "misread-answers.jsonl"
+
+
+class Level(Enum):
+    LOW, MID, HIGH = 1, 2, 3
+
+
+class Tone(Enum):
+    CALM, ANGRY = "calm-voice", "angry-voice"
+
+
+class Line(BaseModel):
+    sku: str
+    count: int
+
+
+class Order(BaseModel):
+    buyer: str
+    note: str | None
+    lines: list[Line]
+
+
+class Ticket(BaseModel):
+    levels: list[Level]
+
+
+STARS = Literal[1, 2, 3, 4, 5]
+TYPES = {
+    "": str,
+    "Literal[1, 2, 3, 4, 5]": STARS,
+    "list[str]": list[str],
+    "an Enum of LOW = 1, MID = 2, HIGH = 3": Level,
+    'an optional Enum of CALM = "calm-voice", ANGRY = "angry-voice"': Tone | None,
+    "a pydantic Order(buyer, note, lines)": Order,
+}
+
+
+def signature_for(kind):
+    return dspy.Signature({"question": (str, dspy.InputField()), "answer": (kind, dspy.OutputField())})
+
+
+def score(metric, label, reply, kind=str, others=()):
+    signature = signature_for(kind)
+    table = open_table([{"question": "?", "answer": one} for one in (label, *others)], Path(), [])
+    rows = make_rows(table, signature, {}, labels=True)
+    plain, reasoned = (parse(fields_of(one)[1], reply) for one in (signature, with_reasoning(signature)))
+    assert plain == {name: value for name, value in reasoned.items() if name != "reasoning"}
+    typed = typed_outputs(signature, plain or None)
+    return METRICS[metric].build(Scoring(signature, rows))(rows[0], dspy.Prediction(**typed)) if typed else 0
+
+
+def test_every_case_that_was_once_misread():
+    if not CASES.exists():
+        pytest.skip("the misread answers are not beside this checkout")
+    cases = [json.loads(line) for line in CASES.read_text().splitlines()]
+    scores = [
+        score(c["metric"], c["label"], c["reply"], TYPES[c["signature"].partition(": ")[2]], c.get("options", ()))
+        for c in cases
+    ]
+    assert cases and [case for case, found in zip(cases, scores, strict=True) if found != case["want"]] == []
+
+
+def test_a_model_that_reasons_unasked_gains_nothing_from_being_asked(serve, tmp_path):
+    endpoint = serve(lambda body: f"I looked it up.\nAnswer: {Seen(body).right}")
+    search = {"programs": ["direct", "chain_of_thought"], "optimizers": []}
+    result = burnish.compile(write_task(tmp_path, endpoint.url, rows=30, check=False, search=search), tmp_path / "run")
+    assert (result["verdict"], result["test"]["baseline"]) == ("baseline_kept", 1)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "I looked it up.\nAnswer: {}", "I looked it up. Answer: {}", "Hm.\n\n**Final Answer:** {}", "**Answer: {}**",
+        "Step 1.\nStep 2.\n\n### Answer\n{}", "Reasoning: it is so.\nAnswer: {}", "Answer: {}\nReasoning: it is so.",
+        "Let me see.\nThe answer is {}.", "So the final answer is: **{}**", "**The answer is {}.**", "答案是{}。",
+        "The answer is {}. It is well known.", "Answer: {}\n\nExplanation: it lies in 1 fjord.", "So \\boxed{{{}}}",
+        "The answer is Rome. Wait, the answer is {}", "Answer: {}\n\nA common wrong answer is Rome.",
+        '{{"answer": "{}"}}', '```json\n{{"reasoning": "So.", "answer": "{}"}}\n```', '"{}"', "```\n{}\n```",
+        "<reasoning>Rome?</reasoning>\n<answer>{}</answer>", "<thinking>Answer: Rome</thinking>{}", "Rome?</think>\n{}",
+        "La respuesta es {}.", "「{}」",
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize(
+    ("metric", "kind", "right", "wrong"),
+    [
+        ("exact_match", str, "Oslo", "Bergen"),
+        ("exact_match", Literal["Oslo", "Bergen", "Rome"], "Oslo", "Bergen"),
+        ("exact_match", int, "-72", "72"),
+        ("number", str, "72", "27"),
+        ("choice", str, "B", "C"),
+        ("f1", str, "New Delhi", "Agra"),
+    ],
+)
+def test_each_way_to_state_an_answer(form, metric, kind, right, wrong):
+    assert [score(metric, right, form.format(given), kind) for given in (right, wrong)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The answer is not Oslo.", "The answer is Oslo or Bergen.", "Oslo, Norway", "Oslo\n\nBergen", "Osloer",
+        "The answer is Oslo. No wait, the answer is Bergen.", "Oslo\n\nActually it is Bergen.", "<think>Oslo",
+        "It is not Oslo.\nAnswer: Bergen", "[THINK]The answer is Oslo[/THINK]Bergen", "Oslo\nBergen is one too",
+    ],
+)  # fmt: skip
+def test_a_reply_that_only_mentions_the_answer_misses(reply):
+    assert score("exact_match", "Oslo", reply) == 0
+
+
+@pytest.mark.parametrize(
+    ("label", "right", "wrong"),
+    [
+        ("0.75", r"\boxed{\dfrac34}", r"\boxed{\frac{3}{4}\pi}"), ("2", r"\boxed{\sqrt{4}}", r"\boxed{2\pi}"),
+        ("3", "The answer is $3$.", r"The answer is $2\sqrt{3}$."), ("3", "So 3 m^2", "It is 2√3"),
+        ("2", r"\boxed{2^\circ}", r"So we get $\frac{\sqrt{3}}{2}$."), ("5", r"\boxed{5\text{ cm}^2}", r"\boxed{5!}"),
+        ("120", r"\boxed{5!}", r"\boxed{120x}"), ("8", "The answer is 2^3", "The answer is 8^2"),
+        ("1", r"\boxed{x = 1}", r"\boxed{x + 1}"), ("2", r"\boxed{2\%}", r"\boxed{(2, 3)}"), ("100", "10²", "100²"),
+        (r"2\sqrt{3}", r"\boxed{\sqrt{12}}", "2"), (r"\frac{\pi}{2}", "The answer is π/2.", r"\boxed{1.57}"),
+        ("2*sqrt(3)", r"So the side is $2\sqrt{3}$ cm.", "3"), ("x^2+2x+1", r"\boxed{(x+1)^2}", "1"),
+        ("(2, 3)", r"\boxed{\left(2,3\right)}", r"\boxed{(3, 2)}"), (r"\pi", r"It is \(\pi\).", "3.14"),
+        ("72", "She earns **72 dollars** in 3 days.", "**72** eggs, so 3 * 72 = 216"),
+        ("72", "Work.\n**Answer:** $72 for 3 days", "72 for each of 3 makes 216"),
+        ("72", "Work.\nAnswer: 72 dollars. It took 2 steps.", "72\n\nWait, it is 75"),
+        ("18", "The answer is 18. If she ate 4, the answer would be 16.", "**18.** Add 3 to get 21"),
+        ("-5", "答案是-5。共2步", "答案是5"), ("72", "７２", "**Step 72**\nWe have 3"),
+    ],
+)  # fmt: skip
+def test_numbers_and_formulas(label, right, wrong):
+    assert (score("number", label, right), score("number", label, wrong)) == (1, 0)
+
+
+def test_a_formula_that_never_ends_is_a_miss_in_any_thread_and_the_next_is_compared(monkeypatch):
+    assert number("3", r"\boxed{\sqrt{9}}") == 1  # the first comparison also builds the grammar's tables
+    monkeypatch.setattr(symbolic, "CPU_SECONDS", 0.5)
+    assert map_threads(lambda text: number("3", text), [r"\boxed{9^{9^{9^{9^{9}}}} - 1}"], 2) == [0]
+    monkeypatch.undo()
+    assert map_threads(lambda n: number(n, rf"\boxed{{\sqrt{{{n * n}}}}}"), [4, 5, 6, 7], 4) == [1] * 4
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The answer is B. Many students choose A.", "Answer: B. Don't select C.", "B. Some people pick A.",
+        "The answer is B. If it were heavier, the answer would be D.", "Answer: B because A is too slow",
+        "Answer: B\n\nA is correct only for gases.", "The answer is (B). A tempting answer is (C).",
+        "Answer: B) 6\n\nWhy not the others:\nA) too low\nC) too high", "The answer is A. Wait, I'd go with B.",
+        r"A is close, but $\boxed{\mathrm{B}}$", "答案：Ｂ", "正解はBです。Aではありません。", "B가 정답입니다. A는 틀립니다.",
+        "A不对，应该选B。", "选项A太小，答案为（B）", "คำตอบคือB", "Die Antwort ist B, nicht C.", "Ответ: B",
+    ],
+)  # fmt: skip
+def test_a_stated_choice_stands(reply):
+    assert [score("choice", label, reply) for label in "ABCD"] == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("reply", ["答案是B或C", "B 또는 C", "A. low\nB. high", "不是B", "A\nB\nC"])
+def test_a_hedge_is_no_choice_in_any_language(reply):
+    assert [score("choice", label, reply) for label in "ABCD"] == [0] * 4
+
+
+def test_labels_in_an_unspaced_script_are_found_in_prose():
+    assert score("choice", "正面", "这条评论是正面的，不是负面。", others=["负面"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "label", "right", "wrong"),
+    [
+        (STARS, 4, "4 out of 5", "4/10"), (STARS, 4, "**4.0**", "4.5"), (STARS, 4, '{"rating": 4}', "4 or 5"),
+        (Level, 3, "high", "LOW"), (Level, 3, "HIGH, for 2 reasons", "MID or HIGH"), (Level, 2, "Level.MID (2)", "1"),
+        (Tone | None, "angry-voice", "<Tone.ANGRY: 'angry-voice'>", "None"), (Tone, "calm-voice", "It is calm", "no"),
+        (Ticket, {"levels": [1, 3]}, '{"levels": ["LOW", "Level.HIGH"]}', '{"levels": ["LOW", "TOP"]}'),
+        (list[int], [3], "By [1] and [2], the pages are [3].", "See [3]: [4, 5]"),
+        (list[str], ["a"], 'As in [see above], ["a"] (from [2])', 'From [1]: ["a", "b'),
+        (list[str], ["a", "b"], '{"items": ["a", "b"]}', '[["a", "b"], ["c"'),
+        (list[str], ["a", "b"], "I sorted them.\nSo the answer is a, b.", "a"),
+        (list[Line], [{"sku": "1", "count": 2}], '{"answer": [{"sku": "1", "count": 2}]}', "[]"),
+        (Line, {"sku": "1", "count": 2}, 'For {sku}: {"sku": "1", "count": 2}', '{"answer": {"sku": "1"}}'),
+        (bool, True, "No, wait. So the answer is yes.", '{"label": false}'),
+        (str, r"\frac{\pi}{2}", r"So \boxed{\dfrac{\pi}{2}}.", r"$\frac{\pi}{3}$"), (str, "x+1", r"\(x + 1\)", "$x$"),
+        (str, "SELECT 1", "Try this:\n```sql\nSELECT 1\n```\nIt is short.", "```sql\nSELECT 2\n```"),
+        (str, "لاہور", "لاہور۔", "کراچی"),
+        (str, ["Bombay", "Mumbai"], "It is in India.\nAnswer: bombay", "Bombay, Mumbai"),
+        (list[str], ["Bombay", "Mumbai"], "Bombay, Mumbai", "Mumbai"), (int, [1911, 1912], "1912", "1913"),
+        (str, '["a", "b"]', '["a", "b"]', '["a"]'), (str, "[0, 1]", "[0, 1]", "0"),
+    ],
+)  # fmt: skip
+def test_typed_answers(kind, label, right, wrong):
+    assert (score("exact_match", label, right, kind), score("exact_match", label, wrong, kind)) == (1, 0)
+
+
+def test_a_saved_program_still_knows_its_enums_members():
+    saved = signature_of(*fields_of(signature_for(Level)), "Rate it.")
+    assert parse(fields_of(saved)[1], "MID") == {"answer": 2}
+
+
+DEAL = {"buyer": "Ina Berg", "seller": "Tom"}
+
+
+@pytest.mark.parametrize(
+    ("label", "reply", "by_words", "by_fields"),
+    [
+        (DEAL, {"buyer": "Tom", "seller": "Ina Berg"}, 0, 0),
+        (DEAL, {"seller": "tom", "buyer": "Ina Berg", "note": None}, 1, 1),
+        (DEAL, {"buyer": "Ina", "seller": "Tom"}, 5 / 6, 0.5),
+        (DEAL, {"seller": "Tom"}, 2 / 3, 2 / 3),
+        (DEAL, {}, 0, 0),
+        ({"a": {"b": 1, "c": ["x", "y"]}}, {"a": {"b": 1.0, "c": ["y"]}, "b": 1}, 2 / 3, 2 / 3),
+        ({"rows": [{"k": "a", "n": 1}, {"k": "b", "n": 2}]}, {"rows": [{"k": "a", "n": 2}, {"n": 2, "k": "b"}]}, 0.5, 0.5),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("kind", [dict, str])
+def test_objects_are_scored_by_field(kind, label, reply, by_words, by_fields):
+    scores = [score(metric, label, json.dumps(reply), kind) for metric in ("f1", "field_f1")]
+    assert scores == pytest.approx([by_words, by_fields])
+
+
+@pytest.mark.parametrize(
+    ("label", "reply", "expected"),
+    [
+        ("नई दिल्ली", "दिल्ली।", 2 / 3), ("மலை", "மாலை", 0), ("ข้าว", "ข่าว", 2 / 3), ("ปู", "ปี", 0), ("서울 특별시", "서울", 2 / 3),
+        ("كَتَبَ", "كُتُب", 0), ("Ελλάδα", "ελλάδα", 1), ("👍 good", "👎 good", 0.5), (["in 1911", "1911"], "1911", 1),
+        ({"text": ["red fox", "hen"], "answer_start": [0, 9]}, "fox", 2 / 3),
+    ],
+)  # fmt: skip
+def test_f1_in_any_script(label, reply, expected):
+    assert score("f1", label, reply) == pytest.approx(expected)
