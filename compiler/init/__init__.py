@@ -1,0 +1,122 @@
+"""`burnish init`: a commented task file, guessed from data files and proved to load before it is written."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from burnish.evals.metrics.registry import METRICS
+from burnish.evals.parts import NAMES, split_named
+from burnish.evals.readers import Table, column_key, read_table
+from burnish.evals.splits import identity
+from burnish.init.draft import Draft, draft_task
+from burnish.init.roles import assign_roles
+from burnish.init.size import UNSIZED, Size, size_for
+from burnish.runtime.errors import InputError
+from burnish.runtime.files import write_atomically
+from burnish.task.file import validate_task
+from burnish.task.loaded import LoadedTask
+
+DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def _joined(tables: list[Table]) -> Table:
+    """All the files' rows, under the first spelling of each column."""
+    if len(tables) == 1:
+        return tables[0]
+    names: dict[str, str] = {}
+    spelled = [{name: names.setdefault(column_key(name), name) for name in table.columns} for table in tables]
+    rows = [
+        {own[name]: cell for name, cell in row.items()}
+        for t, own in zip(tables, spelled, strict=True)
+        for row in t.rows
+    ]
+    lines = [line for table in tables for line in table.lines]
+    return Table(list(names.values()), rows, lines, " or ".join(table.source for table in tables))
+
+
+def _sources(files: list[Path], out: Path) -> dict[str, list[str]]:
+    """Files named for their splits keep them. Any others are pooled and split by the seed."""
+    paths = [Path(os.path.relpath(file.resolve(), out.resolve().parent)).as_posix() for file in files]
+    by_split = defaultdict(list)
+    for file, path in zip(files, paths, strict=True):
+        by_split[split_named(file.stem) or split_named(file.parent.name) or "train"].append(path)
+    return {name: by_split[name] for name in NAMES if name in by_split} if len(by_split) > 1 else {"path": paths}
+
+
+def _quoted(value: object) -> str:
+    """JSON is YAML, once what YAML cannot hold as it is has been escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
+
+
+def _task_text(task: Draft, size: Size, files: list[Path], out: Path, model: str, base_url: str | None) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    pages.filters.update(quoted=_quoted, key=lambda name: _quoted(name) if name == "null" else name)
+    return pages.get_template("task.yaml.j2").render(
+        task=task,
+        size=size,
+        sources=_sources(files, out),
+        file=_quoted(out.name)[1:-1],
+        metrics=list(METRICS),
+        model=model,
+        base_url=base_url,
+    )
+
+
+def _loaded(text: str, task: Draft, out: Path) -> LoadedTask:
+    """The task as `check` would load it, though neither it nor its schema is written yet."""
+    keys = yaml.load(text, yaml.BaseLoader)
+    if task.schema and not out.with_name(task.schema_file).exists():
+        keys["schemas"] = {task.output: task.schema}
+    base = out.resolve().parent
+    for split in keys["data"].keys() & {"path", *NAMES}:  # the task's folder may not exist yet
+        names = keys["data"][split]
+        keys["data"][split] = [os.path.normpath(base / name) for name in ([names] if isinstance(names, str) else names)]
+    loaded = LoadedTask(validate_task(keys, "The guessed task", base))
+    if min(len(set(map(identity, rows))) for rows in (loaded.splits.validation, loaded.splits.test)) < 2:
+        raise InputError(
+            "There are too few distinct rows to choose on and to test on. Give at least 15; 150 are better."
+        )
+    return loaded
+
+
+def write_task(
+    data: Path | Sequence[Path],
+    out: Path,
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    force: bool = False,
+    label: str | None = None,
+    inputs: Sequence[str] = (),
+) -> list[Path]:
+    """Write the task file, and a JSON Schema beside it if the labels need one. Guesses to check are logged."""
+    files = [data] if isinstance(data, Path) else list(dict.fromkeys(data))
+    table = _joined([read_table(file, expected=[*inputs, *filter(None, [label])]) for file in files])
+    if out.exists() and any(map(out.samefile, files)):
+        raise InputError(f"{out} is the data itself. Choose another --out.")
+    if out.exists() and not force:
+        raise InputError(f"{out} exists already. Choose another --out, or pass --force to replace it.")
+    roles = assign_roles(table, label, inputs)
+    name = files[0].stem if len(files) == 1 else files[0].resolve().parent.name
+    task, model = draft_task(name[:200] or "task", roles), model or DEFAULT_MODEL
+    loaded = _loaded(_task_text(task, UNSIZED, files, out, model, base_url), task, out)
+    left_out = [f"{path} {reason}" for path, reason in roles.left_out.items()]
+    loaded.warn(*task.notes, *[f"Not given to the model: {'; '.join(left_out)}. Choose with --input."][: len(left_out)])
+
+    written = {out: _task_text(task, size_for(loaded), files, out, model, base_url)}
+    if task.schema and not (beside := out.with_name(task.schema_file)).exists():  # else it is the user's own
+        written = {beside: json.dumps(task.schema, indent=2, ensure_ascii=False) + "\n"} | written
+    for path, text in written.items():
+        write_atomically(path, text)
+    return list(written)

@@ -1,0 +1,45 @@
+"""How many rows a first run uses, and a budget in which it finishes."""
+
+import math
+from dataclasses import dataclass
+
+from burnish.evals.rows import inputs_of
+from burnish.runtime.chat import estimate_tokens
+from burnish.runtime.prompts import as_text
+from burnish.signatures.model_spec import ModelSpec
+from burnish.task.loaded import LoadedTask
+
+_MOST_ROWS = {"validation": 200, "test": 400}
+# Calls for each row, with room to spare over what benchmarks/first_run.py counts.
+_CALLS_A_ROW = {"validation": 100, "test": 30}
+_LEAST_CALLS = 5000
+_LARGEST_CONTEXT = 8192  # the default model's
+
+
+@dataclass(frozen=True)
+class Size:
+    limit: dict[str, int]
+    calls: int
+    context: int | None = None
+
+
+UNSIZED = Size({}, _LEAST_CALLS)
+
+
+def size_for(loaded: LoadedTask) -> Size:
+    parts = loaded.splits.named()
+    limit = {name: most for name, most in _MOST_ROWS.items() if len(parts[name]) > most}
+    calls = sum(each * limit.get(name, len(parts[name])) for name, each in _CALLS_A_ROW.items())
+    calls *= 2 if loaded.metric_spec.calls_judge else 1
+    return Size(limit, max(_LEAST_CALLS, 1000 * math.ceil(calls / 1000)), _context(loaded))
+
+
+def _context(loaded: LoadedTask) -> int | None:
+    """Room in a local model for the longest row, a draft and its rewrite, if the usual is too little."""
+    spec, rows = loaded.task.models["task"], [row for rows in loaded.splits.named().values() for row in rows]
+    if spec.base_url or not spec.model.startswith("local/"):
+        return None
+    read = estimate_tokens(f"{loaded.task.signature}{loaded.schemas}{loaded.signature.instructions}")
+    read += max(estimate_tokens(as_text(inputs_of(row))) for row in rows)
+    needed = 1.5 * read + 2 * (spec.max_tokens or 0)
+    return min(2 ** math.ceil(math.log2(needed)), _LARGEST_CONTEXT) if needed > ModelSpec().context else None
