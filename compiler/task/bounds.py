@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from typing import Any
 
 from burnish.analysis.proof import FEWEST_ROWS
@@ -60,7 +61,7 @@ class _Bound:
         taught = (_PROPOSAL_BYTES + demos * (self.row_bytes + own_turns + _CARRIED * self.reply)) if demos else 0
         lead = most_input_tokens(build_request(prompts, Step("draft", {}))) + taught + self.row_bytes
         total = Spend()
-        for role, count in calls.items():
+        for role, count in (+Counter(calls)).items():  # a program that makes no call has no model
             own = (
                 0
                 if role == "draft" or role not in prompts
