@@ -1,0 +1,301 @@
+"""`burnish init` on the files that people have. Each task is put through `check`."""
+
+import csv
+import json
+import random
+
+import pytest
+
+import burnish
+from burnish.check import preflight
+from burnish.evals.rows import first_accepted, inputs_of
+from burnish.init import write_task
+from burnish.task.loaded import LoadedTask
+from support.worlds import cli
+
+COLOURS = ["red", "blue", "green", "grey"]
+
+
+def save(path, rows):
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".jsonl":
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+    with path.open("w", newline="", encoding="utf-8") as stream:
+        cells = ([json.dumps(v) if isinstance(v, list | dict) else v for v in row.values()] for row in rows)
+        csv.writer(stream).writerows([rows[0], *cells])
+    return path
+
+
+@pytest.fixture
+def start(serve, tmp_path):
+    """`start(row)` writes rows and a task for them, and gives the loaded task and what `check` found."""
+    endpoint = serve(lambda body: "")
+
+    def run(row, count=40, file="rows.jsonl", **options):
+        data = save(tmp_path / file, [row(i) for i in range(count)])
+        write_task(data, tmp_path / "task.yaml", model="sim", base_url=endpoint.url, force=True, **options)
+        return LoadedTask(burnish.read_task(tmp_path / "task.yaml")), preflight(tmp_path / "task.yaml")
+
+    yield run
+    assert not endpoint.requests
+
+
+def rows_of(loaded):
+    return [row for rows in loaded.splits.named().values() for row in rows]
+
+
+def chat(*turns):
+    return [{"role": role, "content": text} for role, text in zip(turns[::2], turns[1::2], strict=True)]
+
+
+def ask(i):
+    return f"what goes with item {i} today"
+
+
+def gold(i):
+    return f"GOLD{i * 7}x"
+
+
+GIVE_AWAYS = {
+    "chat": (lambda i: {"messages": chat("user", ask(i), "assistant", gold(i))}, "message -> answer"),
+    "sharegpt": (
+        lambda i: {"id": i, "conversations": [{"from": "human", "value": ask(i)}, {"from": "gpt", "value": gold(i)}]},
+        "message -> answer",
+    ),
+    "preferences": (
+        lambda i: {
+            "prompt": ask(i),
+            "chosen": chat("user", ask(i), "assistant", gold(i)),
+            "rejected": chat("user", ask(i), "assistant", f"not {gold(i)}"),
+        },
+        "message -> answer",
+    ),
+    "two chats": (
+        lambda i: {"prompt": chat("user", ask(i)), "completion": chat("assistant", gold(i))},
+        "message -> answer",
+    ),
+    "openai evals": (lambda i: {"input": chat("user", ask(i)), "ideal": [gold(i), "x"]}, "message -> answer"),
+    "langsmith": (
+        lambda i: {"inputs": {"question": ask(i)}, "outputs": {"answer": gold(i)}, "metadata": {"note": gold(i)}},
+        "question -> answer",
+    ),
+    "one object": (lambda i: {"item": {"ask": ask(i), "said": gold(i)}}, "ask -> said"),
+    "label inside": (lambda i: {"id": i, "data": {"answer": gold(i), "question": ask(i)}}, "question -> answer"),
+    "beside the label": (
+        lambda i: {"question": ask(i), "outputs": {"answer": gold(i), "why": f"{gold(i)} fits it"}},
+        "question -> answer",
+    ),
+    "alpaca": (
+        lambda i: {"instruction": ask(i), "input": "", "output": gold(i), "text": f"Q: {ask(i)} A: {gold(i)} </s> end"},
+        "instruction -> output",
+    ),
+    "source and target": (lambda i: {"source": ask(i), "target": gold(i)}, "source -> target"),
+    "label first": (lambda i: {"Gold Answer": gold(i), "Question": ask(i)}, "question -> gold_answer"),
+    "a copy": (lambda i: {"question": ask(i), "v2": gold(i).lower(), "answer": gold(i)}, "question -> answer"),
+    "worked out": (
+        lambda i: {"problem": ask(i), "steps": f"So it is {gold(i)}.", "rationale": "GOLD", "answer": gold(i)},
+        "problem -> answer",
+    ),
+    "other answers": (
+        lambda i: {"question": ask(i), "long_answer": f"{gold(i)} is it", "answer": gold(i)},
+        "question -> answer",
+    ),
+    "squad": (
+        lambda i: {"question": ask(i), "answers": {"text": [gold(i), "x"], "answer_start": [0, 1]}},
+        "question -> answer",
+    ),
+    "trivia": (
+        lambda i: {"question": ask(i), "answer": {"value": gold(i), "aliases": [gold(i), "x"]}},
+        "question -> answer",
+    ),
+}
+
+
+@pytest.mark.parametrize("file", ["rows.jsonl", "rows.csv"])
+@pytest.mark.parametrize("shape", GIVE_AWAYS)
+def test_the_label_is_found_and_never_sent(start, shape, file):
+    row, signature = GIVE_AWAYS[shape]
+    loaded, found = start(row, file=file)
+    assert loaded.task.signature == signature
+    assert "gold" not in json.dumps(found["prompt"][-1]).lower()
+    output = signature.split()[-1]
+    pairs = {(*inputs_of(row).values(), first_accepted(row[output])) for row in rows_of(loaded)}
+    assert pairs == {(ask(i), gold(i)) for i in range(40)}
+
+
+@pytest.mark.parametrize(
+    ("row", "signature"),
+    [
+        (
+            lambda i: {"text": ask(i), "label": i % 2, "label_text": COLOURS[i % 2]},
+            "text -> label_text: Literal['blue', 'red']",
+        ),
+        (
+            lambda i: {"text": ask(i), "queue": f"q{i % 4}", "label": COLOURS[i % 2]},
+            "text -> label: Literal['blue', 'red']",
+        ),
+        (
+            lambda i: {"text": ask(i), "lang": f"l{i % 3}", "label": COLOURS[i % 2]},
+            "text, lang -> label: Literal['blue', 'red']",
+        ),
+        (lambda i: {"question": ask(i), "answer": gold(i), "label": i % 2}, "question, answer -> label: Literal[0, 1]"),
+        (
+            lambda i: {"context": f"It is {gold(i)} or so, they say.", "question": ask(i), "answer": gold(i)},
+            "context, question -> answer",
+        ),
+        (
+            lambda i: {"text": ask(i), "label": ["Yes", "No", "Yes", "no ", "No"][i % 5]},
+            "text -> label: Literal['No', 'Yes']",
+        ),
+        (lambda i: {"text": ask(i), "tags": COLOURS[: i % 3]}, "text -> tags: list[Literal['blue', 'red']]"),
+        (
+            lambda i: {"text": ask(i), "note": None if i % 2 else f"n{i}", "ok": i % 3 == 0},
+            "text, note: str | None -> ok: bool",
+        ),
+        (
+            lambda i: {"text": ask(i), "label": "n" if i % 20 else "y", "lang": f"l{i % 3}"},
+            "text, lang -> label: Literal['n', 'y']",
+        ),
+    ],
+)
+def test_fair_inputs_stay_and_labels_get_their_type(start, row, signature):
+    assert start(row)[0].task.signature == signature
+
+
+def test_all_of_77_labels_are_shown(start):
+    _, found = start(lambda i: {"text": ask(i), "category": f"intent_{i % 77}"}, count=400, file="rows.csv")
+    assert all(f"intent_{i}" in found["prompt"][0]["content"] for i in range(77))
+
+
+@pytest.mark.parametrize(
+    "labels", [["a -> b", "c"], ['it\'s "x"', "a\\b", "{c}"], ["x.py:f", "a, b"], ["😀", "\x85z\u2028y"]]
+)
+def test_labels_stay_text(start, labels):
+    loaded, _ = start(lambda i: {"text": ask(i), "label": labels[i % len(labels)]})
+    assert {row.label for row in rows_of(loaded)} == {label.strip() for label in labels}
+
+
+def test_a_shared_system_turn_is_the_prompt_byte_for_byte(start):
+    system = '  Reply as {"a": 1}: {message}\n\n# no comment\t😀\u2028 \n'
+    loaded, found = start(lambda i: {"messages": chat("system", system, "user", ask(i), "assistant", gold(i))})
+    assert found["prompt"] == chat("system", system, "user", loaded.splits.validation[0].message)
+
+
+def test_system_turns_that_differ_are_an_input(start):
+    loaded, found = start(lambda i: {"messages": chat("system", f"Be {i}.", "user", ask(i), "assistant", gold(i))})
+    first = loaded.splits.validation[0]
+    assert found["prompt"] == chat("system", first.system, "user", first.message)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda i: {"question": ask(i), "subject": "art", "choices": COLOURS, "answer": i % 4},
+        lambda i: {"question": ask(i), "options": COLOURS, "label": i % 4 + 1, "right": COLOURS[i % 4]},
+        lambda i: {"question": ask(i), "choices": {"text": COLOURS, "label": [*"ABCD"]}, "answerKey": "ABCD"[i % 4]},
+        lambda i: {"question": ask(i), "options": dict(zip("ABCD", COLOURS, strict=True)), "answer": "abcd"[i % 4]},
+    ],
+)
+@pytest.mark.parametrize("file", ["rows.jsonl", "rows.csv"])
+def test_options_are_lettered_and_the_label_is_a_letter(start, row, file):
+    loaded, found = start(row, file=file)
+    assert "A. red\nB. blue\nC. green\nD. grey" in found["prompt"][-1]["content"]
+    assert found["prompt"][-1]["content"].count("red") == 1 and "right" not in loaded.signature.input_fields
+    (output,) = loaded.signature.output_fields
+    assert {row.question: row[output] for row in rows_of(loaded)} == {ask(i): "ABCD"[i % 4] for i in range(40)}
+
+
+def test_a_position_that_could_count_from_either_end_is_pointed_out(start, caplog):
+    start(lambda i: {"question": ask(i), "choices": COLOURS, "answer": 1 + i % 2})
+    assert "If it counts from 1, write letter_from_1." in caplog.text
+
+
+def test_objects_with_no_key_in_common_get_a_schema(start):
+    loaded, _ = start(lambda i: {"text": ask(i), "slots": {COLOURS[i % 4]: str(i)}})
+    assert list(loaded.schemas["slots"]["properties"]) == COLOURS and loaded.task.metric == "field_f1"
+
+
+def test_rows_with_no_label_are_skipped(start):
+    loaded, found = start(lambda i: {"text": ask(i), "label": COLOURS[i % 2] if i % 10 else ""}, file="rows.csv")
+    assert len(rows_of(loaded)) == 36 and "4 rows" in found["warnings"][0]
+
+
+def test_the_user_can_name_the_columns(start):
+    def row(i):
+        return {"messages": chat("user", ask(i), "assistant", gold(i)), "meta": {"team": COLOURS[i % 2]}}
+
+    loaded, _ = start(row, label="meta.team", inputs=["messages.user", "messages.assistant"])
+    assert loaded.task.signature == "message, answer -> team: Literal['blue', 'red']"
+    assert start(row, inputs=["messages"], label="messages")[0].task.signature == "message -> answer"
+    with pytest.raises(burnish.InputError, match="would show the model its label"):
+        start(row, label="meta.team", inputs=["meta"])
+    with pytest.raises(
+        burnish.InputError, match=r'no column "teem" \(found: .*meta.team\). Name one of them after --label'
+    ):
+        start(row, label="teem")
+
+
+@pytest.mark.parametrize(
+    ("row", "count", "message"),
+    [
+        (lambda i: {"text": ask(i), "label": i}, 4, "too few distinct rows"),
+        (lambda i: {"text": gold(i), "label": gold(i)}, 40, "no column for the model to read but its label"),
+    ],
+)
+def test_nothing_is_written_that_check_would_refuse(start, tmp_path, row, count, message):
+    with pytest.raises(burnish.InputError, match=message):
+        start(row, count)
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.jsonl"]
+
+
+def test_the_data_is_never_overwritten(tmp_path):
+    data = save(tmp_path / "rows.csv", [{"text": ask(i)} for i in range(20)])
+    with pytest.raises(burnish.InputError, match="is the data itself"):
+        write_task(data, data, force=True)
+
+
+def test_files_named_for_their_splits_keep_them(tmp_path):
+    names = {"train-1.csv": range(30), "train-2.jsonl": range(30, 60), "test.csv": range(60, 80)}
+    for name, numbers in names.items():
+        save(tmp_path / name, [{"Text" if i < 30 else "text": ask(i), "label": COLOURS[i // 20]} for i in numbers])
+    cli("init", *names, "--out", "new/task.yaml", "--label", "label", cwd=tmp_path)
+    splits = LoadedTask(burnish.read_task(tmp_path / "new" / "task.yaml")).splits
+    assert {row.label for row in splits.test} == {"grey"} and len(splits.train + splits.validation) == 60
+
+
+def test_a_local_model_gets_room_for_long_rows(tmp_path):
+    data = save(tmp_path / "rows.csv", [{"text": ask(i) * 300, "label": i % 2} for i in range(20)])
+    write_task(data, tmp_path / "task.yaml")
+    assert burnish.read_task(tmp_path / "task.yaml").models["task"].context == 4096
+
+
+def test_a_large_file_is_limited_and_its_spare_rows_are_train_rows(serve, tmp_path):
+    endpoint = serve(lambda body: COLOURS[len(str(body)) % 4])
+    data = save(tmp_path / "rows.csv", [{"text": ask(i), "label": COLOURS[i % 4]} for i in range(1500)])
+    write_task(data, tmp_path / "task.yaml", model="sim", base_url=endpoint.url)
+    assert preflight(tmp_path / "task.yaml")["rows"] == {"train": 900, "validation": 200, "test": 400}
+
+
+NAMES = [
+    "text", "Label", "answer", "json", "fields", "instructions", "model_config", "null", "None", "2nd", "a.b", "名前",
+    "x²", "__", "id", "reasoning", "options", "meta", "it's: #1", "copy", "prompt", "feedback", "draft", "context",
+]  # fmt: skip
+CELLS = [
+    ask, gold, lambda i: i, lambda i: i / 4, lambda i: i % 2 == 0, lambda i: i % 3, lambda i: COLOURS[i % 3],
+    lambda i: COLOURS[: i % 4], lambda i: [i, None], lambda i: {"a": i, "b": {"c": [i]}}, lambda i: {f"k{i}": i},
+    lambda i: [{"a": i}], lambda i: [None, "", "x", 1, [], {}, [1]][i % 7], lambda i: None if i % 3 else ask(i),
+    lambda i: {}, lambda i: {"a": None if i % 2 else "x"}, lambda i: chat("user", ask(i)), lambda i: f"{i:03}",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_check_accepts_whatever_is_written(start, seed):
+    draws = random.Random(seed)
+    columns = {"body": lambda i: f"Please look at case {i}, soon."} | {
+        name: draws.choice(CELLS) for name in draws.sample(NAMES, draws.randint(0, 3))
+    }
+    _, found = start(
+        lambda i: {name: cell(i) for name, cell in columns.items()}, 30, draws.choice(["a.csv", "a.jsonl"])
+    )
+    assert found["rows"]["test"] >= 2
