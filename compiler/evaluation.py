@@ -9,6 +9,7 @@ import dspy
 
 from burnish.evals.diagnosis import problems
 from burnish.evals.metrics.scorers import by_labels
+from burnish.evals.rows import group_of
 from burnish.evals.verdict import summarise
 from burnish.run.opened import READING, answer_trained, open_program, read_rows, refuse_options
 from burnish.run.programs import is_trained
@@ -44,6 +45,8 @@ def evaluate(
             rows = loaded.splits.validation or loaded.splits.test
         else:
             rows = read_rows(loaded, data, labels=loaded.metric_spec.needs_labels)
+        if (group := loaded.task.data.group) and not any(map(group_of, rows)):
+            loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
         connected.progress.stage(f"Scoring {len(rows):,} rows")
         outcomes, weights = connected.evaluator(rows).table([program], rows)[0], loaded.weigh(rows)
         figures = summarise(rows, outcomes, weights).model_dump(mode="json")

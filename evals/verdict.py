@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from burnish.evals.evaluator import Outcome, mean_usd
+from burnish.evals.rows import group_of
 from burnish.evals.splits import cluster_of, identity
 from burnish.evals.statistics import mean_interval, paired_difference, rows_to_settle
 
@@ -34,7 +35,7 @@ class Summary(Cost):
 
 
 class Comparison(BaseModel):
-    """The paired difference from the baseline."""
+    """The paired difference from the baseline. `groups` is how many the rows come in, under `data.group`."""
 
     difference: float
     difference_interval: Interval
@@ -42,6 +43,7 @@ class Comparison(BaseModel):
     fixed: int
     broken: int
     rows_to_settle: int | None
+    groups: int | None = None
 
 
 class _Evidence:
@@ -97,6 +99,7 @@ def compare(
         fixed=sum(a > b for a, b in zip(ours, theirs, strict=True)),
         broken=sum(a < b for a, b in zip(ours, theirs, strict=True)),
         rows_to_settle=rows_to_settle(room) if room.low <= 0 <= room.high else None,
+        groups=len(set(evidence.groups)) if any(map(group_of, rows)) else None,
     )
 
 

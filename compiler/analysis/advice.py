@@ -1,7 +1,9 @@
 """One sentence on what to do next. Each rule reads the run's own findings, and the gravest that applies is given."""
 
+import math
 from collections.abc import Iterator
 
+from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.optimizers.search import OVER_LIMIT, TOO_DEAR
 from burnish.run.result import LoopDiagnosis, RunResult
 
@@ -76,6 +78,9 @@ def _too_little_evidence(result: RunResult) -> Advice:
     if result.verdict == "worse":
         yield f"Its lead on validation was luck: {_keep(result)}, and add rows."
     if result.verdict == "inconclusive" and test.difference > 0 and test.rows_to_settle:
+        if test.groups:  # more rows of the same groups would settle nothing
+            groups = max(FEWEST_GROUPS, math.ceil(test.groups * test.rows_to_settle / test.n))
+            yield f"The gain could be luck: test rows from about {groups:,} groups would settle it, not {test.groups}."
         yield f"The gain could be luck: about {test.rows_to_settle:,} test rows would settle it."
     if result.short_of_budget:
         yield from _barred(result)

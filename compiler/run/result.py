@@ -26,6 +26,7 @@ class HeldOut(BaseModel):
     fixed: int
     broken: int
     rows_to_settle: int | None
+    groups: int | None = None
     baseline_interval: Interval
     baseline_tokens_per_query: float
     baseline_calls_per_query: float

@@ -62,7 +62,11 @@ def _test_lines(result: RunResult) -> list[str]:
         [(f"sampling ({sampling.program}, {sampling.samples})", sampling)] if sampling and sampling.samples > 1 else []
     )
     programs += [("the critic's model alone", result.critic_alone)] if result.critic_alone else []
-    lines = [f"On {test.n} test rows:", *(f"  {name:<28}{it.score:>7.1%}  {cost_text(it, 7)}" for name, it in programs)]
+    grouped = f" in {test.groups} groups" if test.groups else ""
+    lines = [
+        f"On {test.n} test rows{grouped}:",
+        *(f"  {name:<28}{it.score:>7.1%}  {cost_text(it, 7)}" for name, it in programs),
+    ]
     if result.verdict != "baseline_kept":
         lines.append(
             f"  The difference is {100 * test.difference:+.1f} points (95% interval {span(test.interval, '+')}); "

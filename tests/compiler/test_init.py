@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 
 import pytest
 
@@ -299,3 +300,24 @@ def test_check_accepts_whatever_is_written(start, seed):
         lambda i: {name: cell(i) for name, cell in columns.items()}, 30, draws.choice(["a.csv", "a.jsonl"])
     )
     assert found["rows"]["test"] >= 2
+
+
+@pytest.mark.parametrize("chats", [False, True])
+def test_the_budget_finishes_the_search_and_the_test(serve, tmp_path, chats):
+    def script(body):
+        draws = random.Random(str(body))
+        if body["messages"][0]["content"].startswith("Review"):
+            return f"Feedback: Try {draws.random()}.\nScore: 2"
+        item = int(next(iter(re.findall(r"item (\d+)", str(body))[::-1]), 0))
+        return gold(item) if draws.random() < 0.5 else f"No, {draws.random()}"
+
+    def row(i):
+        if chats:
+            return {"messages": chat("system", "Be brief.", "user", ask(i), "assistant", gold(i))}
+        return {"inputs": {"question": ask(i)}, "outputs": {"answer": gold(i)}}
+
+    endpoint, data = serve(script), save(tmp_path / "rows.jsonl", [row(i) for i in range(30)])
+    write_task(data, tmp_path / "task.yaml", model="sim", base_url=endpoint.url)
+    result = burnish.compile(tmp_path / "task.yaml", tmp_path / "run")
+    assert not result["short_of_budget"] and result["test"]["n"] == 12
+    assert "gold" not in json.dumps(endpoint.requests[0]).lower()

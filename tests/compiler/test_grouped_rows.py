@@ -1,0 +1,64 @@
+"""`data.group` through compile, eval and ablate, on a model whose gain comes and goes by document."""
+
+import csv
+
+import pytest
+
+import burnish
+from burnish.task.loaded import LoadedTask
+from support.worlds import cli, world, write_task
+
+SEARCH = {"programs": ["self_refine"], "iterations": [1], "critic": ["check"], "optimizers": [], "samples": [2]}
+EACH = 8
+
+
+@pytest.fixture
+def task(serve, tmp_path):
+    """`task(documents, knows, **data)` has 8 questions on each document."""
+
+    def write(documents, knows, **data):
+        path = write_task(tmp_path, serve(world(knows)).url, search=SEARCH, data={"path": "rows.csv", **data})
+        rows = [(f"item {i}", f"code-{i * 7}", f"d{i // EACH}") for i in range(documents * EACH)]
+        with (tmp_path / "rows.csv").open("w", newline="") as stream:
+            csv.writer(stream).writerows([("question", "answer", "document"), *rows])
+        return path
+
+    return write
+
+
+def after_feedback(seen):
+    return bool(seen.feedback)
+
+
+def test_four_documents_cannot_give_improved(task, tmp_path):
+    assert burnish.compile(task(10, after_feedback), tmp_path / "rows")["verdict"] == "improved"
+    printed = cli("compile", task(10, after_feedback, group="document"), "--out", tmp_path / "groups").stdout
+    assert "Verdict: inconclusive" in printed and "On 32 test rows in 4 groups:" in printed
+    assert "test rows from about 6 groups would settle it, not 4" in printed
+
+
+def test_a_gain_on_enough_documents_is_found(task, tmp_path):
+    result = burnish.compile(task(16, after_feedback, group="document"), tmp_path / "run")
+    assert (result["verdict"], result["test"]["groups"], result["test"]["n"]) == ("improved", 7, 56)
+
+
+def test_an_ablation_weighs_groups(task, tmp_path):
+    def cell(**data):
+        return burnish.ablate(task(10, after_feedback, **data), ["iterations"], tmp_path / f"run{len(data)}")["cells"][
+            -1
+        ]
+
+    alone, grouped = cell(), cell(group="document")
+    assert alone["difference"] == grouped["difference"] == 1 and (alone["groups"], grouped["groups"]) == (None, 4)
+    assert alone["p_holm"] < 0.05 < grouped["p_holm"]
+
+
+def test_eval_weighs_groups_and_says_when_it_cannot(task, tmp_path, caplog):
+    path = task(10, lambda seen: seen.item // EACH % 2, group="document")
+    grouped = burnish.evaluate(path, tmp_path / "rows.csv")
+    assert "have no document" not in caplog.text
+    rows = [row for rows in LoadedTask(burnish.read_task(path)).splits.named().values() for row in rows]
+    alone = burnish.evaluate(path, [{"question": row.question, "answer": row.answer} for row in rows])
+    assert "These rows have no document" in caplog.text
+    assert grouped["score"] == alone["score"] == 0.5
+    assert grouped["interval"][0] < 0.25 and alone["interval"][0] > 0.35
