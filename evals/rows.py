@@ -68,7 +68,8 @@ def _typed(signature: Any, field: Field, cell: Any) -> Any:
     if schema == {"type": "string"}:
         return as_text(to_plain(cell)) if isinstance(cell, list | dict | bool) else str(cell)
     if isinstance(cell, str) and "enum" in schema:
-        options = {as_text(option).casefold(): option for option in schema["enum"]}
+        options = {name.partition(".")[2].casefold(): option for name, option in (field.members or {}).items()}
+        options |= {as_text(option).casefold(): option for option in schema["enum"]}
         cell = cell if cell in schema["enum"] else options.get(cell.strip().casefold(), cell)
     try:
         return to_typed(signature, {field.name: cell})[field.name]

@@ -15,10 +15,11 @@ from .numerals import DIGITS, NUMBER_WORDS, WORD_CHARACTER, formula_at, is_formu
 _ANSWER_WRAPPERS = ("``", "**", "__", '""', "''", "“”", "‘’", "«»", "„“", "「」", "『』", "《》")
 _ANSWER_STOPS = ".。｡।॥۔။។։።"
 _ANSWER_FILLER = r"(?:[\s:=*_`\"'“‘「(\[{$€£¥₹~≈\\]|\b(?:about|approximately|exactly|just|therefore)\b){0,20}"
-_ANSWER_IS = r"[*_\"]{0,2}(?: to [^.:\n]{1,40}?)? ?(?:is\b|would be\b|should be\b|[:=])"
+_ANSWER_IS = r"[*_\"]{0,2}(?: to [^.:\n]{1,40}?)? ?(?:is\b|(?:would|should|must) be\b|[:=])"
 # "The answer is", as a phrase or a heading, and in other languages.
 _ANSWER_STATED = (
-    rf"(?i:\banswer{_ANSWER_IS}|(?:\*\*|# )(?:final )?answer\**(?= *\r?\n)"
+    rf"(?i:\banswer{_ANSWER_IS}|(?:\*\*|# |(?m:^))(?:final )?answer\**(?= *\r?\n| [-–—] )"
+    r"|(?:उत्तर|الإجابة|الجواب) ?:|الإجابة هي"
     r"|(?:答案|答え|正解|解答|回答|정답|답|คำตอบ)(?:[是为為は은는]|应该是|应为|คือ|\** ?[:：])|答[:：]"
     r"|\b(?:respuesta|resposta|risposta|réponse|antwort|antwoord|ответ|jawaban(?:nya)?)"
     r"(?: (?:correcta|correta|corretta|correcte|finale?))?\**(?: (?:es|é|è|est|ist|lautet|is|adalah)\b| ?[:—]))"
@@ -75,12 +76,12 @@ def normal_text(text: str) -> str:
 
 def stated_answer(text: str) -> str | None:
     """What follows the last "The answer is" or "Answer:" in `text`, to its end. None if it states no answer."""
-    for cue in _answer_statements(text):
-        rest = re.sub(r"\A(?:[:：\s]|\*\*(?=\s))+", "", text[cue.end() :])
+    for cue in _answer_statements(text, asides=False):
+        rest = re.sub(r"\A(?:[:：\s]|\*\*(?=\s)|(?<= )[-–—] (?![^\n]*\n[-–—] ))+", "", text[cue.end() :])
         if text[: cue.end()].rpartition("\n")[2].count("**") % 2 and not text[cue.end() :].startswith("**"):
             rest = rest.replace("**", "", 1)  # the end of a bold run that began before the cue
         if rest:
-            return rest.strip()
+            return re.sub(r"(?<=\S)(?:です|である|입니다|이다)(?=[.。]?\s*\Z|[.。])", "", rest.strip(), count=1)
     return None
 
 
@@ -106,7 +107,9 @@ def final_amount(text: str) -> Fraction | str | None:
     # A Markdown heading such as "#### 2. Add them up" is no answer.
     if marked := re.findall(r"(?m)#### ?([-$€£]{0,2}\.?\d[\d,./]*+%?(?= *$| \w+\.?\s*\Z).*)", text):
         return _answer_leading(marked[-1].rpartition("=")[2], anywhere=True)[1]
-    for stated in _answer_statements(text):
+    if re.fullmatch(r"-?\d{1,9}[abinxyz]", whole):
+        return whole
+    for stated in _answer_statements(text, asides=not re.match(r"\W{0,6}\d", text)):
         rest = text[stated.end() :]
         if re.match(r"[:*\s]{0,9}\n1[.)] +\S", rest):  # a list of steps follows, not the answer
             continue
@@ -153,18 +156,22 @@ def final_choice(text: str, options: Sequence[str] = ()) -> str | None:
 
 
 def _answer_narrow(text: str) -> str:
-    """`text` with full-width letters, digits and marks as ASCII, and without invisible spaces."""
+    """`text` with full-width and typographic marks as a keyboard has them, and without invisible spaces."""
     text = re.sub("，", ", ", re.sub("[\u200b\u2060\ufeff]", "", text))
-    return re.sub("[！-～]", lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
+    text = re.sub(r"(?<=\w)[’–‑](?=\w)", lambda mark: "'" if mark[0] == "’" else "-", text)
+    return re.sub("[！-～ｦ-ﾟ]+", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
 
 
 def _answer_is_aside(text: str, start: int, end: int) -> bool:
     """Whether the words from `start` to `end` tell of an answer that others give, or that another question has."""
     turns = r"(?i)[.!?]\s|[\n。]|\b(?:so|therefore|thus|hence|but|wait|actually|correct|right|final)\b"
     clause = re.split(turns, text[max(0, start - 120) : start])[-1] + text[start:end]
+    if re.search(r"(?i)\bwould\b", clause) and re.match(r"[^.\n]{0,20} (?:only )?if\b", text[end : end + 40]):
+        return True
     return bool(
         re.search(
-            r"(?i)\b(?:(?:wrong|incorrect|tempting|common|naive|popular|intuitive|other|another|second|trap)"
+            r"(?i)\A\W*(?:for|with) an? |\b(?:(?:wrong|incorrect|tempting|common|frequent|typical|naive|popular"
+            r"|intuitive|other|another|second|trap)"
             r"(?:[ -]\w+)? (?:answer|choice|option)|(?:many|some|most|people|students|you might|one might)"
             r"(?: \w+){0,2} (?:think|say|believe|assume|answer|choose|pick|select|go)"
             r"|(?:if|had|otherwise|unless|without)\b.*\b(?:would|could|might))\b|如果|很多人|有人",
@@ -173,10 +180,11 @@ def _answer_is_aside(text: str, start: int, end: int) -> bool:
     )
 
 
-def _answer_statements(text: str) -> list[re.Match[str]]:
-    """The places where `text` states an answer: the last first. An aside states none."""
-    cues = reversed(list(re.finditer(_ANSWER_STATED, text))[-20:])
-    return [cue for cue in cues if not _answer_is_aside(text, *cue.span())]
+def _answer_statements(text: str, *, asides: bool) -> list[re.Match[str]]:
+    """The places where `text` states an answer: the last first, and any `asides` after all the others."""
+    cues = list(re.finditer(_ANSWER_STATED, text))[:-21:-1]
+    direct = [cue for cue in cues if not _answer_is_aside(text, *cue.span())]
+    return direct + [cue for cue in cues if asides and cue not in direct]
 
 
 def _answer_settled(text: str, found: list[tuple[re.Match[str], str]]) -> str | None:
@@ -255,7 +263,9 @@ def _answer_amount(match: re.Match[str]) -> Fraction | str | None:
 
 def _answer_unstated(text: str) -> Fraction | str | None:
     """The answer of plain math that states none."""
-    unit = r"%?(?: [a-z]{1,15}){0,3}?"
+    text = re.sub(r"__([^_\n]{1,40})__|\\(?:math|text)bf\{([^{}]{1,40})\}", r"**\1\2**", text)
+    text = re.sub(r"(?m)(?:^\W{0,4}result|\*\*(?:total|result))\**:\** ?([^*\n]{1,40})\**", r"**\1**", text)
+    unit = r"%?(?: [a-z/]{1,15}){0,3}?"
     bold = list(re.finditer(rf"\*\*[$€£¥₹]?{DIGITS}(?={unit}\.?\*\*(?!:))", text))
     bold = [match for match in bold if not re.match(r"\.\*\* \w", text[match.end() : match.end() + 5])]  # "**1.** Add"
     pause = r"\**(?:\.?\s*\n|\. (?=\D)|,? (?:for|in|after|over|because|since|which)\b| \(| [-—] [a-z])"

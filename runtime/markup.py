@@ -1,6 +1,7 @@
 """What models put around an answer: a code fence, a LaTeX box, or prose around JSON."""
 
 import ast
+import contextlib
 import json
 import re
 import threading
@@ -88,7 +89,7 @@ def json_values(text: str, brackets: str) -> Iterator[Any]:
     citations, has_others = [], bool(re.search(r"\[\s*[\"'{]|(?m:^ {0,8}[-*•] )", text))
     for source in (*bodies[:_MOST_JSON_TRIES], text):
         for value, start, end in _json_spans(source, brackets):
-            if re.fullmatch(r"\[\d{1,3}(?:, ?\d{1,3})*\]", source[start:end]) and _is_cited(source, start, end):
+            if re.fullmatch(r"\[\d{1,4}(?:, ?\d{1,3})*\]", source[start:end]) and _is_cited(source, start, end):
                 citations.append(value)
             else:
                 has_others = True
@@ -119,6 +120,9 @@ def _json_spans(text: str, brackets: str) -> Iterator[tuple[Any, int, int]]:
 
 
 def _python_value(text: str) -> Any:
+    """The value of a Python literal, or of JSON whose only fault is a comma before a closing bracket."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(re.sub(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])', r"\1", text))
     try:
         with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
             return json.loads(json.dumps(ast.literal_eval(text)))

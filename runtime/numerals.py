@@ -78,7 +78,9 @@ def is_formula(text: str) -> bool:
     if re.search(r"\d", bare := re.sub(r"\\(?:text[a-z]{0,2}|mathrm|mbox)\{[^{}]*\}", " ", text)):
         text = bare
     text = re.sub(r"\\(?:text[a-z]{0,2}|math[a-z]{2}|mbox|left|right|quad|displaystyle|euro|pounds)", " ", text)
-    if re.search(rf"{_FORMULA_MARK}|\\[a-z]|\d!|\d[abinxyz]\b|\b[a-z] ?[-+*<>] ?[a-z\d]\b|\d ?[-+*<>] ?[a-z]\b", text):
+    if re.search(
+        rf"{_FORMULA_MARK}|\\[a-z]|\d!|\d[abeiknpqrxyz]\b|\b[a-z] ?[-+*<>] ?[a-z\d]\b|\d ?[-+*<>] ?[a-z]\b", text
+    ):
         return True
     return len(re.findall(DIGITS, text)) > 1 and not re.search(r"[a-z]{2}", text)
 

@@ -80,7 +80,9 @@ def _read_field(item: Field, value: Any) -> Any:
     # Numbers and options find a stated answer for themselves. Text stays whole, if its schema lets it.
     readings = [value]
     if not kinds & {"integer", "number", "enum"} and (stated := stated_answer(value)):
-        quoted = re.search(r"[\[{\"]|(?m:^ {0,8}(?:[-*•]|\d\.) )", value[: value.rfind(stated[:20])][-400:])
+        before = value[: value.rfind(stated[:20])]
+        is_open = before.count("[") + before.count("{") > before.count("]") + before.count("}")
+        quoted = is_open or (stated[0] not in "[{" and re.search(r"(?m)[\]}]|^ {0,8}(?:[-*•]|\d\.) ", before[-400:]))
         rest = stated if re.match(r"[\[{`*•-]|\d[.)] ", stated) else stated.partition("\n")[0]
         first = kinds == {"boolean"} or not (_is_text(item) or quoted)
         readings.insert(0 if first else 1, rest.removesuffix("."))
@@ -105,8 +107,8 @@ def _lone_answer(item: Field, text: str) -> tuple[Any, Any]:
         return keyed
     own_tag = "" if _is_text(item) else f"|{re.escape(item.name)}"  # a text may be XML, with a root of its name
     tagged = re.search(rf"(?i)</(answer|final_answer{own_tag})>\W{{0,3}}\Z", text)
-    if tagged and (start := text.rfind(f"<{tagged[1]}>")) >= 0:
-        return text[start + len(tagged[1]) + 2 : tagged.start()].strip(), text[:start].strip()
+    if tagged and (opened := list(re.finditer(f"(?i)<{tagged[1]}>", text))):
+        return text[opened[-1].end() : tagged.start()].strip(), text[: opened[-1].start()].strip()
     fences = find_fences(text)
     if len(fences) == 1 and (fences[0].start, fences[0].end, fences[0].language) == (0, len(text), ""):
         inside = fences[0].body
@@ -117,9 +119,8 @@ def _lone_answer(item: Field, text: str) -> tuple[Any, Any]:
     if label and _divides(item, label, reasoning):
         if reasoning and reasoning.start() > label.start():
             return _under(label, reasoning.start()), _under(reasoning, len(text))
-        return _under(label, len(text)), _under(reasoning, label.start()) if reasoning else text[
-            : label.start()
-        ].strip()
+        why = _under(reasoning, label.start()) if reasoning else text[: label.start()].strip()
+        return _under(label, len(text)), why
     if reasoning and reasoning.start() == 0:
         prose = _under(reasoning, len(text))
         stated = stated_answer(prose) if _is_text(item) else None

@@ -20,7 +20,9 @@ _WORDED_VERDICT = re.compile(
 _NO_VERDICT = re.compile(
     rf"{_NO_FAULT}|yes(?: or |/)no|true(?: or |/)false|(?<!is )(?<!not )\bthe (?:correct|right) \w+ (?=is|was|\w+ould)"
 )
-_SCALE_MENTION = re.compile(r"(?i)\b(?:scale (?:of|from)|from) \d{1,6} ?(?:to|-) ?\d{1,6}\b|\(\d{1,6} ?- ?\d{1,6}\)")
+_SCALE_MENTION = re.compile(
+    r"(?i)\b(?:scale (?:of|from)|from) \d{1,6} ?(?:to|-) ?\d{1,6}\b|\(\d{1,6} ?- ?\d{1,6}\)|\b\d-\d{1,3} scale"
+)
 _OUT_OF_SCALE = r"[*_]{0,2} ?(?:/|out of) ?(\d{1,6})\b"
 # In "3 out of 5 words" and "2 words are missing", the numbers count something and rate nothing.
 _NO_NOUN = r"(?!/| (?!(?:as|because|but|due|for|given|overall|points|since|stars)\b)[a-z])"
@@ -40,10 +42,15 @@ def find_rating(text: str) -> re.Match[str] | None:
     return opening if opening and not numbered_list else next(reversed(list(_PROSE_RATING.finditer(text))), None)
 
 
+def without_scale(text: str) -> str:
+    """`text` without such words as "on a scale of 1 to 5", whose numbers rate nothing."""
+    return _SCALE_MENTION.sub("", text)
+
+
 def read_amount(text: str, schema: dict[str, Any]) -> Fraction | float | None:
     """The number in `text`. Where the schema is a scale, "8/10" is a rating and not the fraction 0.8."""
     if schema.get("maximum", 0) > 1:
-        text = _SCALE_MENTION.sub("", text)
+        text = without_scale(text)
         rating = find_rating(text)  # what follows a rating is its reasons
         if rating and _is_on_scale(rating, schema):
             scaled = float(rating[1]) * schema["maximum"] / int(rating[2])

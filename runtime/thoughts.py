@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 # The marks that models are trained to write: how a block opens, and how it closes.
 _THINKING_MARKS = (
-    (r"<(?:\w{1,12}:)?think>", r"</(?:\w{1,12}:)?think>"),
+    (r"<(?:\w{1,12}:)?think ?>", r"</(?:\w{1,12}:)?think ?>"),
     (r"\[THINK\]", r"\[/THINK\]"),
     (r"◁think▷", r"◁/think▷"),
     (r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>"),
@@ -16,15 +16,19 @@ _THINKING_MARKS = (
         r"(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>",
         r"(?:<\|end\|>\s{0,4})?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>|(?<![\w ])assistantfinal",
     ),
+    (r"Here are my reasoning steps:(?=.*?\[BEGIN FINAL)", r"\[BEGIN FINAL RESPONSE\]"),
     (r"Here is my thought process:(?=.*?Here is my response:)", r"(?<=\n)Here is my response:"),
     (r"Thinking\.\.\.\n(?=.*?done thinking)", r"\.\.\.done thinking\."),
 )
 _THINKING_ANSWER_MARKS = (
     r"\A\s*<\|(?:begin_of_solution|START_RESPONSE)\|>|<\|(?:end_of_solution|END_RESPONSE|return|end)\|>\s*\Z"
-    r"|<\|(?:begin|end)_of_box\|>"
+    r"|<\|(?:begin|end)_of_box\|>|\[END FINAL RESPONSE\]"
 )
 # The tags that prompts ask for. A signature may have a field of such a name, so only the parser takes them out.
-THINKING_TAGS = ("thinking", "thought", "thoughts", "reasoning", "reflection", "scratchpad", "scratch_pad")
+THINKING_TAGS = (
+    "thinking", "thought", "thoughts", "reasoning", "reflection", "analysis", "scratchpad", "scratch_pad",
+    "inner_monologue",
+)  # fmt: skip
 _THINKING_MOST_BLOCKS = 20
 
 
@@ -39,7 +43,10 @@ def split_thinking(text: str, tags: Collection[str] = ()) -> tuple[str, str]:
         while len(thoughts) < _THINKING_MOST_BLOCKS and (block := _thinking_block(text, opening, closing)):
             thoughts.append(text[block[0] : block[1]])
             text = text[: block[0]] + text[block[1] :].lstrip()
-    return "\n".join(thoughts), re.sub(_THINKING_ANSWER_MARKS, "", text).strip() if thoughts else text
+    if thoughts:
+        text = re.sub(_THINKING_ANSWER_MARKS, "", text).strip()
+        text = re.sub(r"(?is)\A<(output|response)>\s*([^<]*?)\s*</\1>\Z", r"\2", text)
+    return "\n".join(thoughts), text
 
 
 def _thinking_block(text: str, opening: str, closing: str) -> tuple[int, int] | None:

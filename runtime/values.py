@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
-from .answers import final_choice, normal_text
+from .answers import final_choice, final_number, normal_text
 from .markup import json_values
 from .prompts import as_text
-from .ratings import find_rating, read_amount, read_verdict
+from .ratings import find_rating, read_amount, read_verdict, without_scale
 
 # The parser puts a field's Enum members in its schema under this key. No request holds it.
 MEMBER_NAMES = "x-members"
@@ -142,12 +142,15 @@ def _read_option(value: Any, options: list[Any], members: dict[str, Any], name: 
 def _option_in(text: str, by_text: dict[str, Any], members: dict[str, str]) -> str:
     """The option that prose settles on. `members` gives the option for each name such as `Tone.CALM`."""
     numbers = {option: key for key, option in by_text.items() if type(option) in (int, float)}
-    if numbers and (rating := find_rating(text)) and float(rating[1]) in numbers:
-        is_bare = normal_text(text) == rating[1]
-        if is_bare or (rating[2] and int(rating[2]) == max(numbers)):
-            return numbers[float(rating[1])]
-        if rating[2]:  # a mark on another scale
-            return text
+    if numbers:
+        if (bare := find_rating(text)) and normal_text(text) == bare[1] and float(bare[1]) in numbers:
+            return numbers[float(bare[1])]
+        plain = re.sub(r"(?<=\d) of (?=\d)", "/", re.sub(r"(?<=\d)\.0+(?!\d)", "", without_scale(text)))
+        if (rating := find_rating(plain)) and rating[2]:  # a mark on another scale is no option
+            return numbers.get(float(rating[1]), text) if int(rating[2]) == max(numbers) else text
+        if re.fullmatch(r"(?i)[a-z]+(?: stars?)?\.?", text) and (amount := final_number(text)) in numbers:
+            return numbers[amount]
+        text = plain if all(isinstance(number, int) for number in numbers) else text
     short = {key.partition(".")[2]: option for key, option in members.items()}
     names = members | {key: option for key, option in short.items() if len(key) > 1 and key not in by_text}
     spelled = re.sub(r"\w+(?:\.\w+)?", lambda word: names.get(word[0], word[0]), text) if names else text
@@ -192,10 +195,13 @@ def _lists_in(value: Any, name: str) -> list[list[Any]]:
     # The brackets in "- see [1]" belong to the item.
     if not any("[" in item for item in bullets) and (found := list(json_values(value, "[]"))):
         return found
+    if unquoted := re.fullmatch(r"\[([^\[\]{}\"'\n]+)\]\.?", value.strip()):
+        return [[item.strip(" “”") for item in re.split("[,，、]", unquoted[1]) if item.strip()]]
     _require(bullets or not re.search(r"^\s*[\[{]|```|\[[\"'{]", value), name, "be a complete JSON list")
     if len(lines) > 1 and lines[0].rstrip().endswith(":"):
         del lines[0]  # a preamble
-    return [[item.strip() for item in bullets or (lines if len(lines) != 1 else lines[0].split(",")) if item.strip()]]
+    items = bullets or (lines if len(lines) != 1 else re.split("[,，、]", lines[0]))
+    return [[item.strip() for item in items if item.strip()]]
 
 
 def _read_items(found: list[Any], schema: dict[str, Any], root: dict[str, Any], name: str) -> list[Any]:
@@ -208,13 +214,16 @@ def _read_items(found: list[Any], schema: dict[str, Any], root: dict[str, Any], 
 def _read_object(found: Any, schema: dict[str, Any], root: dict[str, Any], name: str) -> dict[str, Any]:
     """A key that the schema does not name is dropped, unless it says what such keys hold or names none."""
     _require(isinstance(found, dict), name, "be a JSON object", found)
+    named, each = schema.get("properties", {}), schema.get("additionalProperties")
+    if len(found) == 1 and not each and not found.keys() & {*named, *schema.get("required", ())}:
+        [inner] = found.values()  # {"order": {...}} around the object that was asked for
+        found = inner if isinstance(inner, dict) and inner.keys() & named else found
     required = [*schema.get("required", ())]
     required += [
         other for key, others in schema.get("dependentRequired", {}).items() if key in found for other in others
     ]
     if lacking := [json.dumps(key, ensure_ascii=False) for key in dict.fromkeys(required) if key not in found]:
         raise ValueError(f"{name} must have the key{'s' * (len(lacking) > 1)} {', '.join(lacking)}")
-    named, each = schema.get("properties", {}), schema.get("additionalProperties")
     read = {
         key: read_value(found[key], part, root, f"{name}.{key}") if key in found else part["default"]
         for key, part in named.items()

@@ -15,13 +15,20 @@ def accepted_answers(label: Any, item: Field) -> list[Any]:
     """The answers that `label` accepts. Where the output is not itself a list, a list means any one of its items.
 
     SQuAD's `{"text": [...], "answer_start": [...]}` counts as its texts, and with none it accepts the empty answer.
+    TriviaQA's `{"value": ..., "aliases": [...]}` counts as all of those.
     """
     label, kinds = to_plain(label), kinds_of(item.schema)
     if "array" in kinds or not kinds:
         return [label]
     value = spelled_value(label) if isinstance(label, str) else label
-    if isinstance(value, Mapping) and "object" not in kinds and isinstance(value.get("text"), list):
-        return list(value["text"]) or [""]
+    if isinstance(value, Mapping) and "object" not in kinds:
+        if isinstance(value.get("text"), list):
+            return list(value["text"]) or [""]
+        if isinstance(value.get("aliases"), list) and "value" in value:
+            return [value["value"], *value["aliases"]]
+    spans = value if isinstance(value, list) and "object" not in kinds else []
+    if spans and all(isinstance(one, Mapping) and "answer_start" in one and "text" in one for one in spans):
+        return [one["text"] for one in spans]
     # In a cell of text, only a list of quoted texts is several answers: "[0, 1]" may be an interval, or code.
     several = isinstance(value, list) and value and (value is label or all(isinstance(one, str) for one in value))
     return list(value) if several and isinstance(value, list) else [label]

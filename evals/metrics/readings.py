@@ -6,6 +6,7 @@ from burnish.runtime.answers import stated_answer
 from burnish.runtime.markup import last_boxed, unfenced
 
 _RETRACTED = r"(?i)\b(?:wait|actually|correction|on reflection|second thought)\b"
+_EXPLANATION = r"\W*(?:[A-Z][a-z' ]\S* ?\S+ \S|Explanation|Confidence|Source|Note\b|[^\x00-\x7f]{4})"
 _MATH = r"\$\$?([^$]+)\$\$?|\\\((.+)\\\)|\\\[(.+)\\\]"
 
 
@@ -17,20 +18,30 @@ def readings(text: str) -> list[str]:
     elif stated := stated_answer(text):
         line = stated.partition("\n")[0]
         found += [stated, *_before_explanation(stated, r"\s*\n"), *_before_explanation(line, r"(?<=[.。])\s")]
+        found += _before_reason(line)
     else:
-        found += _before_explanation(text.strip(), r"\s*\n\s*\n|\s*\n(?=\W*Explanation)")
+        found += [text.removeprefix("A: "), *_before_reason(text.strip())]
+        found += _before_explanation(text.strip(), r"\s*\n\s*\n|\s*\n(?=\W*[A-Z][a-z]+\W{0,2}:|[^\n]*[.!](?:\n|$))")
     return list(dict.fromkeys(found))
 
 
 def _before_explanation(text: str, gap: str) -> list[str]:
     """`text` up to the first `gap`, if sentences follow that do not take it back."""
     head, *rest = re.split(gap, text[:5000], maxsplit=1)
-    explains = rest and re.match(r"\W*(?:[A-Z][a-z' ]\S* ?\S+ \S|Explanation|[^\x00-\x7f]{4})", rest[0])
+    explains = rest and re.match(_EXPLANATION, rest[0])
     return [head] if explains and "\n" not in head and not re.search(_RETRACTED, rest[0]) else []
+
+
+def _before_reason(text: str) -> list[str]:
+    """The "Lisbon" of "Lisbon, because ..." and of "Lisbon, the capital of ..."."""
+    found = re.match(r"([^\n]{1,200}?)(?:,? (?:because|since)|, (?:which|as|the \w+(?: \w+)? (?:of|in))) ", text)
+    return [found[1]] if found and not re.search(rf"{_RETRACTED}|\b(?:but|or)\b", text[found.end() :]) else []
 
 
 def inside_math(text: str) -> str | None:
     """What is between the LaTeX delimiters that `text` is wrapped in, with no commands that only set type."""
+    if text.strip("$ ").startswith("\\boxed") and (boxed := last_boxed(text)):
+        text = f"${boxed}$"
     found = re.fullmatch(_MATH, text.strip().removesuffix("."), re.DOTALL)
     if not found:
         return None

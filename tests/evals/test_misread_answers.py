@@ -101,7 +101,9 @@ def test_a_model_that_reasons_unasked_gains_nothing_from_being_asked(serve, tmp_
         "The answer is Rome. Wait, the answer is {}", "Answer: {}\n\nA common wrong answer is Rome.",
         '{{"answer": "{}"}}', '```json\n{{"reasoning": "So.", "answer": "{}"}}\n```', '"{}"', "```\n{}\n```",
         "<reasoning>Rome?</reasoning>\n<answer>{}</answer>", "<thinking>Answer: Rome</thinking>{}", "Rome?</think>\n{}",
-        "La respuesta es {}.", "「{}」",
+        "La respuesta es {}.", "「{}」", "Answer - {}", "The answer must be {}.", "答えは{}です。", "उत्तर: {}",
+        "The answer is {} because it is so.", "I checked.\nAnswer: {}\nHope that helps!", "Final Answer\n{}",
+        "<Thought>Rome?</Thought><Output>{}</Output>", "<analysis>Rome?</analysis>\n{}", "<ANSWER>{}</answer>",
     ],
 )  # fmt: skip
 @pytest.mark.parametrize(
@@ -124,6 +126,7 @@ def test_each_way_to_state_an_answer(form, metric, kind, right, wrong):
     [
         "The answer is not Oslo.", "The answer is Oslo or Bergen.", "Oslo, Norway", "Oslo\n\nBergen", "Osloer",
         "The answer is Oslo. No wait, the answer is Bergen.", "Oslo\n\nActually it is Bergen.", "<think>Oslo",
+        "Oslo, which is wrong, but Bergen fits",
         "It is not Oslo.\nAnswer: Bergen", "[THINK]The answer is Oslo[/THINK]Bergen", "Oslo\nBergen is one too",
     ],
 )  # fmt: skip
@@ -146,6 +149,9 @@ def test_a_reply_that_only_mentions_the_answer_misses(reply):
         ("72", "Work.\n**Answer:** $72 for 3 days", "72 for each of 3 makes 216"),
         ("72", "Work.\nAnswer: 72 dollars. It took 2 steps.", "72\n\nWait, it is 75"),
         ("18", "The answer is 18. If she ate 4, the answer would be 16.", "**18.** Add 3 to get 21"),
+        ("72", "It is **72 km/h** over 2 hours.", "**Step 72:** 3"), ("72", "**Total: 72** (3 x 24)", r"\boxed{72e}"),
+        ("72", r"She earns $\mathbf{72}$ in 3 days.", "Answer: 7\n\nA common wrong answer is 72."),
+        ("16", "If she eats 3, the answer would be 16 eggs from 2 boxes.", "16x"), ("2x", r"\boxed{x \cdot 2}", "2"),
         ("-5", "答案是-5。共2步", "答案是5"), ("72", "７２", "**Step 72**\nWe have 3"),
     ],
 )  # fmt: skip
@@ -170,6 +176,8 @@ def test_a_formula_that_never_ends_is_a_miss_in_any_thread_and_the_next_is_compa
         "Answer: B) 6\n\nWhy not the others:\nA) too low\nC) too high", "The answer is A. Wait, I'd go with B.",
         r"A is close, but $\boxed{\mathrm{B}}$", "答案：Ｂ", "正解はBです。Aではありません。", "B가 정답입니다. A는 틀립니다.",
         "A不对，应该选B。", "选项A太小，答案为（B）", "คำตอบคือB", "Die Antwort ist B, nicht C.", "Ответ: B",
+        "The answer is B. For a massless rope the answer is D.", "Answer: B. A frequent answer is A.",
+        "The answer is B. I would pick D if the rope were massless.",
     ],
 )  # fmt: skip
 def test_a_stated_choice_stands(reply):
@@ -189,6 +197,16 @@ def test_labels_in_an_unspaced_script_are_found_in_prose():
     ("kind", "label", "right", "wrong"),
     [
         (STARS, 4, "4 out of 5", "4/10"), (STARS, 4, "**4.0**", "4.5"), (STARS, 4, '{"rating": 4}', "4 or 5"),
+        (STARS, 4, "Rating: 4.0", "3 of 5"), (STARS, 4, "On a scale of 1 to 5, I give it a 4.", "five"),
+        (STARS, 4, "four stars", "4 of 10"), (Level, "mid", "2", "3"), (Tone | None, "CALM", "calm-voice", "ANGRY"),
+        (list[str], ["a", "b"], "[a, b]", "[a]"), (list[str], ["北京", "上海"], "北京、上海", "北京"),
+        (list[str], ["a"], 'Of ["a", "b"], the answer is ["a"]', 'Of ["a"], the answer is []'),
+        (list[str], ["the answer is b"], '["the answer is b"]', "b"), (list[str], ["a"], 'In [2019], ["a"]', "[2019]"),
+        (Line, {"sku": "1", "count": 2}, '{"line": {"sku": "1", "count": 2}}', '{"line": {"sku": "1"}}'),
+        (Line, {"sku": ",}", "count": 2}, '{"sku": ",}", "count": 2, "note": null,}', '{"sku": ",}", "count": 2'),
+        (str, "O'Brien 1990-95", "O’Brien 1990–95", "OBrien 1990-95"), (str, "テスト", "ﾃｽﾄ", "テキスト"),
+        (str, {"value": "Bombay", "aliases": ["Mumbai"]}, "Mumbai", "aliases"), (str, r"\boxed{x+1}", "x+1", "x"),
+        (str, [{"text": "red", "answer_start": 0}, {"text": "fox", "answer_start": 4}], "fox", "4"),
         (Level, 3, "high", "LOW"), (Level, 3, "HIGH, for 2 reasons", "MID or HIGH"), (Level, 2, "Level.MID (2)", "1"),
         (Tone | None, "angry-voice", "<Tone.ANGRY: 'angry-voice'>", "None"), (Tone, "calm-voice", "It is calm", "no"),
         (Ticket, {"levels": [1, 3]}, '{"levels": ["LOW", "Level.HIGH"]}', '{"levels": ["LOW", "TOP"]}'),
@@ -240,7 +258,7 @@ def test_objects_are_scored_by_field(kind, label, reply, by_words, by_fields):
 @pytest.mark.parametrize(
     ("label", "reply", "expected"),
     [
-        ("नई दिल्ली", "दिल्ली।", 2 / 3), ("மலை", "மாலை", 0), ("ข้าว", "ข่าว", 2 / 3), ("ปู", "ปี", 0), ("서울 특별시", "서울", 2 / 3),
+        ("नई दिल्ली", "दिल्ली।", 2 / 3), ("மலை", "மாலை", 0), ("ข้าว", "ข่าว", 0), ("ไก่", "ไข่", 0), ("แมว", "แมวดำ", 0.5), ("ปู", "ปี", 0), ("서울 특별시", "서울", 2 / 3),
         ("كَتَبَ", "كُتُب", 0), ("Ελλάδα", "ελλάδα", 1), ("👍 good", "👎 good", 0.5), (["in 1911", "1911"], "1911", 1),
         ({"text": ["red fox", "hen"], "answer_start": [0, 9]}, "fox", 2 / 3),
     ],
