@@ -15,7 +15,6 @@ from burnish.runtime.chat import Message, Request
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import as_text
 from burnish.task.connected import ConnectedTask, connect
-from burnish.task.judge import criteria_of
 from burnish.task.loaded import LoadedTask
 from burnish.text.tables import span
 
@@ -48,7 +47,7 @@ def asker(judge: Any) -> Callable[[list[Message]], str]:
 
 def ask_judge(connected: ConnectedTask, pairs: list[blind.Pair]) -> dict[str, Any]:
     judge, task = connected.lms["judge"], connected.loaded.task
-    criteria = criteria_of(task, connected.loaded.signature)
+    criteria = connected.loaded.criteria
     return blind.judge_pairs(pairs, criteria, asker(judge), task.concurrency).as_dict() | {"judge": judge.model}
 
 

@@ -20,7 +20,7 @@ from burnish.run.judgements import CALIBRATION, Calibration, calibration_folder
 from burnish.runtime.errors import InputError
 from burnish.signatures.judge_spec import CompiledJudge
 from burnish.task.connected import ConnectedTask, connect
-from burnish.task.judge import criteria_of, rater_of
+from burnish.task.judge import rater_of
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.schema import Task
 from burnish.text.progress import Progress
@@ -53,14 +53,14 @@ def calibrate(
     loaded = LoadedTask(_judge_only(as_task(source)))
     task, signature = loaded.task, loaded.signature
     table = open_table(data, Path.cwd(), [*signature.fields, *filter(None, [column])])
-    labels, criteria = read_labels(table, signature, task.data.columns, column, scale), criteria_of(task, signature)
+    labels, criteria = read_labels(table, signature, task.data.columns, column, scale), loaded.criteria
     if labels.blank:
         loaded.warn(f"{labels.blank:,} rows have no label, and were left out.")
     if write_task:
         write_judge_task(write_task, task, criteria, labels)
     labels = _unseen(loaded, labels)
 
-    folder = calibration_folder(task, signature)
+    folder = calibration_folder(loaded)
     # Each set of rows has the task's whole budget, and the same set resumes on what it left.
     account = hashlib.sha256(ascii([(case.given, case.answers) for case in labels.cases]).encode()).hexdigest()[:16]
     with folder.locked(), connect(loaded, folder.ledger, Progress(show=progress), account) as connected:

@@ -13,6 +13,7 @@ from burnish.optimizers.search import Choice, Searcher
 from burnish.optimizers.students import priced
 from burnish.optimizers.study import Dashboard
 from burnish.run import store
+from burnish.run.deployed import baseline_of, refuse_overwriting
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord, record_task
 from burnish.task.bounds import require_enough
@@ -31,6 +32,7 @@ def compile(
     With `storage`, a PostgreSQL URL, workers on other machines can share the calls.
     """
     loaded, run = LoadedTask(as_task(task)), RunFolder(out)
+    refuse_overwriting(loaded.task, run)
     record = validate(loaded)
     account = loaded.task.name if storage else "run"
     with run.locked():
@@ -60,6 +62,7 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
         loaded.space,
         connected.factory,
         connected.training,
+        baseline=baseline_of(connected),
         in_dollars=priced(list(connected.plain.lms.values())),
         allowance=Allowance(connected.ledger, test_rows, loaded.task.repeats),
         dashboards=dashboards,
@@ -77,5 +80,6 @@ def validate(loaded: LoadedTask) -> TaskRecord:
         connected.evaluator(loaded.splits.validation)
         for candidate in {(item.program, loaded.space.roles(item)): item for item in loaded.space.untuned()}.values():
             connected.factory.build(candidate)
+        baseline_of(connected)
         require_enough(connected)
     return record_task(loaded)

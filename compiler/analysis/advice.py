@@ -33,6 +33,17 @@ def _replies_fail(result: RunResult) -> Advice:
         yield f"{lost[worst]} of {counts['calls']} replies on the test rows {CURES[worst]}."
 
 
+def _judge_in_doubt(result: RunResult) -> Advice:
+    """The search finds whatever a judge rewards, right or wrong."""
+    if not result.judge or result.verdict not in ("improved", "as_good"):
+        return
+    vote = "vote on a sample of the answers (burnish ab RUN --sheet FILE --sample 60)"
+    if result.judge.trusted is None:
+        yield f"This is only the word of a judge that was never checked: run burnish calibrate, or {vote}."
+    if result.judge.trusted is False:
+        yield f"The judge is not trusted, so neither is this verdict: mend the judge, or {vote}."
+
+
 def _gain_misleads(result: RunResult) -> Advice:
     if result.lost_classes:
         lost = result.lost_classes[0]
@@ -144,8 +155,8 @@ def _nothing_won(result: RunResult) -> Advice:
     yield "Refining fixed too few answers to pay its way: keep the plain program, or try a check that names the fault."
 
 
-_RULES = (_replies_fail, _gain_misleads, _critic_suffices, _passed, _too_little_evidence, _nothing_won)
+_RULES = (_replies_fail, _judge_in_doubt, _gain_misleads, _critic_suffices, _passed, _too_little_evidence, _nothing_won)
 
 
 def advise(result: RunResult) -> str:
-    return next(advice for rule in _RULES for advice in rule(result))
+    return result.naming_baseline(next(advice for rule in _RULES for advice in rule(result)))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import TypeVar
 
-from burnish.analysis import findings, rivals
+from burnish.analysis import findings, judging, rivals
 from burnish.analysis.advice import advise
 from burnish.analysis.proof import Proof, judge
 from burnish.evals.breakdown import break_down, lost_classes
@@ -38,6 +38,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
     lost = lost_classes(before, after)
     by_format = format_gain(loaded.signature, proof.rows, proof.baseline, proof.winner)
     gravest = [lost_warning(lost)] * bool(lost) + ([by_format.warning] if by_format else [])
+    standing, doubts = judging.review(connected, choice, proof) if loaded.metric_spec.calls_judge else (None, [])
     result = RunResult(
         name=loaded.task.name,
         model=connected.lms["task"].model,
@@ -49,6 +50,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         baseline_breakdown=before,
         lost_classes=lost,
         format_gain=by_format,
+        judge=standing,
         sampling=if_affordable("the equal-cost baseline", rivals.equal_cost_sampling),
         critic_alone=if_affordable("the critic answering alone", rivals.critic_alone),
         diagnosis=Diagnoses(
@@ -59,7 +61,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         independent_metric=findings.is_independent(loaded, proof.rows),
         cost_objective="usd" if choice.in_dollars else "tokens",
         short_of_budget=choice.short_of_budget,
-        warnings=gravest + loaded.warnings + findings.warnings_for(connected, choice, proof),
+        warnings=doubts + gravest + loaded.warnings + findings.warnings_for(connected, choice, proof),
         spent=connected.ledger.spent(),
         candidates=candidates,
         importances=choice.study.importances(),

@@ -49,6 +49,10 @@ def diagnoses(connected: ConnectedTask, choice: Choice, proof: Proof) -> list[Lo
     return found
 
 
+def _baseline_name(choice: Choice) -> str:
+    return f"{choice.baseline.name or 'plain'} program"
+
+
 def _below_guessing(signature: Any, choice: Choice, proof: Proof) -> list[str]:
     """A warning if a program is right less often than the commonest label occurs."""
     names = signature.output_fields
@@ -60,14 +64,14 @@ def _below_guessing(signature: Any, choice: Choice, proof: Proof) -> list[str]:
     if sum(item.score for item in proof.winner) < count:
         return [f"The winner scores less than {guess}. Try a stronger model, or a clearer instruction."]
     if not choice.kept_baseline and sum(item.score for item in proof.baseline) < count:
-        return [f"The plain program scores less than {guess}. Judge the winner against that figure too."]
+        return [f"The {_baseline_name(choice)} scores less than {guess}. Judge the winner against that figure too."]
     return []
 
 
 def warnings_for(connected: ConnectedTask, choice: Choice, proof: Proof) -> list[str]:
     loaded = connected.loaded
     found = hollow_signs(connected.factory.build(choice.winner).signature, proof.rows, proof.winner)
-    for who, outcomes in (("winner", proof.winner), ("plain program", proof.baseline))[choice.kept_baseline :]:
+    for who, outcomes in (("winner", proof.winner), (_baseline_name(choice), proof.baseline))[choice.kept_baseline :]:
         for role, counts in problems(outcomes).items():
             for problem, cure in CURES.items():
                 if counts.get(problem, 0) > 0.1 * counts["calls"]:

@@ -3,13 +3,32 @@
 from collections.abc import Collection, Sequence
 from statistics import fmean
 
+from burnish.analysis.proof import Proof
 from burnish.evals.agreement import same_model
 from burnish.evals.evaluator import Outcome
-from burnish.run.judgements import Calibration, StoredCorrection
+from burnish.optimizers.search import Choice
+from burnish.run.judgements import Calibration, StoredCorrection, read_calibration
+from burnish.run.result import JudgeStanding
 from burnish.runtime.prompts import as_text
+from burnish.task.connected import ConnectedTask
 from burnish.text.tables import span
 
 _LONGER = 1.2
+
+
+def review(connected: ConnectedTask, choice: Choice, proof: Proof) -> tuple[JudgeStanding, list[str]]:
+    """How far the task's judge was checked, and the warnings about its verdict."""
+    loaded, judge = connected.loaded, connected.lms["judge"].model
+    calibration = read_calibration(loaded)
+    figures = calibration.model_dump(include={"trusted", "n", "agreement", "kappa"}) if calibration else {}
+    standing = JudgeStanding(model=judge, note=how_far_checked(judge, calibration), **figures)
+    authors = (connected.factory.build(item).lm_for("draft") for item in (choice.winner, choice.baseline))
+    warnings = [
+        None if standing.trusted else standing.note,
+        length_warning(proof.winner, proof.baseline, loaded.signature.output_fields),
+        self_judging_warning(judge, [lm.model for lm in authors if lm]),
+    ]
+    return standing, list(filter(None, warnings))
 
 
 def how_far_checked(judge: str, calibration: Calibration | None) -> str:

@@ -56,7 +56,7 @@ function walkView(row) {
   const labels = row.labels.map(([name, value]) => [`${name} (label)`, value]);
   const view = element("div", "walk");
   view.append(
-    fields([...row.inputs, ...labels, ["plain program", row.plain.answer || "(empty)"]]),
+    fields([...row.inputs, ...labels, ["baseline", row.plain.answer || "(empty)"]]),
     ...row.rounds.map((round, index) => roundView(round, index, index === row.chosen)),
     element("p", "note", `Stopped: ${row.stopped}. ${count(row.tokens)} tokens.`),
   );

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from burnish.analysis.judging import correction_text
 from burnish.models.spend import Spent
 from burnish.programs.saved import read_json
 from burnish.report import measures, sections
 from burnish.report.prompt_diff import PromptDiff, prompt_diffs, prompt_texts
 from burnish.run.ablations import ablation_folders
 from burnish.run.folder import RunFolder
+from burnish.run.judgements import read_correction
 from burnish.run.result import AblationResult, RunResult
 from burnish.runtime.errors import InputError
 
@@ -23,6 +25,7 @@ class Contents:
     leads: list[sections.Lead] = field(default_factory=list)
     sources: list[measures.Measures] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    correction: str | None = None
     spends: list[Spent] = field(default_factory=list)
     loops: list[sections.Loop] = field(default_factory=list)
     importances: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -49,6 +52,9 @@ def _add_compile(contents: Contents, folder: Path) -> None:
     result = RunFolder(folder).parse("result.json", RunResult)
     contents.leads.append(sections.compile_lead(result))
     contents.sources.append(measures.of_compile(result))
+    if correction := read_correction(RunFolder(folder)):
+        contents.correction = correction_text(correction)
+        contents.warnings += correction.warnings
     contents.warnings += result.warnings
     contents.spends.append(result.spent)
     contents.loops += sections.compile_loops(result)

@@ -44,7 +44,7 @@ def _kind(point: Point, plain: Point) -> tuple[str, str, str]:
     if point.oracle:
         return "oracle (reads labels)", RED, "X"
     if point is plain:
-        return "plain", INK, "s"
+        return "baseline", INK, "s"
     return (*_FAMILIES.get(point.program, ("other", GREEN)), "o")
 
 
@@ -128,7 +128,7 @@ def score_by_iteration(grid: Slice) -> str:
         axes.set_xlabel("rounds of refinement allowed")
         axes.set_ylabel("score, with 95% interval")
         _score_axis(axes, min(point.low for point in points), max(point.high for point in points))
-        _legend(axes, [_key("plain program", INK, "D", 5), *keys])
+        _legend(axes, [_key("baseline", INK, "D", 5), *keys])
         return to_svg(axes)
 
 
@@ -160,7 +160,7 @@ def k_by_iterations(grid: Slice) -> str:
         axes.tick_params(length=0)
         keys = []
         for score in sorted({max(plain.score - reach, 0), plain.score, min(plain.score + reach, 1)}):
-            name = f"{score:.0%}" + ", as the plain program" * (score == plain.score)
+            name = f"{score:.0%}" + ", as the baseline" * (score == plain.score)
             keys.append(_key(name, _shade((score - plain.score) / reach), "s"))
         for key in keys:
             key.set(markersize=10, markeredgecolor=MUTED, markeredgewidth=0.5)

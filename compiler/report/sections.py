@@ -81,6 +81,7 @@ def compile_lead(result: RunResult) -> Lead:
     tiles = [_tile(*side) for side in tested(result)]
     tiles += [_gap_tile(test, test.interval)] if result.verdict != "baseline_kept" else []
     detail = f"Winner: {result.winner.describe()}. Measured on {test.n:,} test rows that had no part in the choice."
+    detail += f" {result.judge.note}" if result.judge and result.judge.trusted else ""
     return Lead(result.verdict, headline(result), detail, tiles, result.advice, _rivals(result))
 
 

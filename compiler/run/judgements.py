@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pydantic
 
@@ -15,7 +15,7 @@ from burnish.run.folder import RunFolder
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.task.judge import judge_key
-from burnish.task.schema import Task
+from burnish.task.loaded import LoadedTask
 
 CALIBRATION, CORRECTION = "calibration.json", "correction.json"
 
@@ -49,13 +49,13 @@ def _read(kind: type[T], file: Path, command: str) -> T | None:
         raise InputError(f"{file} is damaged. Delete it, or run `burnish {command}` again.") from None
 
 
-def calibration_folder(task: Task, signature: Any) -> RunFolder:
-    return RunFolder(task.base / "calibrations" / judge_key(task, signature))
+def calibration_folder(loaded: LoadedTask) -> RunFolder:
+    return RunFolder(loaded.task.base / "calibrations" / judge_key(loaded.task, loaded.criteria))
 
 
-def read_calibration(task: Task, signature: Any) -> Calibration | None:
+def read_calibration(loaded: LoadedTask) -> Calibration | None:
     """The latest calibration of the task's present judge."""
-    return _read(Calibration, calibration_folder(task, signature).path / CALIBRATION, "calibrate")
+    return _read(Calibration, calibration_folder(loaded).path / CALIBRATION, "calibrate")
 
 
 def answers_hash(run: RunFolder) -> str:

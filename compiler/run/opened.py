@@ -1,13 +1,14 @@
 """A stored program with its task's code and models, ready to answer rows."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import dspy
 
 from burnish.evals.rows import labelled_part, make_rows, open_table
+from burnish.evals.splits import identity
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
 from burnish.run.folder import RunFolder
@@ -77,6 +78,19 @@ def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -
     return restore_program(
         saved, str(run), lms=connected.plain.lms, check=check, signature=loaded.signature, module=loaded.module
     )
+
+
+def rows_shown(program: Program, rows: Sequence[Any]) -> int:
+    """How many of the rows the program holds, answers and all, as demos or in a pool of them."""
+    pool = program.layout.pool
+    demos = [demo for predictor in program.predictors() for demo in predictor.demos] + (pool.rows if pool else [])
+    names = list(program.signature.input_fields)
+
+    def key(row: Any) -> str:
+        return identity(dspy.Example({name: row[name] for name in names if name in row}).with_inputs(*names))
+
+    shown = set(map(key, demos))
+    return sum(key(row) in shown for row in rows)
 
 
 def read_rows(loaded: LoadedTask, data: Any, *, labels: bool) -> list[Any]:

@@ -91,6 +91,8 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
     deciding = {key: value for key, value in described.items() if key not in ("concurrency", "data")}
     named = [*task.plugins, *([task.prompt] if isinstance(task.prompt, str) and loaded.prompt else [])]
     files = {file: decode_text(task.base / file) for file in named}
+    for run in filter(None, [task.baseline, getattr(task.judge, "run", None)]):  # they may have been compiled again
+        deciding[f"run {run}"] = _hash(decode_text(task.base / run / "program.json"))
     return {
         "task": described,
         "folder": str(task.base),

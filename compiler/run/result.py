@@ -13,6 +13,8 @@ from burnish.optimizers.standings import Standing
 from burnish.programs.method import SettingValues
 from burnish.runtime import formats
 
+DEPLOYED = "deployed"  # the candidate that a task names under `baseline`
+
 
 class HeldOut(BaseModel):
     """The winner beside the baseline on the test rows. `interval` is the paired difference's."""
@@ -72,6 +74,17 @@ class Diagnoses(BaseModel):
     baseline_problems: Problems
 
 
+class JudgeStanding(BaseModel):
+    """How far the judge behind a verdict was held against people. If it never was, the figures are None."""
+
+    model: str
+    trusted: bool | None = None
+    n: int | None = None
+    agreement: float | None = None
+    kappa: float | None = None
+    note: str
+
+
 class RunResult(BaseModel):
     """With `reference`, there were no labels, and a score is agreement with that model's answers."""
 
@@ -88,6 +101,7 @@ class RunResult(BaseModel):
     baseline_breakdown: Breakdown | None = None
     lost_classes: list[LostClass] = []
     format_gain: FormatGain | None = None
+    judge: JudgeStanding | None = None
     pays_back_after: int | None = None
     sampling: Sampling | None
     critic_alone: CriticAlone | None
@@ -100,6 +114,10 @@ class RunResult(BaseModel):
     candidates: list[Standing]
     advice: str = ""
     importances: dict[str, dict[str, float]] = {}
+
+    def naming_baseline(self, text: str) -> str:
+        """A sentence of ours about the plain program, for a run whose baseline may be a deployed one."""
+        return text.replace("plain program", "deployed program") if self.baseline == DEPLOYED else text
 
 
 class Cell(Summary, Comparison):

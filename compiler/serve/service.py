@@ -82,7 +82,7 @@ class Service:
         """The cause goes only to the operator: it may name a private server, or quote another user's text."""
         row = dspy.Example()
         row._where = f"request {request}"
-        cause = blame(error, row, "program")  # type: ignore[arg-type]
+        cause = blame(error, row, "program")
         if isinstance(cause, BudgetExhausted):
             failure = Failure("insufficient_quota", "The server has reached its spend cap.")
             told = "The spend cap is reached, so queries are refused. Start the server again to renew it."

@@ -11,14 +11,16 @@ from burnish.evals.rows import inputs_of
 from burnish.evals.splits import identity
 from burnish.models.spend import UNLIMITED, Spend, most_input_tokens
 from burnish.optimizers.allowance import LEAST_TEST_ROWS
-from burnish.optimizers.candidate import Candidate
+from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.race import FIRST_ROWS
 from burnish.optimizers.tuners import TUNERS
 from burnish.programs.program import Program
+from burnish.run.deployed import baseline_of
 from burnish.runtime.chat import Request, estimate_tokens
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Step, build_request
 from burnish.task.connected import ConnectedTask
+from burnish.task.judge import criteria_of, rater_of
 
 _CARRIED = 2  # a reply that is read back may be this many times as many tokens, in another model's tokenizer
 _USUAL_DEMOS = 8  # the most that a teleprompter adds when it is given no count
@@ -70,12 +72,18 @@ class _Bound:
             read = lead + own + (carried if len(prompts) > 1 else 0)
             total += self._call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
         if self.connected.loaded.metric_spec.calls_judge:
-            judge = self.connected.lms["judge"]
-            read = lead + len(self.connected.loaded.task.judge or "") + 300 + _CARRIED * self.reply
-            total += self._call(judge, read, judge.kwargs["max_tokens"] or 256) * (
-                calls["draft"] + calls.get("refine", 0)
-            )
+            total += self._rating(lead + _CARRIED * self.reply) * (max(calls["draft"], 1) + calls.get("refine", 0))
         return total
+
+    def _rating(self, shown: float) -> Spend:
+        """One rating of an input and an answer that are `shown` tokens long."""
+        loaded, judge = self.connected.loaded, self.connected.lms["judge"]
+        if (rater := rater_of(loaded.task, judge)) is judge:
+            return self._call(judge, shown + len(loaded.criteria) + 300, judge.kwargs["max_tokens"] or 256)
+        prompts, calls = rater.prompts(), sum(rater.most_calls().values())
+        told = sum(most_input_tokens(build_request(prompts, Step(role, {}))) for role in prompts)
+        cap = max(prompt.max_tokens for prompt in prompts.values())
+        return self._call(judge, shown + told + rater.most_carried_bytes() + _CARRIED * cap * (calls - 1), cap) * calls
 
     def family(self, candidate: Candidate, demos: int = 0) -> Spend:
         """One row under a loop at every iteration count: the longest, and the final answers of the shorter ones."""
@@ -100,6 +108,8 @@ class _Bound:
         total += self.query(connected.plain, demos).most(helper) * learning
         alone = self.query(critic_answering(connected) or connected.plain)
         total += (dearest + self.query(connected.plain) * MOST_SAMPLES + alone) * len(self.splits.test)
+        if (baseline := baseline_of(connected)) != PLAIN:
+            total += self.query(connected.factory.build(baseline)) * (validation + len(self.splits.test))
         total, calls = total * self.connected.loaded.task.repeats, self.connected.loaded.cap.calls
         return total if math.isinf(calls) else total.least(self._dearest_call * calls)
 
@@ -131,7 +141,7 @@ def least_budget(connected: ConnectedTask) -> Spend:
     usual, longest = _call(task, read, written), _call(task, read, cap)
     last = _call(task, max(map(most_input_tokens, requests)), cap + 1)
     if connected.loaded.metric_spec.calls_judge:
-        read += estimate_tokens(connected.loaded.task.judge or "") + 60
+        read += estimate_tokens(criteria_of(connected.loaded.task) or "") + 60
         usual, longest = usual + _call(judge, read + written, 5), longest + _call(judge, read + cap, 5)
         last = last.most(_call(judge, 4 * (read + written) + 100, judge.kwargs["max_tokens"] or 256))
     least = (usual * calls).most(longest * sure) + Spend(0, last.tokens, last.usd)

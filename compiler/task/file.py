@@ -97,6 +97,10 @@ def _explain(error: Any, source: str, lines: dict[Key, int]) -> str:
     place = locate(source, lines, key)
     if text_or_code and kind not in ("missing", "value_error"):
         return f"{place} should be one line of text. Put it in quotes."
+    if key[:1] == ("judge",):
+        return (
+            f"{locate(source, lines, key[:1])} should be the criteria as text, or {{run: FOLDER}} for a compiled one."
+        )
     if kind == "missing":
         return f"{place} is missing. Add it; docs/task-file.md has an example."
     if kind == "extra_forbidden":

@@ -32,9 +32,9 @@ def compiled_judge(task: Task) -> SavedProgram | None:
     return saved
 
 
-def criteria_of(task: Task, signature: Any) -> str:
+def criteria_of(task: Task) -> str | None:
     saved = compiled_judge(task)
-    return saved.prompts["draft"].instruction if saved else str(task.judge or signature.instructions)
+    return saved.prompts["draft"].instruction if saved else task.judge if isinstance(task.judge, str) else None
 
 
 def rater_of(task: Task, lm: Any) -> Any:
@@ -43,9 +43,9 @@ def rater_of(task: Task, lm: Any) -> Any:
     return restore_program(saved, task.where("judge"), lms={"task": lm}) if saved else lm
 
 
-def judge_key(task: Task, signature: Any) -> str:
+def judge_key(task: Task, criteria: str) -> str:
     """It changes with the judge's model, and with what that model is told."""
     saved = compiled_judge(task)
     told = saved.model_dump(mode="json", include={"program", "settings", "prompts"}) if saved else None
-    described = [name_of(task.model_for("judge")), criteria_of(task, signature), told]
+    described = [name_of(task.model_for("judge")), criteria, told]
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:16]

@@ -25,6 +25,7 @@ from burnish.signatures.schemas import Schema, read_schema, with_schema
 from burnish.signatures.user_code import load_object, split_reference
 from burnish.signatures.user_prompt import PromptSpec, UserPrompt, read_prompt, stray_placeholders
 from burnish.task.file import read_task
+from burnish.task.judge import criteria_of, rater_of
 from burnish.task.schema import Task
 
 log = logging.getLogger("burnish")
@@ -147,8 +148,13 @@ class LoadedTask:
                 f"{self.task.where('metric')} is {self.metric_spec.name}, and the task has no check. "
                 "Add check: file.py:function."
             )
-        criteria = self.task.judge or (self.prompt.instruction if self.prompt else self.signature.instructions)
-        return self.metric_spec.build(Scoring(self.signature, rows, self.check, judge, criteria))
+        rater = rater_of(self.task, judge) if self.metric_spec.calls_judge else judge
+        return self.metric_spec.build(Scoring(self.signature, rows, self.check, rater, self.criteria))
+
+    @cached_property
+    def criteria(self) -> str:
+        """What a judge rates by."""
+        return criteria_of(self.task) or (self.prompt.instruction if self.prompt else self.signature.instructions)
 
     def weigh(self, rows: Sequence[Any]) -> list[float] | None:
         return self.metric_spec.weights(self.signature, list(rows)) if self.metric_spec.weights else None

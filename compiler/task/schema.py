@@ -15,6 +15,7 @@ from pydantic import (
 from burnish.evals.metrics.registry import METRICS
 from burnish.optimizers.search_spec import SearchSpace
 from burnish.signatures.data_spec import Data
+from burnish.signatures.judge_spec import CompiledJudge
 from burnish.signatures.model_spec import ModelRole, ModelSpec
 from burnish.signatures.roles import PromptRole
 from burnish.signatures.strict import Strict, as_list
@@ -42,13 +43,14 @@ class Task(Strict):
     plugins: Annotated[list[str], as_list] = []
     data: Data
     metric: str | Callable[..., Any] = "exact_match"
-    judge: str | None = None
+    judge: str | CompiledJudge | None = None
     check: str | Callable[..., Any] | None = None
     aspects: dict[str, str] = Field(default={}, max_length=30)
     scale: int = Field(default=10, ge=2, le=100)
     context: str | None = None
     demos: dict[PromptRole, list[dict[str, Any]]] = {}
     models: dict[ModelRole, ModelSpec]
+    baseline: str | None = Field(default=None, min_length=1)
     search: SearchSpace = SearchSpace()
     budget: Budget = Budget()
     concurrency: int = Field(default=8, ge=1, le=512)

@@ -19,7 +19,7 @@ NO_MODEL = " It calls no model at all: your own labelled rows answer the task."
 
 
 def headline(result: RunResult) -> str:
-    return HEADLINES[result.verdict]
+    return result.naming_baseline(HEADLINES[result.verdict])
 
 
 def spend_text(spent: Spent) -> str:
@@ -36,7 +36,10 @@ def cost_text(cost: Cost, width: int = 1) -> str:
 
 def tested(result: RunResult) -> list[tuple[str, Summary]]:
     """The baseline, and the winner if it is another program."""
-    sides = [("plain program", result.test.of("baseline")), ("winner", result.test.of("winner"))]
+    sides = [
+        (result.naming_baseline("plain program"), result.test.of("baseline")),
+        ("winner", result.test.of("winner")),
+    ]
     return sides[: 1 if result.verdict == "baseline_kept" else 2]
 
 
@@ -85,6 +88,7 @@ def summary(result: RunResult, run: Path) -> str:
         "",
         *breakdown_lines(result.breakdown, None if result.verdict == "baseline_kept" else result.baseline_breakdown),
         *(line for loop in result.diagnosis.loops[:2] for line in _loop_lines(loop)),
+        *([result.judge.note] if result.judge and result.judge.trusted else []),
         *(f"Warning: {warning}" for warning in result.warnings),
         f"Tried {len(result.candidates)} candidates. This run has spent {spend_text(result.spent)}.",
         f"Advice: {result.advice}",

@@ -210,7 +210,7 @@ def test_figures_stand_alone_and_the_page_is_reproducible(run):
     assert {path.stem for path in (run / "figures").iterdir()} == set(FIGURES)
     figure = ElementTree.parse(run / "figures" / "iterations.svg").getroot()
     assert figure.find("{*}g/{*}g/{http://www.w3.org/2000/svg}path").get("fill") == "#ffffff"
-    assert {"plain program", "actionable", "generic", "no feedback", "0"} <= set(figure.itertext())
+    assert {"baseline", "actionable", "generic", "no feedback", "0"} <= set(figure.itertext())
 
 
 def test_the_result_alone_is_enough(runs, tmp_path):
