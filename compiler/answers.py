@@ -4,10 +4,22 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import dspy
+
 from burnish.evals.evaluator import blame
 from burnish.evals.parallel import map_threads
-from burnish.run.opened import answer_trained, open_program, read_rows, refuse_options
-from burnish.run.programs import is_trained
+from burnish.evals.rows import make_rows, open_table, where
+from burnish.programs.program import Program
+from burnish.programs.query import given_inputs
+from burnish.run.opened import READING, open_program, refuse_options
+from burnish.run.programs import is_trained, load
+from burnish.runtime.errors import InputError
+from burnish.runtime.loop import Check
+from burnish.runtime.results import Tally, ids_of, result_of
+from burnish.signatures.fields import to_plain
+from burnish.task.loaded import LoadedTask
+
+Result = dict[str, Any]
 
 
 def answer_rows(
@@ -17,30 +29,56 @@ def answer_rows(
     model: Mapping[str, Any] | None = None,
     candidate: str | None = None,
     ledger: Path | None = None,
-) -> Iterator[dict[str, Any]]:
-    """Each row's outputs, in order, as they are ready. Where no reply could be read they are None, beside `_raw`."""
+    id_column: str | None = None,
+) -> Iterator[Result]:
+    """Each row's outputs, in order, as they are ready, with the marks that an export would give them."""
     if is_trained(run):
         refuse_options(run, model, candidate)
-        yield from ({"answer": item.answer, "notes": item.notes} for item in answer_trained(run, data, labels=False)[1])
+        rows, ids = _read(data, dspy.Signature(READING), {}, id_column)
+        found = load(run).answer_all([row.inputs().toDict() for row in rows])
+        yield from (own | {"answer": it.answer, "notes": it.notes} for own, it in zip(ids, found, strict=True))
         return
     with open_program(run, model, candidate, ledger, progress=False) as (connected, program):
-        rows = read_rows(connected.loaded, data, labels=False)
-        done: dict[int, dict[str, Any]] = {}
+        loaded, tally = connected.loaded, Tally()
+        rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column)
+        check, done = marking_check(loaded), dict[int, Result]()
 
         def answer(index: int) -> None:
-            try:
-                path = program(**rows[index].inputs()).trajectory
-            except Exception as error:
-                raise blame(error, rows[index], "program") from error
-            done[index] = path.outputs or dict.fromkeys(program.signature.output_fields) | {
-                "_raw": path.rounds[path.chosen].draft
-            }
+            done[index] = _answer(program, rows[index], check)
 
-        size, written = 16 * connected.loaded.task.concurrency, 0
+        size, written = 16 * loaded.task.concurrency, 0
         for start in range(0, len(rows), size):
             try:
-                map_threads(answer, range(start, min(start + size, len(rows))), connected.loaded.task.concurrency)
+                map_threads(answer, range(start, min(start + size, len(rows))), loaded.task.concurrency)
             finally:  # what was paid for is handed over, also when the rest fails
                 while written in done:
-                    yield done.pop(written)
+                    tally.add(where(rows[written]), done[written])
+                    yield ids[written] | done.pop(written)
                     written += 1
+        tally.report()
+
+
+def marking_check(loaded: LoadedTask) -> Check | None:
+    """The task's check. A program that answers without it still answers where it cannot be loaded."""
+    try:
+        return loaded.check
+    except InputError as error:
+        loaded.warn(f"{error} So no answer is checked.")
+        return None
+
+
+def _read(
+    data: Any, signature: Any, columns: Mapping[str, str], id_column: str | None
+) -> tuple[list[Any], list[Result]]:
+    table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields])
+    ids = to_plain(ids_of(table.rows, id_column, signature.output_fields))
+    return make_rows(table, signature, columns, labels=False), ids
+
+
+def _answer(program: Program, row: Any, check: Check | None) -> Result:
+    try:
+        path = program(**row.inputs()).trajectory
+        inputs = to_plain(given_inputs(program.signature, row.inputs().toDict()))
+        return result_of(path, program.signature.output_fields, inputs, check, loop_checks=program.needs_check())
+    except (Exception, SystemExit) as error:
+        raise blame(error, row, "program") from error

@@ -65,6 +65,6 @@ def evaluate(
 def _evaluate_trained(folder: str | Path, data: Any) -> dict[str, Any]:
     from burnish.evals.statistics import mean_interval
 
-    rows, predictions = answer_trained(folder, data, labels=True)
+    rows, predictions = answer_trained(folder, data)
     scores = list(map(by_labels("exact_match", dspy.Signature(READING), rows), rows, predictions))
     return {"format": formats.RUN, "n": len(rows), "score": fmean(scores), "interval": list(mean_interval(scores))}

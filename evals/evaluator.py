@@ -18,7 +18,7 @@ from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
 from burnish.programs.wrapped import is_unreadable, our_error
 from burnish.runtime.errors import InputError
-from burnish.runtime.loop import Trajectory
+from burnish.runtime.loop import BadCheckResult, Trajectory
 from burnish.signatures.fields import to_plain
 
 _REPEAT_STRIDE = 1000  # sample indexes of different repeats never meet
@@ -50,6 +50,8 @@ def blame(error: Exception | SystemExit, row: Any, culprit: str) -> Exception:
     """An error from the user's code, with the row and the line that raised it."""
     if isinstance(error, Exception) and ((ours := our_error(error)) or issubclass(type(error), dspy.LMError)):
         return ours or error
+    if isinstance(error, BadCheckResult):
+        return InputError(f"{where(row)}: {error} Mend it and run the same command again; finished calls are kept.")
     frames = traceback.extract_tb(error.__traceback__)
     if any(frame.name == "apply_check" for frame in frames):
         culprit = "check"

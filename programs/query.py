@@ -25,24 +25,29 @@ class _Done(NamedTuple):
     prediction: Any
 
 
+def given_inputs(signature: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    """A signature's inputs, in its order, with defaults for those left out."""
+    fields = signature.input_fields
+    if missing := [name for name, info in fields.items() if name not in inputs and info.is_required()]:
+        raise InputError(f"Missing input: {', '.join(missing)}. This program takes: {', '.join(fields)}.")
+    return {
+        name: inputs[name] if name in inputs else info.get_default(call_default_factory=True)
+        for name, info in fields.items()
+    }
+
+
 class Query:
     """All that changes during the call lives here, so a program is safe to share."""
 
     def __init__(self, program: Any, inputs: dict[str, Any], draw: int = 0) -> None:
-        fields = program.signature.input_fields
-        defaults = {
-            name: info.get_default(call_default_factory=True) for name, info in fields.items() if not info.is_required()
-        }
-        self._inputs = defaults | {name: inputs[name] for name in fields if name in inputs}
-        if missing := [name for name in fields if name not in self._inputs]:
-            raise InputError(f"Missing input: {', '.join(missing)}. This program takes: {', '.join(fields)}.")
+        self._inputs = given_inputs(program.signature, inputs)
         self._program, self._draw = program, draw
         self._done: list[_Done] = []
         prompts = program.prompts()
         if isinstance(dspy.settings.adapter, Hinted):  # this program is inside a module that a loop wraps
             hint = dspy.settings.adapter.hint
             prompts["draft"] = replace(prompts["draft"], instruction=f"{prompts['draft'].instruction}\n\n{hint}")
-        plain = {name: to_plain(self._inputs[name]) for name in fields}
+        plain = {name: to_plain(value) for name, value in self._inputs.items()}
         self.job = Job(plain, for_query(prompts, plain), program.check)
 
     def _module_run(self, step: Step) -> ModuleRun | None:

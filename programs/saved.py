@@ -14,6 +14,7 @@ from burnish.programs.methods import METHODS
 from burnish.programs.program import Program, clone
 from burnish.programs.wrapped import adapter_named
 from burnish.runtime import formats
+from burnish.runtime.client import warn_user
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.runtime.loop import Check
@@ -174,6 +175,11 @@ def restore_program(
         raise InputError(f"{source} uses a check, and loading runs no code of its own. Pass it: load(path, check=f).")
     if saved.module_state is not None and module is None:
         raise InputError(f"{source} wraps your own module. Pass one: load(path, module=YourModule()).")
+    if saved.validated and signature is None:
+        warn_user(
+            f"{source} was compiled with validators on {', '.join(saved.validated)}, which are code, and are not "
+            "applied. Pass them: load(path, signature=YourSignature)."
+        )
     kind = method_of(saved, source)
     adapter = {"adapter": adapter_named(saved.adapter, source)} if saved.adapter else {}
     own = signature and _own_signature(saved, signature, source)

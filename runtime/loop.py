@@ -107,14 +107,14 @@ def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | 
     if hasattr(score, "item"):
         score = score.item()
     if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
-        rule = "a check must return a bool, a score from 0 to 1, or (score, message)"
-        raise BadCheckResult(f"the check returned {result!r:.200}, but {rule}")
+        name, rule = getattr(check, "__name__", "function"), "a bool, a score from 0 to 1, or (score, message)"
+        raise BadCheckResult(f"The check {name} returned {result!r:.200}, but a check must return {rule}.")
     return float(score), str(message or ("" if score == 1 else "The answer does not meet the requirements."))
 
 
 def check_draft(job: Job, draft: Answer) -> tuple[float, str]:
-    """A draft's score and message: by its types, and then by the job's check."""
-    return (0.0, draft.fault) if draft.fault else apply_check(job.check or (lambda *_: 0), job.inputs, draft.outputs)
+    """A draft's score and message: by its types, and then by the job's check, if it has one."""
+    return (0.0, draft.fault) if draft.fault else apply_check(job.check or (lambda *_: 1), job.inputs, draft.outputs)
 
 
 def best_round(rounds: list[Round]) -> int:

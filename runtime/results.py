@@ -1,12 +1,13 @@
 """What `burnish run` and an export give for a row: its outputs, and marks on what went wrong."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .cells import cell_at
 from .client import warn_user
 from .errors import InputError
-from .loop import Check, Trajectory, apply_check
+from .loop import BadCheckResult, Check, Trajectory, apply_check
 
 RAW, FAILED_CHECK, ERROR = "_raw", "_failed_check", "_error"
 _NO_REPLY = {
@@ -20,11 +21,14 @@ _MOST_NAMED = 5
 def result_of(
     path: Trajectory, names: Iterable[str], inputs: dict[str, Any], check: Check | None, *, loop_checks: bool
 ) -> dict[str, Any]:
-    """The outputs of these `names`, or None for each. `loop_checks` says that the loop stops by this `check`."""
+    """The outputs of these `names`, or None for each. `loop_checks` says that the loop judged by this `check`."""
     if path.outputs is not None:
-        if check is None or (loop_checks and path.stopped == "passed"):
+        if check is None or (loop_checks and path.rounds[path.chosen].passed):
             return path.outputs
-        score, message = apply_check(check, inputs, path.outputs)
+        try:
+            score, message = apply_check(check, inputs, path.outputs)
+        except Exception as error:  # the answer is paid for, and a fault of the check must not lose it
+            score, message = 0.0, str(error) if isinstance(error, BadCheckResult) else f"The check raised {error!r}."
         return path.outputs if score == 1 else {**path.outputs, FAILED_CHECK: message}
     result: dict[str, Any] = {**dict.fromkeys(names), RAW: path.rounds[path.chosen].draft}
     for call in path.calls:
@@ -55,7 +59,16 @@ class Tally:
             warn_user(f"{len(places):,} of {self.rows:,} rows {words}: {named}.")
 
 
-def require_free_name(column: str, outputs: Iterable[str]) -> None:
-    """An id goes into a result under its column's name."""
+def ids_of(rows: Sequence[Any], column: str | None, outputs: Iterable[str]) -> list[dict[str, Any]]:
+    """What each row's result begins with: its cell in `column`, under that name."""
+    if column is None:
+        return [{} for _ in rows]
     if column in (*outputs, RAW, FAILED_CHECK, ERROR):
         raise InputError(f'--id cannot be "{column}", which is the name of an output. Rename the column.')
+    try:
+        cells = [cell_at(row, column) for row in rows]
+    except ValueError as error:
+        raise InputError(f'--id: "{column}" {error}. Name another column.') from None
+    if rows and all(cell is None for cell in cells):
+        raise InputError(f'--id: no row has "{column}". Choose from: {", ".join(map(str, rows[0]))}.')
+    return [{column: cell} for cell in cells]

@@ -12,7 +12,7 @@ from .errors import BurnishError, InputError
 from .loop import Answer, BadCheckResult, Check, Job, Loop, Trajectory, adrive, drive, read_answer
 from .neighbours import Pool
 from .prompts import Field, Prompt, Step, as_text, build_request, for_query
-from .results import Tally, require_free_name, result_of
+from .results import Tally, ids_of, result_of
 from .servers import Servers
 from .threads import in_thread
 from .user_prompt import UserPrompt
@@ -135,19 +135,11 @@ class Standalone:
                 raise InputError(f'Row {number} has no usable "{item.name}". Add it, or mend its value.') from None
         return inputs
 
-    def _carried(self, row: Any, number: int, column: str | None) -> dict[str, Any]:
-        if column is None:
-            return {}
-        require_free_name(column, [item.name for item in self.prompts["draft"].outputs])
-        if (cell := cell_at(row, column)) is None and number == 1:
-            raise InputError(f'Row 1 has no "{column}". Give --id one of its columns.')
-        return {column: cell}
-
     def _run_row(self, number: int, inputs: dict[str, Any], base_url: str | None) -> Any:
         try:
             return self.run(inputs, None, base_url)
         except BadCheckResult as error:
-            raise InputError(f"Row {number}: {error}.") from None
+            raise InputError(f"Row {number}: {error}") from None
 
     def main(self) -> int:
         """Answer a file of rows: one JSON line of outputs for each, in order."""
@@ -169,12 +161,11 @@ class Standalone:
             model["api_key_env"] = options.api_key_env or model["api_key_env"]
         pool, tally = ThreadPoolExecutor(max(options.concurrency, 1)), Tally()
         try:
-            rows = [
-                (number, self._inputs(row, number), self._carried(row, number, options.id))
-                for number, row in enumerate(_rows_in(options.input), start=1)
-            ]
-            results = pool.map(lambda row: self._run_row(row[0], row[1], options.base_url), rows)
-            for (number, _, carried), result in zip(rows, results, strict=True):
+            rows = list(_rows_in(options.input))
+            inputs = {number: self._inputs(row, number) for number, row in enumerate(rows, start=1)}
+            ids = ids_of(rows, options.id, [item.name for item in self.prompts["draft"].outputs])
+            results = pool.map(lambda number: self._run_row(number, inputs[number], options.base_url), inputs)
+            for number, carried, result in zip(inputs, ids, results, strict=True):
                 tally.add(f"row {number}", result)
                 print(json.dumps(carried | result), flush=True)
         except BurnishError as error:

@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 import dspy
 import pydantic
 
+from burnish.runtime.constraints import is_label
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Field
 from burnish.runtime.validators import Validators
@@ -132,6 +133,13 @@ def validators_of(signature: Any) -> Validators:
         and "saved_schema" not in info.json_schema_extra
         and _has_own_rules((adapter := _adapters(signature)[name]).core_schema)
     }
+
+
+def has_rules(signature: Any) -> bool:
+    """Whether an output's type can say what is wrong with a reply: it has validators, bounds or a structure."""
+    plain = ({}, {"type": "array", "items": {"type": "string"}}, *({"type": kind} for kind in _SCALARS))
+    ruled = any(item.schema not in plain and not is_label(item.schema) for item in fields_of(signature)[1])
+    return ruled or bool(validators_of(signature))
 
 
 def task_signature(signature: Any, instruction: str | None = None, place: str = "The signature") -> Any:

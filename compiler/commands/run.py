@@ -23,6 +23,9 @@ from burnish.commands.common import (
 def run(
     run: Run,
     rows: Annotated[Path, typer.Option("--input", help="The rows to answer.")],
+    id_column: Annotated[
+        str | None, typer.Option("--id", metavar="COLUMN", help="A column to copy into each line.")
+    ] = None,
     candidate: CandidateId = None,
     model: ModelName = None,
     base_url: BaseUrl = None,
@@ -36,7 +39,7 @@ def run(
 
     results, changes = sys.stdout, {"model": model, "base_url": base_url, "api_key_env": api_key_env}
     with working(allow_code):
-        answers = answer_rows(run, rows, model=changes, candidate=candidate, ledger=ledger)
+        answers = answer_rows(run, rows, model=changes, candidate=candidate, ledger=ledger, id_column=id_column)
         finished = []
         try:
             for outputs in answers:

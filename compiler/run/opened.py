@@ -112,9 +112,9 @@ def refuse_options(folder: str | Path, model: Mapping[str, Any] | None, candidat
         )
 
 
-def answer_trained(folder: str | Path, data: Any, *, labels: bool) -> tuple[list[Any], list[Any]]:
+def answer_trained(folder: str | Path, data: Any) -> tuple[list[Any], list[Any]]:
     if data is None:
         raise InputError("A trained program keeps no rows. Pass --data ROWS.")
     signature = dspy.Signature(READING)
-    rows = make_rows(open_table(data, Path.cwd(), list(signature.fields)), signature, {}, labels=labels)
+    rows = make_rows(open_table(data, Path.cwd(), list(signature.fields)), signature, {}, labels=True)
     return rows, load(folder).answer_all([row.inputs().toDict() for row in rows])

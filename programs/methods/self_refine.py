@@ -10,6 +10,7 @@ from burnish.programs.program import Program
 from burnish.runtime.loop import Check
 from burnish.runtime.self_refine import self_refine
 from burnish.signatures import roles
+from burnish.signatures.fields import has_rules
 from burnish.signatures.strict import Size, Strict
 
 
@@ -26,6 +27,7 @@ class SelfRefine(Program):
 
     Settings: `iterations`; `feedback` (actionable, generic, none); `critic` (check, model, both; the check
     if one is given); `threshold`, the score that stops the loop; `history`, how many drafts the rewriter sees.
+    With no check, `critic="check"` goes by the outputs' types alone, if they have validators, bounds or a structure.
     `aspects` maps names to descriptions, each scored up to `scale`. A wrapped module's tools run each round.
     """
 
@@ -68,6 +70,8 @@ class SelfRefine(Program):
     @classmethod
     def choices(cls, name: str, listed: Sequence[Any] | None, chosen: SettingValues, task: TaskTraits) -> Sequence[Any]:
         if name == "critic" and task.check is None:
+            if task.signature is not None and has_rules(task.signature):
+                return listed or ["check", "model"]
             if listed and "model" not in listed:
                 raise ValueError("asks for a check, and the task has none. Add check:, or use critic: model")
             return ["model"]
@@ -88,7 +92,7 @@ class SelfRefine(Program):
         return critic | {"refine": roles.rewrite(self.signature)}
 
     def needs_check(self) -> bool:
-        return bool(self.critic != "model")
+        return self.critic != "model" and (self.check is not None or not has_rules(self.signature))
 
     def judged_by(self) -> str | None:
         return "check" if self.critic == "check" else "critic"
