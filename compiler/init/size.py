@@ -10,7 +10,7 @@ from burnish.signatures.model_spec import ModelSpec
 from burnish.task.loaded import LoadedTask
 
 _MOST_ROWS = {"validation": 200, "test": 400}
-# Calls for each row. A search stops widening at a quarter of its budget, so this is some five times what one spends.
+# Calls for each row. A search stops widening at a quarter of its budget, so this is about four times what one spends.
 _CALLS_A_ROW = {"validation": 100, "test": 30}
 _LEAST_CALLS = 5000
 _LARGEST_CONTEXT = 8192  # the default model's
