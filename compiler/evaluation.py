@@ -1,21 +1,42 @@
-"""`burnish eval`: the score of a task's baseline, or of a run's winner."""
+"""`burnish eval`: the score of a task's baseline or of a run's winner, on new calls or on a server's log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import dspy
 
+from burnish.analysis.traffic import as_compiled, as_outcome, summarise_traffic
 from burnish.evals.diagnosis import problems
+from burnish.evals.evaluator import Outcome
 from burnish.evals.metrics.scorers import by_labels
-from burnish.evals.rows import group_of
+from burnish.evals.parallel import map_threads
+from burnish.evals.readers import Table
+from burnish.evals.rows import group_of, labelled_part
 from burnish.evals.verdict import summarise
-from burnish.run.opened import READING, answer_trained, open_program, read_rows, refuse_options
-from burnish.run.programs import is_trained
+from burnish.programs.program import Program
+from burnish.run.folder import RunFolder
+from burnish.run.opened import (
+    READING,
+    answer_trained,
+    connect_to,
+    is_run,
+    load_source,
+    refuse_options,
+    restore,
+    rows_of,
+    rows_shown,
+    table_of,
+)
+from burnish.run.programs import is_trained, read_program
+from burnish.run.traffic import Record, program_id, records_of
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
+from burnish.task.loaded import LoadedTask
 from burnish.task.schema import IN_PYTHON, Task
+
+Logged = dict[int, Record]  # by the row's place in its table
 
 
 def evaluate(
@@ -30,36 +51,98 @@ def evaluate(
     """Score a task's plain program, or a run's winner, on all the rows of `data` (by default, its validation rows).
 
     `model` changes the task model's keys. `ledger` is a folder that keeps the calls, so that a long one can resume.
+    If `data` is this program's log from `burnish serve`, the logged answers are scored, and `traffic` describes them.
     """
     if not isinstance(source, Task) and is_trained(source):
         refuse_options(source, model, candidate)
         return _evaluate_trained(source, data)
-    with open_program(source, model, candidate, ledger, progress) as (connected, program):
-        loaded = connected.loaded
-        if loaded.task.metric == f"{IN_PYTHON}:":
-            raise InputError(
-                f"{source} holds no copy of its metric, which was not defined at the top of a file. "
-                "Score burnish.load(path) with dspy.Evaluate."
-            )
-        if data is None:
-            rows = loaded.splits.validation or loaded.splits.test
+    loaded, run = load_source(source, model, candidate), Path(str(source)) if is_run(source) else None
+    if loaded.task.metric == f"{IN_PYTHON}:":
+        raise InputError(
+            f"{source} holds no copy of its metric, which was not defined at the top of a file. "
+            "Score burnish.load(path) with dspy.Evaluate."
+        )
+    table = None if data is None else table_of(loaded, data)
+    if run and table and (logged := _logged(loaded, table, run, candidate)):
+        return _evaluate_log(loaded, table, logged, run, candidate, ledger)
+    with connect_to(loaded, ledger, progress) as connected:
+        program = restore(connected, run, candidate) if run else connected.plain
+        if table:
+            rows = rows_of(loaded, table, labels=loaded.metric_spec.needs_labels)
         else:
-            rows = read_rows(loaded, data, labels=loaded.metric_spec.needs_labels)
+            rows = loaded.splits.validation or loaded.splits.test
         if (group := loaded.task.data.group) and not any(map(group_of, rows)):
             loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
+        _warn_if_flattered(loaded, program, rows, chosen_on=run is not None and table is None)
         connected.progress.stage(f"Scoring {len(rows):,} rows")
-        outcomes, weights = connected.evaluator(rows).table([program], rows)[0], loaded.weigh(rows)
-        figures = summarise(rows, outcomes, weights).model_dump(mode="json")
-        score = fmean([item.score for item in outcomes], weights)
-        # Every row counts in the score, but duplicates do not narrow its interval.
-        low, high = (min(max(bound + score - figures["score"], 0.0), 1.0) for bound in figures["interval"])
-        every_row = {"score": score, "interval": [low, high], "n": len(rows), "distinct": figures["n"]}
-        return (
-            {"format": formats.RUN}
-            | figures
-            | every_row
-            | {"problems": problems(outcomes), "spent": connected.ledger.spent()}
+        outcomes = connected.evaluator(rows).table([program], rows)[0]
+        found = {"problems": problems(outcomes), "spent": connected.ledger.spent(), "warnings": loaded.warnings}
+        return {"format": formats.RUN} | _scored(rows, outcomes, loaded.weigh(rows)) | found
+
+
+def _warn_if_flattered(loaded: LoadedTask, program: Program, rows: Sequence[Any], *, chosen_on: bool) -> None:
+    if shown := rows_shown(program, rows):
+        loaded.warn(
+            f"{shown:,} of these {len(rows):,} rows are among the program's demos, which flatters its score. "
+            "Give --data rows that it has not seen."
         )
+    elif chosen_on:
+        loaded.warn("The search chose on these validation rows, which flatters its winner. Give --data new rows.")
+
+
+def _scored(rows: Sequence[Any], outcomes: Sequence[Outcome], weights: Sequence[float] | None) -> dict[str, Any]:
+    """Every row counts in the score, but duplicates do not narrow its interval."""
+    figures = summarise(rows, outcomes, weights).model_dump(mode="json")
+    score = fmean([item.score for item in outcomes], weights)
+    interval = [min(max(bound + score - figures["score"], 0.0), 1.0) for bound in figures["interval"]]
+    return figures | {"score": score, "interval": interval, "n": len(rows), "distinct": figures["n"]}
+
+
+def _logged(loaded: LoadedTask, table: Table, run: Path, candidate: str | None) -> Logged:
+    """The program's own records. To any other program, a log is only rows to answer."""
+    records, ours = records_of(table) or [], program_id(read_program(run, candidate), loaded.task)
+    logged = {place: record for place, record in enumerate(records) if record.program == ours}
+    if records and not logged:
+        loaded.warn(f"{table.source} is the log of another program or model, so its queries are answered anew.")
+    elif others := len(records) - len(logged):
+        loaded.warn(f"{others:,} queries in {table.source} went to another program or model, and were left out.")
+    return logged
+
+
+def _evaluate_log(
+    loaded: LoadedTask, table: Table, logged: Logged, run: Path, candidate: str | None, ledger: Path | None
+) -> dict[str, Any]:
+    """The score is the metric's where the log allows it, and else the check's pass rate. Only a judge is called."""
+    places = [place for place, record in logged.items() if record.replied]
+    if not places:
+        codes = ", ".join(sorted({str(record.error) for record in logged.values()}))
+        raise InputError(f"No query in {table.source} got a reply ({codes}). The server's output has the cause.")
+    table = Table(table.columns, [table.rows[i] for i in places], [table.lines[i] for i in places], table.source)
+    name = read_program(run, candidate).evidence.get("candidate")
+    traffic = summarise_traffic(
+        list(logged.values()), as_compiled(RunFolder(run), loaded.check, name), checked=bool(loaded.check)
+    )
+
+    metric, scored = loaded.metric_spec, {"score": None, "interval": None, "n": 0, "scored_by": None}
+    labelled = labelled_part(table, loaded.signature, loaded.task.data.columns, loaded.warn)
+    if not metric.needs_check and (labelled or (metric.name and not metric.needs_labels)):
+        scored = _by_metric(loaded, labelled or table, ledger) | {"scored_by": "metric"}
+    elif loaded.check:
+        outcomes = [as_outcome(logged[place], logged[place].passed) for place in places]
+        scored = _scored(rows_of(loaded, table, labels=False), outcomes, None) | {"scored_by": "check"}
+    return {"format": formats.RUN} | scored | {"traffic": traffic.model_dump(mode="json"), "warnings": loaded.warnings}
+
+
+def _by_metric(loaded: LoadedTask, table: Table, ledger: Path | None) -> dict[str, Any]:
+    rows, records = rows_of(loaded, table, labels=loaded.metric_spec.needs_labels), records_of(table) or []
+    with connect_to(loaded, ledger, progress=False) as connected:
+        evaluator = connected.evaluator(rows)
+
+        def outcome(pair: tuple[Any, Record]) -> Outcome:
+            return as_outcome(pair[1], evaluator.score_outputs(loaded.signature, pair[0], pair[1].outputs))
+
+        outcomes = map_threads(outcome, list(zip(rows, records, strict=True)), connected.threads)
+        return _scored(rows, outcomes, loaded.weigh(rows)) | {"spent": connected.ledger.spent()}
 
 
 def _evaluate_trained(folder: str | Path, data: Any) -> dict[str, Any]:

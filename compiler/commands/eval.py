@@ -17,11 +17,12 @@ from burnish.commands.common import (
     show,
     working,
 )
+from burnish.runtime.errors import InputError
 
 
 def eval(
     source: Annotated[Path, typer.Argument(metavar="TASK_OR_RUN", help="A task file, or a run's folder.")],
-    data: Annotated[Path | None, typer.Option(help="The rows to score; by default the task's validation rows.")] = None,
+    data: Annotated[Path | None, typer.Option(help="Rows, or a server's log; by default the validation rows.")] = None,
     fail_under: Annotated[float | None, typer.Option(min=0, max=1, help="Exit with 1 if the score is lower.")] = None,
     candidate: CandidateId = None,
     model: ModelName = None,
@@ -33,22 +34,14 @@ def eval(
 ) -> None:
     """Score a task's plain program, or a run's winner."""
     from burnish.evaluation import evaluate
-    from burnish.text.summary import spend_text
-    from burnish.text.tables import span
+    from burnish.text.evaluation import evaluation_text
 
     with working(allow_code):
         changes = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
         result = evaluate(source, data, model=changes, candidate=candidate, ledger=ledger, progress=True)
-    lines = [f"Score {result['score']:.1%} on {result['n']:,} rows (95% interval {span(result['interval'])})."]
-    if "spent" in result:
-        lines.append(f"{result['tokens_per_query']:,.0f} tokens a query. Spent {spend_text(result['spent'])}.")
-        for role, counts in result["problems"].items():
-            lines += [
-                f"{count} of {counts['calls']} {role} replies: {name}."
-                for name, count in counts.items()
-                if name != "calls"
-            ]
-    show(result, "\n".join(lines), as_json)
+    show(result, evaluation_text(result), as_json)
+    if fail_under is not None and result["score"] is None:
+        raise InputError("--fail-under needs a score, and this log has no labels and its task no check. Add either.")
     if fail_under is not None and result["score"] < fail_under - 1e-12:
         print(f"The score is under {fail_under:g}.", file=sys.stderr)
         raise typer.Exit(1)

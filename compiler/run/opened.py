@@ -7,6 +7,7 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.readers import Table
 from burnish.evals.rows import labelled_part, make_rows, open_table
 from burnish.evals.splits import identity
 from burnish.programs.program import Program
@@ -43,6 +44,34 @@ def task_of(run: Path, candidate: str | None = None) -> Task:
     return task
 
 
+def is_run(source: Task | str | Path) -> bool:
+    return not isinstance(source, Task) and Path(source).is_dir()
+
+
+def load_source(source: Task | str | Path, model: Mapping[str, Any] | None, candidate: str | None) -> LoadedTask:
+    """A task, or a run's, with the changes in `model`."""
+    if not is_run(source) and not isinstance(source, Task) and Path(source).name == "program.json":
+        raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
+    if candidate and not is_run(source):
+        raise InputError("--candidate names a candidate of a run. Give a run's folder.")
+    loaded = LoadedTask(with_model(task_of(Path(str(source)), candidate) if is_run(source) else as_task(source), model))
+    if has_python_model(loaded.task):
+        raise InputError(
+            f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
+        )
+    return loaded
+
+
+@contextlib.contextmanager
+def connect_to(loaded: LoadedTask, ledger: Path | None, progress: bool) -> Iterator[ConnectedTask]:
+    """Unless a folder keeps it, the ledger starts empty, so that a model that has drifted shows it."""
+    with (
+        RunFolder(ledger).locked() if ledger else contextlib.nullcontext(),
+        connect(loaded, RunFolder(ledger).ledger if ledger else None, Progress(show=progress)) as connected,
+    ):
+        yield connected
+
+
 @contextlib.contextmanager
 def open_program(
     source: Task | str | Path,
@@ -51,24 +80,9 @@ def open_program(
     ledger: Path | None,
     progress: bool,
 ) -> Iterator[tuple[ConnectedTask, Program]]:
-    """A run's program, or a task's plain one. The ledger starts empty, so that a model that has drifted shows it."""
-    is_run = not isinstance(source, Task) and Path(source).is_dir()
-    if not is_run and not isinstance(source, Task) and Path(source).name == "program.json":
-        raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
-    if candidate and not is_run:
-        raise InputError("--candidate names a candidate of a run. Give a run's folder.")
-    loaded = LoadedTask(with_model(task_of(Path(str(source)), candidate) if is_run else as_task(source), model))
-    if has_python_model(loaded.task):
-        raise InputError(
-            f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
-        )
-    with contextlib.ExitStack() as stack:
-        if ledger:
-            stack.enter_context(RunFolder(ledger).locked())
-        connected = stack.enter_context(
-            connect(loaded, RunFolder(ledger).ledger if ledger else None, Progress(show=progress))
-        )
-        yield connected, restore(connected, Path(str(source)), candidate) if is_run else connected.plain
+    """A run's program, or a task's plain one."""
+    with connect_to(load_source(source, model, candidate), ledger, progress) as connected:
+        yield connected, restore(connected, Path(str(source)), candidate) if is_run(source) else connected.plain
 
 
 def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -> Program:
@@ -94,8 +108,15 @@ def rows_shown(program: Program, rows: Sequence[Any]) -> int:
 
 
 def read_rows(loaded: LoadedTask, data: Any, *, labels: bool) -> list[Any]:
+    return rows_of(loaded, table_of(loaded, data), labels=labels)
+
+
+def table_of(loaded: LoadedTask, data: Any) -> Table:
+    return open_table(data, Path.cwd(), [loaded.task.data.columns.get(name, name) for name in loaded.signature.fields])
+
+
+def rows_of(loaded: LoadedTask, table: Table, *, labels: bool) -> list[Any]:
     columns, signature = loaded.task.data.columns, loaded.signature
-    table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields])
     if labels and loaded.task.data.skip_unlabelled:
         table = labelled_part(table, signature, columns, loaded.warn) or table
     exact = labels and loaded.metric_spec.exact_labels

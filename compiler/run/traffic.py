@@ -12,9 +12,12 @@ from typing import Any
 import pydantic
 
 from burnish.evals.readers import Table
+from burnish.models.roles import name_of
 from burnish.programs.saved import SavedProgram
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
+from burnish.runtime.results import FAILED_CHECK
+from burnish.task.schema import Task
 
 log = logging.getLogger("burnish")
 
@@ -42,11 +45,22 @@ class Record(pydantic.BaseModel):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def replied(self) -> bool:
+        """An unreadable reply is the program's own failure. Any other error says nothing of its quality."""
+        return self.error in (None, "unreadable_reply")
 
-def program_id(saved: SavedProgram, model: str) -> str:
+    @property
+    def passed(self) -> bool:
+        return self.outputs is not None and FAILED_CHECK not in self.outputs
+
+
+def program_id(saved: SavedProgram, task: Task) -> str:
     """It changes with the program, and with the task model that it runs on."""
     described = saved.model_dump(mode="json", exclude={"format", "evidence"}, exclude_defaults=True)
-    return hashlib.sha256(json.dumps([described, model], sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps([described, name_of(task.models["task"])], sort_keys=True).encode()).hexdigest()[
+        :12
+    ]
 
 
 class TrafficLog:

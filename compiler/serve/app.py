@@ -12,6 +12,8 @@ from starlette.exceptions import HTTPException
 
 from burnish import __version__
 from burnish.run.traffic import Record
+from burnish.runtime.prompts import Field
+from burnish.runtime.results import FAILED_CHECK
 from burnish.serve import chat
 from burnish.serve.errors import STATUSES, Error, Failure
 from burnish.serve.gate import Gate, Limits
@@ -20,6 +22,7 @@ from burnish.serve.service import Service
 from burnish.signatures.fields import fields_of
 
 _ROUTES = "POST /run, POST /v1/chat/completions, GET /v1/models, GET /health and GET /openapi.json"
+_MARK = Field(FAILED_CHECK, {"type": "string"}, "What the check says, if the answer fails it.")
 
 
 def _json(schema: str) -> dict[str, Any]:
@@ -89,7 +92,7 @@ def make_app(service: Service, limits: Limits, key: str | None) -> FastAPI:
         "schemas": named["$defs"]
         | {
             "Inputs": object_schema("Inputs", inputs, reader.required),
-            "Outputs": object_schema("Outputs", outputs, [item.name for item in outputs]),
+            "Outputs": object_schema("Outputs", [*outputs, _MARK], [item.name for item in outputs]),
         }
     }
     if key:

@@ -18,16 +18,17 @@ from burnish.evals.evaluator import blame
 from burnish.models.ledger import Ledger
 from burnish.models.roles import is_embedded, may_charge, name_of, price_of
 from burnish.models.spend import UNLIMITED, Spend
-from burnish.run.opened import READING, refuse_options, restore, task_of
+from burnish.programs.query import given_inputs
+from burnish.run.opened import READING, load_source, refuse_options, restore
 from burnish.run.programs import is_trained, load, read_program
 from burnish.run.traffic import Record, TrafficLog, program_id
 from burnish.runtime.errors import BudgetExhausted, InputError, ModelError, Outage
 from burnish.runtime.loop import Trajectory
+from burnish.runtime.results import result_of
 from burnish.serve.errors import Code, Failure
 from burnish.signatures.fields import to_plain
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask
-from burnish.task.models import with_model
 
 log = logging.getLogger("burnish")
 
@@ -73,7 +74,8 @@ class Service:
             return self._failure(error, record.id)
         if path:
             record.stopped, record.usd = path.stopped, path.usd
-            if path.outputs is None:
+            # After a failed call a loop falls back on a draft that it had rejected, which is not the program's answer.
+            if path.outputs is None or (path.calls and path.calls[-1].problem == "failed"):
                 return _unanswered(path)
         record.outputs = outputs
         return None
@@ -128,13 +130,13 @@ def open_service(
             refuse_options(run, model, candidate)
             yield Service(run.resolve().name, dspy.Signature(READING), "trained", _trained(run), ledger, traffic)
             return
-        task = with_model(task_of(run, candidate), model)
+        task = load_source(run, model, candidate).task
         # The embedded engine holds a context in memory for each call in flight.
         most = min(concurrency, task.concurrency) if any(map(is_embedded, task.models.values())) else concurrency
         models = {role: spec for role, spec in task.models.items() if role != "judge"}
         loaded = LoadedTask(task.model_copy(update={"concurrency": most, "models": models}))
         with connect(loaded, ledger) as connected:
-            program = restore(connected, run, candidate)
+            program, check = restore(connected, run, candidate), loaded.check
             for spec in (task.model_for(prompt.model) for prompt in program.prompts().values()):
                 if cap.usd < math.inf and price_of(spec) is None:
                     raise InputError(
@@ -145,10 +147,10 @@ def open_service(
                     loaded.warn("A model may charge, and nothing caps the spend. Set one with --budget-usd.")
 
             def respond(inputs: dict[str, Any]) -> tuple[dict[str, Any], Trajectory]:
-                path = program(**inputs).trajectory
-                return path.outputs, path
+                path, given = program(**inputs).trajectory, to_plain(given_inputs(program.signature, inputs))
+                return result_of(path, (), given, check, loop_checks=program.needs_check()), path
 
-            named = program_id(read_program(run, candidate), connected.lms["task"].model)
+            named = program_id(read_program(run, candidate), task)
             yield Service(task.name, loaded.signature, named, respond, ledger, traffic)
 
 

@@ -102,6 +102,7 @@ def test_run_and_openais_sdk_get_what_burnish_run_gives(compiled, served, model)
     rows = [{"question": f"item {number}"} for number in (300, 301, 1000)]
     expected = list(answer_rows(compiled[0], rows))
     assert [item["answer"] for item in expected] == ["code-2100", "code-2107", "miss-0-0"]
+    assert expected[2]["_failed_check"] == "Multiply by seven."
     sent = sorted(map(json.dumps, model.requests))
     model.requests.clear()
     assert [served.send("/run", row | {"answer": "a label"}).body for row in rows] == expected
@@ -186,6 +187,11 @@ def test_queries_that_the_model_rejects_fail_no_other(served, model):
     for number in range(100, 107):
         assert served.send("/run", {"question": f"item {number}"}).code == (502, "model_error")
         assert served.send("/run", {"question": "item 3"}).status == 200
+
+
+def test_a_rejected_draft_is_no_answer_when_its_rewrite_fails(served, model):
+    model.script = lambda body: Raw(400, "no") if Seen(body).feedback else SCRIPT(body)
+    assert served.send("/run", {"question": "item 4"}).code == (502, "model_error")
 
 
 def test_a_check_that_raises_is_a_500_and_is_named_to_the_operator(served, model):

@@ -1,0 +1,86 @@
+"""What a server's log says of a program in production, beside what its run measured."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import fmean, median
+from typing import Any
+
+import pydantic
+
+from burnish.evals.evaluator import Outcome
+from burnish.evals.statistics import mean_interval
+from burnish.evals.verdict import Cost, Interval, costs
+from burnish.run.folder import RunFolder
+from burnish.run.result import RunResult
+from burnish.run.traffic import Record
+from burnish.runtime.loop import Check, Round, Trajectory
+from burnish.runtime.results import FAILED_CHECK, RAW, result_of
+
+
+class Conduct(Cost):
+    """What needs no label. A share is None where the task has no check, or the program nothing to escalate to."""
+
+    check_pass_rate: float | None = None
+    escalated: float | None = None
+
+
+class Traffic(Conduct):
+    """Of the `queries`, `replied` got a model's reply, readable or not, and the figures are theirs.
+
+    `run` is what the compile measured, and `cost_ratio` is a query's cost here over its cost there.
+    """
+
+    queries: int
+    replied: int
+    errors: dict[str, int]
+    first: pydantic.AwareDatetime
+    last: pydantic.AwareDatetime
+    median_seconds: float
+    check_pass_interval: Interval | None
+    run: Conduct
+    cost_ratio: float | None
+
+
+def as_outcome(record: Record, score: float = 0.0) -> Outcome:
+    return Outcome(score, record.outputs, None, record.calls, record.tokens, record.usd)
+
+
+def _passes(row: Mapping[str, Any], check: Check) -> bool:
+    """Whether the server would leave a stored answer unmarked."""
+    path = Trajectory([Round(**item) for item in row["rounds"]], row["chosen"], row["stopped"])
+    return {RAW, FAILED_CHECK}.isdisjoint(result_of(path, (), row["inputs"], check, loop_checks=False))
+
+
+def as_compiled(run: RunFolder, check: Check | None, candidate: str | None) -> Conduct:
+    """The winner on the test rows. Of another candidate, a run keeps only the cost."""
+    result = run.parse("result.json", RunResult)
+    if candidate not in (None, result.winner.id):
+        standing = next(item for item in result.candidates if item.id == candidate)
+        return Conduct(**{name: getattr(standing, name) for name in Cost.model_fields})
+    rows = run.read("trajectories.json")["programs"][0]["rows"]
+    passes = [_passes(row, check) for row in rows if check]
+    cost = {name: getattr(result.test.of("winner"), name) for name in Cost.model_fields}
+    return Conduct(**cost, check_pass_rate=fmean(passes) if passes else None, escalated=result.test.escalated)
+
+
+def summarise_traffic(records: Sequence[Record], run: Conduct, *, checked: bool) -> Traffic:
+    """`checked` says that the task has a check."""
+    replied = [record for record in records if record.replied]
+    cost, escalated = costs(list(map(as_outcome, replied))), fmean(item.stopped == "escalated" for item in replied)
+    passes = [float(record.passed) for record in replied if checked]
+    in_dollars = cost.usd_per_query is not None and run.usd_per_query
+    here, there = (item.usd_per_query or 0 if in_dollars else item.tokens_per_query for item in (cost, run))
+    return Traffic(
+        **dict(cost),
+        check_pass_rate=fmean(passes) if passes else None,
+        check_pass_interval=mean_interval(passes) if passes else None,
+        escalated=escalated if escalated or run.escalated is not None else None,
+        queries=len(records),
+        replied=len(replied),
+        errors=Counter(record.error for record in records if record.error),
+        first=min(record.time for record in records),
+        last=max(record.time for record in records),
+        median_seconds=median(record.seconds for record in replied),
+        run=run,
+        cost_ratio=here / there if there else None,
+    )
