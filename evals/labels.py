@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from burnish.evals.readers import Table, column_key
@@ -107,7 +107,7 @@ def read_labels(
     if not kept:
         raise InputError(f'{table.source} has no labels: "{label}" is empty. Fill it in, or name another column.')
     blank = len(table.rows) - len(kept)
-    table = replace(table, rows=[table.rows[index] for index in kept], lines=[table.lines[index] for index in kept])
+    table = table.only(kept)
     rows = make_rows(table, signature, {key: source for key, source in sources.items() if source}, labels=False)
 
     kind: Kind = "preferences"

@@ -12,7 +12,7 @@ from burnish.evals.readers import Table, from_dataset, read_table
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Field, as_text
 from burnish.runtime.values import is_nullable, read_value
-from burnish.signatures.fields import fields_of, to_plain, to_typed
+from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
 
 
 class Accepted(list[Any]):
@@ -50,11 +50,6 @@ def inputs_of(row: Any) -> dict[str, Any]:
     return {name: to_plain(value) for name, value in row.inputs().items()}
 
 
-def first_accepted(label: Any) -> Any:
-    """What a demo shows of a label."""
-    return label[0] if isinstance(label, Accepted) else label
-
-
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
     """An optional field's schema as the schema of its value, with a named enum spelled out."""
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
@@ -80,15 +75,8 @@ def _typed(signature: Any, field: Field, cell: Any) -> Any:
         return to_typed(signature, {field.name: read_value(cell, field.schema)})[field.name]
 
 
-def _lists_answers(cell: Any, field: Field) -> bool:
-    """Whether a label is a list of plain values, for an output that holds just one."""
-    schema = _without_null(field.schema)
-    is_single = schema.get("type") in ("string", "integer", "number", "boolean") or "enum" in schema
-    return is_single and isinstance(cell, list) and not any(isinstance(item, list | dict) for item in cell)
-
-
 def _label(signature: Any, field: Field, cell: Any) -> Any:
-    answers = [item for item in cell if not _is_empty(item, field, False)] if _lists_answers(cell, field) else []
+    answers = [item for item in cell if not _is_empty(item, field, False)] if lists_answers(cell, field) else []
     if not answers:
         return _typed(signature, field, cell)
     accepted = Accepted(_typed(signature, field, item) for item in answers)
@@ -111,7 +99,7 @@ def labelled_part(
     outputs = [(item, column) for item in fields_of(signature)[1] if (column := find_column(table, item.name, mapping))]
 
     def has_label(cell: Any, field: Field) -> bool:
-        cells = cell if _lists_answers(cell, field) else [cell]
+        cells = cell if lists_answers(cell, field) else [cell]
         return is_nullable(field.schema) or not all(_is_empty(item, field, False) for item in cells)
 
     withheld = not outputs or any(all(row.get(column) == -1 for row in table.rows) for _, column in outputs)
@@ -120,7 +108,7 @@ def labelled_part(
         return None
     if lost := len(table.rows) - len(kept):
         warn(f"{lost} rows of {table.source} have no label, and were left out.")
-    return Table(table.columns, [table.rows[i] for i in kept], [table.lines[i] for i in kept], table.source)
+    return table.only(kept)
 
 
 def make_rows(
@@ -174,7 +162,7 @@ def make_rows(
                         f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. '
                         "Mend the cell or the signature."
                     ) from None
-                values[item.name] = Accepted(cell) if cell and _lists_answers(cell, item) else cell
+                values[item.name] = Accepted(cell) if cell and lists_answers(cell, item) else cell
         row = dspy.Example(values).with_inputs(*(name for name in signature.input_fields if name in values))
         row._where = place
         if group_column and (shared := cells.get(group_column)) is not None:

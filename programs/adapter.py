@@ -13,7 +13,7 @@ from burnish.runtime.loop import Answer, read_answer
 from burnish.runtime.parsing import parse
 from burnish.runtime.prompts import Field, Prompt, Step, build_request, output_text
 from burnish.runtime.values import is_nullable
-from burnish.signatures.fields import fields_of, to_plain, to_typed
+from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
 
 
 def has_value(values: Any, field: Field) -> bool:
@@ -21,12 +21,17 @@ def has_value(values: Any, field: Field) -> bool:
     return field.name in values and (values[field.name] is not None or is_nullable(field.schema))
 
 
+def plain_demo(row: Any, inputs: list[Field], outputs: list[Field]) -> dict[str, Any]:
+    """The fields that a row fills, as JSON data. Of several accepted answers, a demo shows the first."""
+    demo = {item.name: to_plain(row[item.name]) for item in (*inputs, *outputs) if has_value(row, item)}
+    return demo | {f.name: label[0] for f in outputs if (label := demo.get(f.name)) and lists_answers(label, f)}
+
+
 def prompt_of(signature: Any, demos: Iterable[Any], config: Mapping[str, Any], lm: Any, model: str = "task") -> Prompt:
     """A predictor as plain data. Demos that lack its fields, as DSPy hands to every predictor, are left out."""
     inputs, outputs = fields_of(signature)
-    fields = [*inputs, *outputs]
-    plain = [{item.name: to_plain(demo[item.name]) for item in fields if has_value(demo, item)} for demo in demos]
-    needed = [item.name for item in fields if item.name != "reasoning" or len(outputs) == 1]
+    plain = [plain_demo(demo, inputs, outputs) for demo in demos]
+    needed = [item.name for item in (*inputs, *outputs) if item.name != "reasoning" or len(outputs) == 1]
     usable = [demo for demo in plain if all(name in demo for name in needed)]
     defaults = getattr(lm, "kwargs", {})
     cap = config.get("max_tokens") or (lm and max_tokens_of(lm)) or (DEFAULT_MAX_TOKENS if model == "task" else 256)

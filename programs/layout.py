@@ -6,12 +6,12 @@ from typing import Any
 
 import pydantic
 
-from burnish.programs.adapter import has_value
+from burnish.programs.adapter import plain_demo
 from burnish.runtime.errors import InputError
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.prompts import Prompt
 from burnish.runtime.user_prompt import UserPrompt
-from burnish.signatures.fields import fields_of, to_plain
+from burnish.signatures.fields import fields_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +46,7 @@ def answered_rows(signature: Any, rows: Iterable[Any]) -> Pool:
     answers = [item.name for item in outputs if item.name != "reasoning" or len(outputs) == 1]
     pool = Pool([item.name for item in inputs], answers, [])
     for row in rows:
-        plain = {item.name: to_plain(row[item.name]) for item in (*inputs, *outputs) if has_value(row, item)}
+        plain = plain_demo(row, inputs, outputs)
         if plain.keys() >= {*pool.inputs, *answers}:
             pool.rows.append(plain)
     return pool

@@ -12,6 +12,7 @@ from burnish.runtime.constraints import is_label
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Field
 from burnish.runtime.validators import Validators
+from burnish.runtime.values import kinds_of
 
 RESERVED_INPUTS = frozenset({"config", "demos", "lm", "new_signature", "self", "signature", HISTORY})
 # Each of these would hide, or be hidden by, an attribute of a prediction.
@@ -103,6 +104,13 @@ def to_plain(value: Any) -> Any:
     if type(value) is str or isinstance(value, dspy.Reasoning):
         return str(value)
     return _ANY.dump_python(value, mode="json", fallback=str)
+
+
+def lists_answers(label: Any, field: Field) -> bool:
+    """Whether a label is a list of plain values, for an output that holds just one. Any of them is then right."""
+    if not isinstance(label, list) or any(isinstance(item, list | dict) for item in label):
+        return False
+    return bool(kinds := kinds_of(field.schema)) and not kinds & {"array", "object"}
 
 
 def to_typed(signature: Any, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -112,7 +112,7 @@ def _unwrapped(label: Column, columns: list[Column]) -> Column:
     if inner and re.search("answer", label.key):
         return Column(inner.path, "answers", inner.cells)
     if len(parts) == 1 and not label.turn and _WRAPPERS.fullmatch(label.key):
-        return _unwrapped(*parts.values(), columns)
+        return _unwrapped(next(iter(parts.values())), columns)
     return next((item for item in parts.values() if item.turn == "assistant"), label)
 
 

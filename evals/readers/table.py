@@ -23,6 +23,9 @@ class Table:
     lines: list[int]
     source: str
 
+    def only(self, indexes: list[int]) -> "Table":
+        return Table(self.columns, [self.rows[i] for i in indexes], [self.lines[i] for i in indexes], self.source)
+
 
 class TypedFloat(float):
     """A number that remembers its spelling: `str(TypedFloat("1.10"))` is `1.10`."""

@@ -9,8 +9,8 @@ import pytest
 
 import burnish
 from burnish.check import preflight
-from burnish.evals.rows import first_accepted, inputs_of
 from burnish.init import write_task
+from burnish.programs.layout import answered_rows
 from burnish.task.loaded import LoadedTask
 from support.worlds import cli
 
@@ -120,8 +120,7 @@ def test_the_label_is_found_and_never_sent(start, shape, file):
     loaded, found = start(row, file=file)
     assert loaded.task.signature == signature
     assert "gold" not in json.dumps(found["prompt"][-1]).lower()
-    output = signature.split()[-1]
-    pairs = {(*inputs_of(row).values(), first_accepted(row[output])) for row in rows_of(loaded)}
+    pairs = {tuple(demo.values()) for demo in answered_rows(loaded.signature, rows_of(loaded)).rows}
     assert pairs == {(ask(i), gold(i)) for i in range(40)}
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import burnish
 from burnish.evals import parts
-from burnish.evals.rows import first_accepted, make_rows, open_table
+from burnish.evals.rows import make_rows, open_table
 from burnish.evals.splits import digest, load_splits
 from burnish.runtime.cells import cell_at
 
@@ -91,7 +91,10 @@ def test_a_path_that_leads_nowhere_says_what_is_there(row, mapping, message):
 def test_a_list_for_a_single_output_is_its_accepted_answers(kind, cell, label, shown):
     signature = dspy.Signature({"question": (str, dspy.InputField()), "answer": (kind, dspy.OutputField())})
     (row,) = rows_of([{"question": "q", "answer": cell}], signature)
-    assert (row.answer, first_accepted(row.answer)) == (label, shown)
+    program = burnish.Direct(signature).with_pool([row], 1)
+    program.draft_step.demos = [row]
+    prompt = program.prompts()["draft"]
+    assert row.answer == label and prompt.demos == prompt.pool.rows == [{"question": "q", "answer": shown}]
 
 
 def items(numbers, answer="a"):
