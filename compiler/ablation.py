@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from burnish.evals.diagnosis import diagnose
+from burnish.evals.metrics.judge import require_ratings
 from burnish.evals.statistics import holm
 from burnish.evals.verdict import Summary, compare, summarise
 from burnish.optimizers.candidate import PLAIN, Candidate
@@ -128,6 +129,7 @@ def _measure(
 ) -> tuple[Summary, list[Cell], list[Walk]]:
     evaluator, loaded = connected.evaluator(rows), connected.loaded
     plain, *table = evaluator.table([reference, *(program for *_, program in built)], rows)
+    require_ratings(evaluator.metric)
     cells, walks, weights = [], [], evaluator.weigh(rows)
     for (candidate, prompt, program), outcomes in zip(built, table, strict=True):
         settings = {**settings_of(candidate), **({"prompt": prompt} if prompt else {})}

@@ -10,6 +10,7 @@ import dspy
 from burnish.analysis.traffic import as_compiled, as_outcome, summarise_traffic
 from burnish.evals.diagnosis import problems
 from burnish.evals.evaluator import Outcome
+from burnish.evals.metrics.judge import require_ratings
 from burnish.evals.metrics.scorers import by_labels
 from burnish.evals.parallel import map_threads
 from burnish.evals.readers import Table
@@ -75,7 +76,9 @@ def evaluate(
             loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
         _warn_if_flattered(loaded, program, rows, chosen_on=run is not None and table is None)
         connected.progress.stage(f"Scoring {len(rows):,} rows")
-        outcomes = connected.evaluator(rows).table([program], rows)[0]
+        evaluator = connected.evaluator(rows)
+        outcomes = evaluator.table([program], rows)[0]
+        require_ratings(evaluator.metric)
         found = {"problems": problems(outcomes), "spent": connected.ledger.spent(), "warnings": loaded.warnings}
         return {"format": formats.RUN} | _scored(rows, outcomes, loaded.weigh(rows)) | found
 
@@ -142,6 +145,7 @@ def _by_metric(loaded: LoadedTask, table: Table, ledger: Path | None) -> dict[st
             return as_outcome(pair[1], evaluator.score_outputs(loaded.signature, pair[0], pair[1].outputs))
 
         outcomes = map_threads(outcome, list(zip(rows, records, strict=True)), connected.threads)
+        require_ratings(evaluator.metric)
         return _scored(rows, outcomes, loaded.weigh(rows)) | {"spent": connected.ledger.spent()}
 
 

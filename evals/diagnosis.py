@@ -1,5 +1,6 @@
 """Why a loop helped or did not, and signs that a score is hollow."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -112,8 +113,11 @@ def _judge_record(who: str | None, drafts: list[tuple[float, Round]]) -> JudgeRe
 
 
 def _lost_to_a_tie(drafts: list[tuple[float, Round]], outcome: Outcome) -> bool:
-    mark = outcome.trajectory.rounds[outcome.trajectory.chosen].score if outcome.trajectory else None
-    return mark is not None and any(score > outcome.score and item.score == mark for score, item in drafts)
+    if outcome.trajectory is None:
+        return False
+    chosen = outcome.trajectory.rounds[outcome.trajectory.chosen]
+    later = itertools.dropwhile(lambda pair: pair[1] is not chosen, drafts)
+    return any(score > outcome.score and item.score is not None for score, item in later)
 
 
 def problems(outcomes: Sequence[Outcome]) -> Problems:

@@ -84,6 +84,13 @@ def mean_interval(
     return max(0.0, min(bounds.low, mean)), min(1.0, max(bounds.high, mean))
 
 
+def widest_interval(score: float, rows: int) -> tuple[float, float]:
+    """For a mean alone, take each row as right or wrong: no scores with that mean spread further."""
+    right = round(score * rows)
+    low, high = mean_interval([1.0] * right + [0.0] * (rows - right))
+    return min(low, score), max(high, score)
+
+
 def paired_difference(
     a: Scores, b: Scores, seed: int = 0, *, groups: Sequence[Hashable] | None = None, weights: Scores | None = None
 ) -> Difference:

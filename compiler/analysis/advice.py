@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from burnish.evals.statistics import FEWEST_GROUPS
+from burnish.evals.statistics import FEWEST_GROUPS, widest_interval
 from burnish.optimizers.search import OVER_LIMIT, TOO_DEAR
 from burnish.run.result import LoopDiagnosis, RunResult
 
 FEW_ROWS = 30  # on fewer test rows than this, only a very large gain can show
+TELLING_GAIN = 0.1  # "no gain" is said only where the interval rules out one of this size
 
 # What may be wrong with a reply, to follow "replies".
 CURES = {
@@ -23,14 +24,27 @@ CURES = {
 Advice = Iterator[str]
 
 
-def _replies_fail(result: RunResult) -> Advice:
-    """No program can be judged by replies that never came."""
-    counts = result.diagnosis.problems.get("draft", {})
+def _lost(counts: dict[str, int]) -> tuple[float, str]:
+    """The share of one role's replies that something was wrong with, and the commonest such problem."""
     lost = {name: counts.get(name, 0) for name in CURES}
-    worst = max(lost, key=lost.__getitem__)
-    spoiled = min(sum(lost.values()) / counts.get("calls", 1), 1 - result.test.winner)
-    if spoiled > (0.5 if result.verdict in ("improved", "as_good") else 0.2):
-        yield f"{lost[worst]} of {counts['calls']} replies on the test rows {CURES[worst]}."
+    return sum(lost.values()) / counts.get("calls", 1), max(lost, key=lost.__getitem__)
+
+
+def _replies_fail(result: RunResult) -> Advice:
+    """No program can be judged by replies that never came, nor by ratings that could not be read."""
+    found, missed = result.diagnosis, 1 - result.test.winner
+    share, worst = _lost(counts := found.problems.get("draft", {}))
+    if result.verdict in ("improved", "as_good"):
+        is_grave = min(share, missed) > 0.5
+    else:  # many rows, or most of those that were missed
+        is_grave = min(share, missed) > 0.2 or (missed > 0.05 and share >= missed / 2 and counts[worst] > 1)
+    if is_grave:
+        yield f"{counts[worst]} of {counts['calls']} replies on the test rows {CURES[worst]}."
+    if found.unreadable_ratings > 0.2 * found.ratings:
+        yield (
+            f"{found.unreadable_ratings} of the judge's {found.ratings} ratings could not be read, so the scores mean "
+            "little: raise models.judge.max_tokens, or use a stronger judge."
+        )
 
 
 def _judge_in_doubt(result: RunResult) -> Advice:
@@ -88,50 +102,60 @@ def _too_little_evidence(result: RunResult) -> Advice:
     test = result.test
     if result.verdict == "worse":
         yield f"Its lead on validation was luck: {_keep(result)}, and add rows."
+    if result.short_of_budget:
+        yield from _barred(result)
+        yield "The budget ended the run early: raise it, and run the same command again. Finished calls are kept."
     if result.verdict == "inconclusive" and test.difference > 0 and test.rows_to_settle:
         if test.groups:  # more rows of the same groups would settle nothing
             groups = max(FEWEST_GROUPS, math.ceil(test.groups * test.rows_to_settle / test.n))
             yield f"The gain could be luck: test rows from about {groups:,} groups would settle it, not {test.groups}."
         yield f"The gain could be luck: about {test.rows_to_settle:,} test rows would settle it."
-    if result.short_of_budget:
-        yield from _barred(result)
-        yield "The budget ended the search early: raise it, and run the same command again. Finished calls are kept."
-    if test.n < FEW_ROWS and result.verdict == "inconclusive":
-        yield f"{test.n} test rows are too few to tell whether there is a gain: add rows, 150 or more in all."
+    if result.verdict == "inconclusive" and (test.n < FEW_ROWS or test.interval[1] > TELLING_GAIN):
+        rows = f"{test.n} test rows" + f" in {test.groups} groups" * bool(test.groups)
+        yield (
+            f"{rows} are too few to tell whether there is a gain, which may be as large as "
+            f"{100 * test.interval[1]:.0f} points: add {'groups' if test.groups else 'test rows'}."
+        )
     if result.verdict == "inconclusive":
         yield f"The winner showed no gain on unseen rows: {_keep(result)}."
 
 
-def _loop_faults(loop: LoopDiagnosis) -> Iterator[tuple[int, str]]:
-    """A loop's faults, each with how telling it is."""
+def _loop_faults(loop: LoopDiagnosis) -> Iterator[tuple[tuple[int, int], str]]:
+    """A loop's faults, each with how grave its kind is, and how often it was seen."""
     judge = loop.judge
     who = judge.who if judge else "critic"
     fixed, broken = loop.fixed, loop.broken
     if broken <= fixed:  # a loop may break drafts, and yet return an earlier one
         fixed, broken = sum(item.fixed for item in loop.rounds), sum(item.broken for item in loop.rounds)
     cure = "mend the check" if who == "check" else "use a stronger critic, or a check"
+    for role, counts in loop.problems.items():
+        share, worst = _lost(counts)
+        if role != "draft" and share > 0.5 and counts[worst] > 2:
+            lost = f"{counts[worst]} of its {counts['calls']} {role} replies {CURES[worst]}"
+            yield (3, counts[worst]), f"{loop.candidate} had no fair trial: {lost}."
     if broken > fixed:
         alarms = f", as the {who} faulted {judge.false_alarms} of {judge.right} right answers" if judge else ""
         why = alarms * bool(judge and judge.false_alarms)
         yield (
-            100 + broken - fixed,
+            (1, broken - fixed),
             f"Refining broke more answers than it fixed ({broken} against {fixed}){why}: {cure}.",
         )
     elif loop.lost_to_ties >= 2 and loop.lost_to_ties > loop.fixed:
         yield (
-            200 + loop.lost_to_ties,
+            (2, loop.lost_to_ties),
             f"Rewriting fixed {loop.lost_to_ties} of {loop.n} rows, but the {who} scored those rewrites no higher "
             f"than the first drafts, which were kept: {cure}.",
         )
     if judge and judge.wrong >= 3 and (missed := judge.wrong - judge.caught) > judge.wrong / 2:
         cure = "make it stricter" if who == "check" else "use a stronger one, or a check"
-        yield missed, f"The {who} passed {missed} of {judge.wrong} wrong answers: {cure}."
+        yield (0, missed), f"The {who} passed {missed} of {judge.wrong} wrong answers: {cure}."
 
 
 def _barred(result: RunResult) -> Advice:
     """A limit, and not the scores, kept a better candidate out."""
     level = max(result.winner.score, result.test.baseline)
-    if barred := [item for item in result.candidates if item.status in (OVER_LIMIT, TOO_DEAR) and item.score > level]:
+    ruled_out = [item for item in result.candidates if item.status in (OVER_LIMIT, TOO_DEAR)]
+    if barred := [item for item in ruled_out if widest_interval(item.score, item.rows)[0] > level]:
         best = max(barred, key=lambda item: (item.score, -item.tokens_per_query))
         limit = "search.max_tokens_per_query" if best.status == OVER_LIMIT else "the budget"
         yield (
@@ -147,12 +171,16 @@ def _nothing_won(result: RunResult) -> Advice:
     yield from _barred(result)
     if test.n < FEW_ROWS:
         rows = f"{result.winner.rows} validation and {test.n} test rows"
-        yield f"{rows} are too few to tell whether anything beats the plain program: add rows, 150 or more in all."
+        yield f"{rows} are too few to tell whether anything beats the plain program: add rows, 50 or more of each."
     if test.baseline >= 0.95:
         yield "The plain program already gets nearly every row right: keep it, or try a smaller model."
     if not loops:
         yield "Nothing that was tried beat the plain program: keep it, or widen the search."
-    yield "Refining fixed too few answers to pay its way: keep the plain program, or try a check that names the fault."
+    best = max(loops, key=lambda loop: (loop.fixed - loop.broken) / loop.n)
+    found = f"Refining fixed {best.fixed} of {best.n} rows and broke {best.broken}, too little to pay its way"
+    if any(loop.judge and loop.judge.who == "check" for loop in loops):
+        yield f"{found}: keep the plain program, make the check's message say what to change, or try a stronger model."
+    yield f"{found}: keep the plain program, or try a check that names the fault."
 
 
 _RULES = (_replies_fail, _judge_in_doubt, _gain_misleads, _critic_suffices, _passed, _too_little_evidence, _nothing_won)

@@ -10,6 +10,7 @@ from burnish.analysis.proof import Proof, judge
 from burnish.evals.breakdown import break_down, lost_classes
 from burnish.evals.diagnosis import problems
 from burnish.evals.format_gain import format_gain
+from burnish.evals.metrics.judge import Judge
 from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import standings
 from burnish.run.result import Diagnoses, RunResult
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 
 def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult:
-    loaded = connected.loaded
+    loaded, metric = connected.loaded, connected.training.evaluator.metric
 
     def if_affordable(name: str, measure: Callable[[ConnectedTask, Choice, Proof], T]) -> T | None:
         with contextlib.suppress(BudgetExhausted):
@@ -57,10 +58,12 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
             loops=if_affordable("the diagnosis", findings.diagnoses) or [],
             problems=problems(proof.winner),
             baseline_problems=problems(proof.baseline),
+            ratings=len(metric.rated) if isinstance(metric, Judge) else 0,
+            unreadable_ratings=len(metric.unreadable) if isinstance(metric, Judge) else 0,
         ),
         independent_metric=findings.is_independent(loaded, proof.rows),
         cost_objective="usd" if choice.in_dollars else "tokens",
-        short_of_budget=choice.short_of_budget,
+        short_of_budget=choice.short_of_budget or len(proof.rows) < len(loaded.splits.test),
         warnings=doubts + gravest + loaded.warnings + findings.warnings_for(connected, choice, proof),
         spent=connected.ledger.spent(),
         candidates=candidates,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from burnish.evals.statistics import mean_interval
+from burnish.evals.statistics import widest_interval
 from burnish.evals.verdict import Summary
 from burnish.optimizers.race import LEAST_ROWS
 from burnish.optimizers.standings import Standing
@@ -71,16 +71,9 @@ class Slice:
         return any(point.oracle for point in self.points)
 
 
-def _widest_interval(score: float, rows: int) -> tuple[float, float]:
-    """A race stores means only, so take each row as right or wrong: no scores with that mean spread further."""
-    right = round(score * rows)
-    low, high = mean_interval([1.0] * right + [0.0] * (rows - right))
-    return min(low, score), max(high, score)
-
-
 def _point(name: str, settings: SettingValues, figures: Summary | Standing, **marks: bool) -> Point:
     rows = figures.n if isinstance(figures, Summary) else figures.rows
-    low, high = figures.interval if isinstance(figures, Summary) else _widest_interval(figures.score, rows)
+    low, high = figures.interval if isinstance(figures, Summary) else widest_interval(figures.score, rows)
     return Point(
         name, settings, figures.score, low, high, rows, figures.tokens_per_query, figures.usd_per_query, **marks
     )

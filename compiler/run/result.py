@@ -69,9 +69,13 @@ class LoopDiagnosis(Diagnosis):
 
 
 class Diagnoses(BaseModel):
+    """`ratings` counts the answers that a judge rated in the whole run."""
+
     loops: list[LoopDiagnosis]
     problems: Problems
     baseline_problems: Problems
+    ratings: int = 0
+    unreadable_ratings: int = 0
 
 
 class JudgeStanding(BaseModel):

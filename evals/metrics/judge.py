@@ -8,6 +8,7 @@ from burnish.evals.metrics.scorers import outputs_of
 from burnish.evals.rows import inputs_of
 from burnish.programs.adapter import call_once
 from burnish.programs.program import Program
+from burnish.runtime.errors import ModelError
 from burnish.runtime.prompts import labelled, output_text
 from burnish.signatures.fields import fields_of, to_plain
 from burnish.signatures.roles import JUDGE
@@ -28,8 +29,12 @@ class Judge:
 
     def __init__(self, criteria: str, signature: Any, lm: Any) -> None:
         self._criteria, self._signature, self._rater = criteria, signature, lm
-        self.unreadable: set[str] = set()
-        self.any_readable = False
+        self.rated: set[int] = set()
+        self.unreadable: set[int] = set()
+
+    @property
+    def any_readable(self) -> bool:
+        return len(self.rated) > len(self.unreadable)
 
     def __call__(self, example: Any, prediction: Any, trace: Any = None) -> float:
         inputs, outputs = fields_of(self._signature)
@@ -38,8 +43,16 @@ class Judge:
             given += f"\nA reference answer: {labelled(outputs, labels)}"
         answer = output_text(outputs, outputs_of(self._signature, prediction))
         rating = rate(self._rater, self._criteria, given, answer)
+        self.rated.add(key := hash((given, answer)))
         if rating is None:
-            self.unreadable.add(given + answer)
-            return 0.0
-        self.any_readable = True
-        return rating
+            self.unreadable.add(key)
+        return rating or 0.0
+
+
+def require_ratings(metric: object) -> None:
+    """Scores that are all 0 because a judge's ratings could not be read are no scores."""
+    if isinstance(metric, Judge) and metric.rated and not metric.any_readable:
+        raise ModelError(
+            f"The judge gave no readable rating of {len(metric.rated)} answers, so they have no score. "
+            "Raise models.judge.max_tokens, or use a stronger judge."
+        )

@@ -89,6 +89,7 @@ def test_diagnosis_counts_what_a_round_fixed_and_broke_and_how_the_critic_judged
     lms = on(serve(world(lambda seen: seen.item == 3 if seen.feedback else seen.item < 3, critic=critic)))
     loop = burnish.SelfRefine(CODE, iterations=1, lms=lms)
     found = diagnose(loop, ROWS, outcomes(loop), outcomes(burnish.Direct(CODE, lms=lms)), Evaluator(EXACT))
+    found = found.model_dump()
     assert found["rounds"] == [{"round": 1, "rows": 4, "fixed": 1, "broken": 2}]
     assert [found["judge"][key] for key in ("wrong", "caught", "right", "false_alarms")] == [6, 2, 4, 2]
     assert (found["fixed"], found["broken"], found["problems"]["refine"]) == (1, 2, {"calls": 4})
