@@ -44,8 +44,7 @@ def _field_name(key: str, taken: set[str]) -> str:
     is_kept = name in RESERVED_INPUTS | RESERVED_OUTPUTS or keyword.iskeyword(name) or hasattr(dspy.Signature, name)
     if is_kept or not name.isidentifier():
         name = "the_" + "".join(letter for letter in name if f"a{letter}".isidentifier())
-    while name in taken:
-        name += "_2"
+    name = next(free for free in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if free not in taken)
     taken.add(name)
     return name
 
@@ -74,7 +73,7 @@ def draft_task(name: str, roles: Roles) -> Draft:
     paths = {field: item.path + (".lettered" if item is guess.lettered else "") for field, item in inputs.items()}
     paths |= {output: label.path + guess.step} if label else {}
     typed = [f"{field}: str | None" if None in item.cells else field for field, item in inputs.items()]
-    asked = f"Read the {' and the '.join(inputs)}, and give the {output}.".replace("_", " ")
+    asked = f"Read the {', the '.join(inputs)}, and give the {output}.".replace("_", " ")
     longest = max((estimate_tokens(as_text(cell)) for cell in label.cells), default=0) if label else 150
     return Draft(
         name=name,

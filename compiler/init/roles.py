@@ -18,14 +18,14 @@ _LABELS = (
     r"(?:.*_)?(?:labels?|answers?|class|category)|(?:answer|label)_(?:index|idx|id)",
 )  # fmt: skip
 _BOOKKEEPING = re.compile(
-    r"(?:.*_)?(?:id|idx|index|uuid|guid|timestamp)|[qu]id|source|split|fold|canary|meta(?:data)?|(?:created|updated)(?:_at)?"
-    r"|unnamed:?_\d+|"
+    r"(?:.*_)?(?:id|idx|index|uuid|guid|timestamp)|[qu]id|source|split|subset|fold|canary|meta(?:data)?"
+    r"|(?:created|updated)(?:_at)?|unnamed:?_\d+|"
 )
 _WRITTEN_WITH_LABEL = re.compile(
     r"(?:.*_)?(?:labels?|gold|golden|truth|ideal|expected|correct|incorrect|rationale|explanation|reasoning|solution"
-    r"|equation|cot|predicted|prediction|pred|chosen|rejected|annotators?|annotations?)(?:_.*)?|exp"
+    r"|equation|cot|predicted|predictions?|pred|chosen|rejected|annotators?|annotations?)(?:_.*)?|exp|models|judges"
 )
-_OTHER_ANSWER = re.compile(r"(?:.*_)?(?:answers?|outputs?|responses?|completions?|summary|references?)(?:_.*|\d+)?")
+_OTHER_ANSWER = re.compile(r"(?:.*_)?(?:(?:answer|output|response|completion|reference)s?|summary|reply)(?:_.*|\d+)?")
 _WRAPPERS = re.compile(r"(?:expected_|reference_)?outputs?|expected|expectations|reference|ideal|answer")
 _NEARLY_ALL = 0.9
 _SHORT = 80  # the longest name of a class

@@ -102,6 +102,10 @@ GIVE_AWAYS = {
         lambda i: {"question": ask(i), "long_answer": f"{gold(i)} is it", "answer": gold(i)},
         "question -> answer",
     ),
+    "recorded replies": (
+        lambda i: {"question": ask(i), "answer": gold(i), "models": {"big": {"said": f"{gold(i)} it is, I think"}}},
+        "question -> answer",
+    ),
     "squad": (
         lambda i: {"question": ask(i), "answers": {"text": [gold(i), "x"], "answer_start": [0, 1]}},
         "question -> answer",
