@@ -80,7 +80,7 @@ def draft_task(name: str, roles: Roles) -> Draft:
         signature=f"{', '.join(typed)} -> {output}" + (f": {guess.kind}" if guess.kind else ""),
         output=output,
         schema=guess.schema,
-        instruction=" ".join(filter(None, [shared and shared.cells[0], asked, guess.hint])),
+        instruction=" ".join(filter(None, [shared.cells[0] if shared else "", asked, guess.hint])),
         prompt=prompt,
         columns={field: path for field, path in paths.items() if field != path},
         skip_unlabelled=label is not None and any(v is None or (v == [] and bool(guess.step)) for v in label.values),
