@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from burnish.programs.adapter import PlainAdapter
     from burnish.programs.methods import (
         BestOfN,
+        Cascade,
         ChainOfThought,
         Direct,
         Lookup,
@@ -44,6 +45,7 @@ __all__ = [
     "BestOfN",
     "BudgetExhausted",
     "BurnishError",
+    "Cascade",
     "ChainOfThought",
     "Direct",
     "InputError",
@@ -89,7 +91,8 @@ _HOMES = {
     "optimizers.tuners.prorefine": "ProRefineTeleprompter",
     "optimizers.tuners.self_refine": "SelfRefineTeleprompter",
     "programs.adapter": "PlainAdapter",
-    "programs.methods": "BestOfN ChainOfThought Direct Lookup ProRefine Scratchpad SelfQuestioning SelfRefine Vote",
+    "programs.methods": "BestOfN Cascade ChainOfThought Direct Lookup ProRefine Scratchpad SelfQuestioning SelfRefine "
+    "Vote",
     "run.programs": "load",
     "runtime.errors": "BudgetExhausted BurnishError InputError ModelError Outage Paused",
     "task.schema": "Task",

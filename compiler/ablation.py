@@ -54,6 +54,10 @@ def ablate(
         raise InputError("Name at least one setting to vary, such as feedback,iterations.")
     given = {setting_named(name): list(options) for name, options in (values or {}).items()}
     winner = RunFolder(source).parse("result.json", RunResult).winner if source else None
+    if winner and winner.stages:
+        raise InputError(
+            f"The winner in {source} is a cascade, which has no one prompt to start from. Name the task file."
+        )
     grid = Grid(loaded, names, given, winner.candidate() if winner else None).cells()
     if len(chosen := loaded.splits.named().get(split, [])[:rows]) < 2:
         raise InputError(

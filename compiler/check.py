@@ -13,6 +13,7 @@ from burnish.runtime.errors import InputError
 from burnish.task.bounds import first_request, least_budget, most_spend
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.savings import margin_needs, margin_text
 
 
 def preflight(task: Path) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def preflight(task: Path) -> dict[str, Any]:
         raise InputError(stray)
     record = validate(loaded)
     with connect(loaded) as connected:
-        priced = all(lm.metered.price for lm in connected.lms.values())
+        priced = all(lm.metered.price for lm in connected.named.values())
 
         def plain(spend: Spend) -> dict[str, Any]:
             calls, tokens = (None if math.isinf(value) else math.ceil(value) for value in (spend.calls, spend.tokens))
@@ -35,9 +36,10 @@ def preflight(task: Path) -> dict[str, Any]:
             "format": formats.RUN,
             "name": loaded.task.name,
             "rows": {name: part["rows"] for name, part in record["data"].items()},
-            "models": {role: lm.model for role, lm in connected.lms.items()},
+            "models": {role: lm.model for role, lm in (dict(connected.lms) | connected.named).items()},
             "candidates": len(loaded.space.untuned()),
             "prompt": first_request(connected, loaded.splits.validation[0]).messages,
+            "margin": margin_needs(loaded),
             "bound": plain(most_spend(connected)),
             "minimum": plain(least_budget(connected)),
             "warnings": loaded.warnings,
@@ -56,6 +58,7 @@ def preflight_text(found: dict[str, Any], task: Path) -> str:
         "Rows: " + ", ".join(f"{count:,} {name}" for name, count in found["rows"].items()) + ".",
         "Models: " + ", ".join(dict.fromkeys(found["models"].values())) + ".",
         f"Candidates: {found['candidates']:,}, before teleprompters.",
+        *([margin_text(found["margin"])] if found["margin"] else []),
         "",
         "The first prompt:",
         *(f"  [{message['role']}] " + message["content"].replace("\n", "\n    ") for message in found["prompt"]),

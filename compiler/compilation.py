@@ -1,6 +1,7 @@
 """Compiling a task: search, test, explain, save."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 from burnish.analysis.explanation import explain
 from burnish.analysis.proof import prove
 from burnish.optimizers.allowance import Allowance
+from burnish.optimizers.margin import Margin
 from burnish.optimizers.race import Race
+from burnish.optimizers.saving import SavingSearcher
 from burnish.optimizers.search import Choice, Searcher
-from burnish.optimizers.students import priced
 from burnish.optimizers.study import Dashboard
 from burnish.run import store
 from burnish.run.deployed import baseline_of, refuse_overwriting
@@ -19,6 +21,7 @@ from burnish.run.record import TaskRecord, record_task
 from burnish.task.bounds import require_enough
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.savings import require_prices
 from burnish.task.schema import Task
 from burnish.text.progress import Progress
 
@@ -55,15 +58,16 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
     def show(stage: str, race: Race) -> None:
         leader = race.winner()
         best = f"; best so far {leader.key.id} at {fmean(leader.scores):.0%}" if leader else ""
-        to_race = sum(race.rows - entry.rows for entry in race.live()) / 3
+        to_race = sum(race.rows - entry.rows for entry in race.live() if not entry.key.stages) / 3
         connected.progress.stage(f"{stage} ({len(race.entries)} trials{best})", later=to_race + 3 * test_rows)
 
-    choice = Searcher(
+    margin = loaded.task.margin and Margin(loaded.task.margin, test_rows)
+    choice = (partial(SavingSearcher, margin) if margin else Searcher)(
         loaded.space,
         connected.factory,
         connected.training,
         baseline=baseline_of(connected),
-        in_dollars=priced(list(connected.plain.lms.values())),
+        in_dollars=connected.in_dollars,
         allowance=Allowance(connected.ledger, test_rows, loaded.task.repeats),
         dashboards=dashboards,
         on_stage=show,
@@ -82,4 +86,5 @@ def validate(loaded: LoadedTask) -> TaskRecord:
             connected.factory.build(candidate)
         baseline_of(connected)
         require_enough(connected)
+        require_prices(connected)
     return record_task(loaded)

@@ -69,7 +69,7 @@ def evaluate(
     with connect_to(loaded, ledger, progress) as connected:
         program = restore(connected, run, candidate) if run else connected.plain
         if table:
-            rows = rows_of(loaded, table, labels=loaded.metric_spec.needs_labels)
+            rows = rows_of(loaded, table, labels=loaded.needs_labels)
         else:
             rows = loaded.splits.validation or loaded.splits.test
         if (group := loaded.task.data.group) and not any(map(group_of, rows)):
@@ -137,7 +137,7 @@ def _evaluate_log(
 
 
 def _by_metric(loaded: LoadedTask, table: Table, ledger: Path | None) -> dict[str, Any]:
-    rows, records = rows_of(loaded, table, labels=loaded.metric_spec.needs_labels), records_of(table) or []
+    rows, records = rows_of(loaded, table, labels=loaded.needs_labels), records_of(table) or []
     with connect_to(loaded, ledger, progress=False) as connected:
         evaluator = connected.evaluator(rows)
 

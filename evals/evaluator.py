@@ -21,6 +21,7 @@ from burnish.runtime.errors import InputError
 from burnish.runtime.loop import BadCheckResult, Trajectory
 from burnish.signatures.fields import to_plain
 
+_TRIFLE = 1e-15
 _REPEAT_STRIDE = 1000  # sample indexes of different repeats never meet
 
 
@@ -38,7 +39,8 @@ class Outcome:
     trace: list[Any] | None = None
 
     def cost(self, in_dollars: bool) -> float:
-        return self.usd or 0.0 if in_dollars else self.tokens
+        """In dollars, a free model's tokens still count a trifle, so that its cheaper programs can be told."""
+        return (self.usd or self.tokens * _TRIFLE) if in_dollars else self.tokens
 
 
 def mean_usd(outcomes: Sequence[Outcome]) -> float | None:

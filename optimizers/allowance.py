@@ -66,6 +66,11 @@ class Allowance:
                 held = held.most(self._test_cost(None if outcomes is plain else mean_cost(outcomes), plain))
             self._ledger.keep_back(held.least(self._cap * 0.9).least(Spend(1e15, 1e15, 1e15)))
 
+    def used(self, in_dollars: bool) -> float:
+        """What the search has cost so far, were the ledger empty."""
+        used = self._ledger.used if self._ledger else Spend()
+        return used.usd if in_dollars else used.tokens
+
     def is_tight(self, share: float = BREADTH_SHARE) -> bool:
         return self._ledger is not None and bool(self._ledger.used.over(self._cap * share))
 

@@ -14,7 +14,7 @@ class Candidate:
     """A program and its settings, the teleprompter that tuned its first step, and the model for each role.
 
     `models` lists only the roles that do not use their own. A candidate with a `name` is given whole, as a deployed
-    program is.
+    program is. A cascade has `stages`.
     """
 
     program: str
@@ -23,6 +23,7 @@ class Candidate:
     shots: int | None = None
     models: tuple[tuple[str, str], ...] = ()
     name: str | None = None
+    stages: tuple["Candidate", ...] = ()
 
     @classmethod
     def of(cls, program: str, values: SettingValues, **rest: Any) -> "Candidate":
@@ -36,6 +37,11 @@ class Candidate:
     @property
     def values(self) -> SettingValues:
         return dict(self.settings)
+
+    @property
+    def is_composed(self) -> bool:
+        """Whether a search puts its outcomes together from its stages'."""
+        return bool(self.stages) and not self.name
 
     @property
     def iterations(self) -> int:
@@ -57,18 +63,21 @@ class Candidate:
                 parts.append(name if value is True else f"{name}{value}")
         tuned = f"+{self.optimizer}" * bool(self.optimizer) + f"-shots{self.shots}" * bool(self.shots)
         models = "".join(f"@{name}" if role == "task" else f"@{role}={name}" for role, name in self.models)
-        return self.name or "-".join(parts) + tuned + models
+        stages = ":" * bool(self.stages) + ",".join(stage.id for stage in self.stages)
+        return self.name or "-".join(parts) + tuned + models + stages
 
     def model_names(self, task: TaskTraits) -> list[str]:
         """The models that it calls, by their names under the task's `models`."""
         own = {role: role if role in task.own_models else "task" for role in self.method.model_roles(self.values, task)}
-        return list(dict.fromkeys((own | dict(self.models)).values()))
+        names = [name for stage in self.stages for name in stage.model_names(task)]
+        return list(dict.fromkeys([*(own | dict(self.models)).values(), *names]))
 
     def describe(self) -> str:
         parts = [self.method.describe(self.values)]
         parts += [f"with {TUNERS[self.optimizer].describe(self.shots)}"] if self.optimizer else []
         parts += [f"on {name}" if role == "task" else f"{name} as the {role} model" for role, name in self.models]
-        return ", ".join(parts)
+        stages = [f"({number}) {stage.describe()}" for number, stage in enumerate(self.stages, start=1)]
+        return ", ".join(parts) + ": " * bool(stages) + "; ".join(stages)
 
 
 PLAIN = Candidate("direct")

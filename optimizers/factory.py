@@ -46,13 +46,16 @@ class ProgramFactory:
 
     def build(self, candidate: Candidate) -> Program:
         if candidate not in self.programs:
-            self.programs[candidate] = candidate.method(
+            stages = {"stages": list(map(self.build, candidate.stages))} if candidate.stages else {}
+            program = candidate.method(
                 self._tuned[candidate.optimizer, candidate.shots] if candidate.optimizer else self.plain,
                 check=self.task.check,
                 lms={role: self.model_named(name, role) for role, name in candidate.models},
                 demos={role: examples for role, examples in self.demos.items() if role != "draft"},
-                **{**candidate.method.from_task(self.task), **candidate.values},
+                **{**candidate.method.from_task(self.task), **candidate.values, **stages},
             )
+            program.model_names = {**program.model_names, **dict(candidate.models)}
+            self.programs[candidate] = program
         return self.programs[candidate]
 
 

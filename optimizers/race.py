@@ -15,6 +15,7 @@ LEAST_ROWS = 20  # even a lone survivor runs this many, and a quarter of all, so
 BENEFIT_OF_DOUBT = 1.4
 # The spread of paired differences between two good candidates; with the row count it sets what a tie is.
 TYPICAL_SPREAD = 0.35
+LEAST_DOUBT = 0.35  # the share of that which is left beside a rival that is far cheaper, or free
 OUTRUN = "outrun"
 
 
@@ -96,10 +97,15 @@ class Race:
         return Heat([entry for entry in entries if entry.rows == level], self.rows if goal * 1.15 > self.rows else goal)
 
     def winner(self) -> Entry | None:
-        """The choice among the live entries that have come furthest."""
-        live = self.live()
-        most = max((entry.rows for entry in live), default=0)
-        return choose([entry for entry in live if entry.rows == most]) if live else None
+        return self.best_of(self.live())
+
+    def best_of(self, entries: Sequence[Entry]) -> Entry | None:
+        """The choice among those that have come furthest."""
+        most = max((entry.rows for entry in entries), default=0)
+        return self._choose([entry for entry in entries if entry.rows == most]) if most else None
+
+    def _choose(self, entries: Sequence[Entry]) -> Entry:
+        return choose(entries)
 
     def judge(self) -> None:
         """Judge every entry afresh: one that lost to a rival's lucky start comes back as that fades."""
@@ -129,7 +135,7 @@ class Race:
             doubt = BENEFIT_OF_DOUBT * np.sqrt((variance + 1 / n) * (1 / n - 1 / self.rows))
             # Once a rival has a gain in hand, a further one is worth fewer rows, the dearer those rows are.
             thrifty = gaining & (costs < costs[index])
-            doubt[thrifty] *= np.sqrt(costs[thrifty] / costs[index])
+            doubt[thrifty] *= np.maximum(np.sqrt(costs[thrifty] / costs[index]), LEAST_DOUBT)
             hoped = means[index] - means + unshared * luck + doubt
             tie = np.maximum(np.sqrt(variance), TYPICAL_SPREAD) / math.sqrt(self.rows)
             standing[index] = False

@@ -16,8 +16,9 @@ from burnish.evals.evaluator import Outcome
 from burnish.evals.metrics.judge import Judge
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.cascades import Cascades
 from burnish.optimizers.factory import ProgramFactory
-from burnish.optimizers.race import GROWTH, Entry, Heat, Race
+from burnish.optimizers.race import GROWTH, LEAST_ROWS, Entry, Heat, Race
 from burnish.optimizers.samplers import BayesSampler, ListSampler, named_sampler
 from burnish.optimizers.space import Space
 from burnish.optimizers.study import Dashboard, Study
@@ -80,13 +81,14 @@ class Searcher:
         self.outcomes: dict[Candidate, list[Outcome]] = {baseline: []}
         self._weights = training.evaluator.weigh(self.rows) or [1.0] * len(self.rows)
         self._in_dollars, self._allowance, self._on_stage = in_dollars, allowance or Allowance(), on_stage
-        self._left_out = 0
+        self._cascades, self._left_out = Cascades(factory, training, self.outcomes), 0
 
     def run(self) -> Choice:
         notes, cut_short = [], False
         self._start()
         try:
             self._explore()
+            self._try_cascades()
             self._settle()
         except BudgetExhausted:
             cut_short = True
@@ -101,8 +103,8 @@ class Searcher:
             notes.append(f"{self._left_out} of the dearer candidates were not tried: the budget is too tight for them.")
         if (winner := self.race.winner()) is None:
             notes.append("No candidate is within search.max_tokens_per_query, not even the plain program.")
-        self.study.tell(self.race.entries, final=True)
-        chosen, measured = winner.key if winner else self.baseline, [item for item in self.race.entries if item.rows]
+        self._tell(final=True)
+        chosen, measured = winner.key if winner else self.baseline, [item for item in self._trials() if item.rows]
         short = cut_short or bool(self._left_out)
         return Choice(chosen, self.baseline, measured, self.outcomes, self.study, self._in_dollars, short, notes)
 
@@ -129,14 +131,16 @@ class Searcher:
         ours = isinstance(self.sampler, BayesSampler)
         programs = self._opening() if ours else self.space.untuned()
         self._try(item for item in programs if item.method.always(self.space.task))
+        self._try_models()
         if ours:
-            self._try(self.space.recast())
+            model = self._model_to_help()
+            plain, *programs = (self.space.on_model(item, model) for item in (PLAIN, *programs))
             self._try_cheapest_first([item for item in programs if item not in self.outcomes])
             self._run(SCOUTING_ROWS)
-            if self.space.tuners and not self._has_missed():
+            if self.space.tuners and not self._has_missed(plain):
                 self._run()
-            for name in self.space.tuners if self._has_missed() else ():
-                self._try(item for item in self.space.tuned() if item.optimizer == name)
+            for name in self.space.tuners if self._has_missed(plain) else ():
+                self._try(item for item in self.space.tuned(plain) if item.optimizer == name)
         quiet = 0
         while not (ours and quiet == QUIET_WAVES) and not self._allowance.is_tight(0.35):
             self._run(SCOUTING_ROWS)
@@ -145,6 +149,40 @@ class Searcher:
                 return
             self._run(SCOUTING_ROWS)
             quiet = quiet + 1 if self.race.winner() is leader else 0
+
+    def _try_models(self) -> None:
+        """Every model answers alone, on enough rows to be drawn in the report."""
+        self._try(alone := self.space.recast())
+        entries = [entry for entry in self.race.entries if entry.key in (PLAIN, *alone)]
+        if alone and entries[0].rows < (rows := min(LEAST_ROWS + 1, len(self.rows))):
+            self._run_heat(Heat(entries, rows))
+
+    def _model_to_help(self) -> str:
+        """The model on which each program and teleprompter is first tried."""
+        return "task"
+
+    def _try_cascades(self) -> None:
+        """Each ends in the candidate that scores best, or in the baseline."""
+        if not self.space.has_cascades:
+            return
+        self._run(LEAST_ROWS)
+        singles, baseline = list(self.race.entries), self.race.entries[0]
+        best = max(self.race.live() or singles, key=lambda entry: (entry.rows >= LEAST_ROWS, fmean(entry.scores)))
+        ends = [it for it in dict.fromkeys([baseline, best if self._helps(best) else baseline]) if not it.key.stages]
+        if found := [item for last in ends for item in self._cascades.propose(singles, last)]:
+            self._enter(found)
+
+    def _trials(self) -> list[Entry]:
+        """Cascades are weighed by the hundred. One becomes a trial once it has led them."""
+        entries = self.race.entries
+        if (leader := self.race.best_of([entry for entry in entries if entry.key.is_composed])) is not None:
+            self.study.add(leader.key)
+        return [entry for entry in entries if entry.key in self.study]
+
+    def _tell(self, *, final: bool = False) -> None:
+        if (winner := self.race.winner()) is not None:
+            self.study.add(winner.key)
+        self.study.tell(self._trials(), final=final)
 
     @property
     def _listed(self) -> bool:
@@ -178,8 +216,8 @@ class Searcher:
             else:
                 self._try(batch)
 
-    def _has_missed(self) -> bool:
-        return any(item.score < 1 for item in self.outcomes[self.baseline])
+    def _has_missed(self, plain: Candidate) -> bool:
+        return any(item.score < 1 for item in self.outcomes.get(plain) or self.outcomes[self.baseline])
 
     def _try(self, candidates: Iterable[Candidate]) -> None:
         if fresh := [item for item in candidates if not self.outcomes.get(item)]:
@@ -209,12 +247,15 @@ class Searcher:
         return self.factory.learn(candidate, self.training)
 
     def _helps(self, entry: Entry) -> bool:
-        return sum(a - b for a, b in zip(entry.scores, self.race.entries[0].scores, strict=False)) > 0
+        """Whether it is ahead of the plain program on its own task model, or else of the baseline."""
+        own = replace(PLAIN, models=tuple(pair for pair in entry.key.models if pair[0] == "task"))
+        plain = next((it for it in self.race.entries if it.key == own and it is not entry), self.race.entries[0])
+        return sum(a - b for a, b in zip(entry.scores, plain.scores, strict=False)) > 0
 
     def _enter(self, candidates: list[Candidate]) -> None:
         start = len(self.race.entries)
         heat = self.race.enter([Entry(item, (item.iterations, start + i)) for i, item in enumerate(candidates)])
-        self.study.tell(self.race.entries)
+        self._tell()
         self._run_heat(heat)
 
     def _run(self, until: int | None = None) -> None:
@@ -233,7 +274,7 @@ class Searcher:
         for entry in heat.entries:
             entry.dropped = self._rule_out(entry)
         self.race.judge()
-        self.study.tell(self.race.entries)
+        self._tell()
 
     def _hold(self, *, more_to_come: bool) -> None:
         contenders = [self.outcomes[entry.key] for entry in self.race.live()]
@@ -244,13 +285,17 @@ class Searcher:
         self._hold(more_to_come=start == 0)
         self._on_stage(f"Racing {len(heat.entries)} on rows {start + 1}-{heat.rows} of {len(self.rows)}", self.race)
         # The longest loops start first: the shorter ones then find their calls in the ledger.
-        ordered = sorted(heat.entries, key=lambda entry: -entry.key.iterations)
-        programs = [self.factory.build(entry.key) for entry in ordered]
-        table = self.training.evaluator.table(programs, self.rows[start : heat.rows])
-        for entry, outcomes in zip(ordered, table, strict=True):
+        singles = sorted((it for it in heat.entries if not it.key.is_composed), key=lambda entry: -entry.key.iterations)
+        programs = [self.factory.build(entry.key) for entry in singles]
+        self._record(singles, self.training.evaluator.table(programs, self.rows[start : heat.rows]))
+        cascades = [entry for entry in heat.entries if entry.key.is_composed]
+        self._record(cascades, self._cascades.table([entry.key for entry in cascades], range(start, heat.rows)))
+
+    def _record(self, entries: list[Entry], table: list[list[Outcome]]) -> None:
+        for entry, outcomes in zip(entries, table, strict=True):
             self.outcomes.setdefault(entry.key, []).extend(outcomes)
             # A miss counts by its row's weight, so that a right row is 1 under any metric.
-            weighed = zip(outcomes, self._weights[start:], strict=False)
+            weighed = zip(outcomes, self._weights[entry.rows :], strict=False)
             entry.scores += [item.score if weight == 1 else 1 - weight * (1 - item.score) for item, weight in weighed]
             entry.costs += [item.cost(self._in_dollars) for item in outcomes]
 

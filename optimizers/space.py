@@ -55,7 +55,9 @@ class Space:
     ) -> None:
         self.spec, self.task, self.notes = spec, task, list[str]()
         self.models = {role: list(names) for role, names in (models or {}).items() if len(names) > 1}
-        self.programs = {name: self._honest(name, place) for name in METHODS if self._takes_part(name)}
+        methods = [method for name, method in METHODS.items() if self._takes_part(name)]
+        self.programs = {item.method: self._honest(item.method, place) for item in methods if not item.has_stages}
+        self.has_cascades = any(item.has_stages for item in methods)
         asked = [name for listed in spec.optimizers for name in (listed, *TUNERS[listed].brings)]
         self.tuners = {
             name: TUNERS[name].shot_counts(spec.shots) for name in dict.fromkeys(asked) if self._can_tune(name)
@@ -170,6 +172,10 @@ class Space:
     def changed(self, candidate: Candidate, changes: Params) -> Candidate:
         wanted = {**self.params(candidate), **changes}
         return self.draw(lambda name, choices: wanted.get(name, choices[0]))
+
+    def on_model(self, candidate: Candidate, name: str) -> Candidate:
+        """A candidate with one model in every role."""
+        return self.changed(candidate, {f"{role}_model": name for role in self.models})
 
     def neighbours(self, candidate: Candidate) -> list[Candidate]:
         """The candidates that differ from one in a single choice."""

@@ -86,8 +86,13 @@ class Study:
                 self.optuna.tell(trial, known, None if known else TrialState.FAIL)
         return None
 
+    def __contains__(self, candidate: Candidate) -> bool:
+        return candidate in self._trials
+
     def add(self, candidate: Candidate) -> None:
-        """A trial for a candidate from outside the space."""
+        """A trial for a candidate from outside the space, unless it has one."""
+        if candidate in self:
+            return
         self.optuna.add_trial(optuna.create_trial(state=TrialState.RUNNING, user_attrs={"candidate": candidate.id}))
         self._trials[candidate] = len(self.optuna.get_trials(deepcopy=False)) - 1
 

@@ -19,7 +19,8 @@ Samples = Annotated[int, pydantic.Field(ge=1, le=64)]
 class TaskTraits:
     """What a method may learn of a task. `wrapped` says that the student is a module of the user's own.
 
-    `own_models` has the roles that were given a model; the others use the task's.
+    `own_models` has the roles that were given a model; the others use the task's. With `seeks_saving`, the task has
+    other models or a margin.
     """
 
     signature: Any = None
@@ -31,6 +32,7 @@ class TaskTraits:
     wrapped: bool = False
     train: Sequence[Any] = ()
     own_models: Sequence[str] = ()
+    seeks_saving: bool = False
 
 
 class Method:
@@ -40,6 +42,7 @@ class Method:
     `dimensions` has the settings that a search varies, with the values that it tries by default; `contrasts` has
     other defaults for an ablation. A method that `refines` has `iterations`, where a longer run extends a
     shorter one, and its rounds are diagnosed. One that `reads_in_pieces` can take a row that overflows the context.
+    One that `has_stages` is put together from other candidates, once those have run.
     """
 
     method: ClassVar[str]
@@ -50,6 +53,7 @@ class Method:
     contrasts: ClassVar[Mapping[str, Sequence[Any]]] = {}
     refines: ClassVar[bool] = False
     reads_in_pieces: ClassVar[bool] = False
+    has_stages: ClassVar[bool] = False
 
     @classmethod
     def describe(cls, settings: SettingValues) -> str:

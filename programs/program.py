@@ -111,6 +111,8 @@ class Program(Method, dspy.Module):
     # What a program that was pickled without these has.
     layout = Layout()
     adapter: Any = None
+    model_names: Mapping[str, str] = {}  # by role, where that is played by one of a task's alternatives
+    stages: Sequence["Program"] = ()
 
     def __init__(
         self,
@@ -137,7 +139,7 @@ class Program(Method, dspy.Module):
         as_module = adapter is not None
         if isinstance(source, Program):
             self.lms, self.layout, self.adapter = source.lms | self.lms, source.layout, adapter or source.adapter
-            as_module = source.module is not None
+            as_module, self.model_names = source.module is not None, source.model_names
             signature, source = source.signature, source.module or source.draft_step
         if isinstance(source, dspy.Predict) and not as_module:
             self.draft_step = clone(source)
@@ -243,14 +245,17 @@ class Program(Method, dspy.Module):
         chosen = (step and step.lm) or self.lms.get(MODEL_ROLES[role]) or (lead and lead.lm)
         return chosen or self.lms.get("task") or dspy.settings.lm
 
+    def _model_name(self, role: str) -> str:
+        return self.model_names.get(MODEL_ROLES[role], MODEL_ROLES[role])
+
     def prompts(self) -> dict[str, Prompt]:
         """Every role's prompt as plain data: all that a loop, or an export, needs."""
         prompts = {}
         for role, step in self.steps().items():
             config = self.draft_step.config | step.config if role == "refine" else step.config
-            prompts[role] = prompt_of(step.signature, step.demos, config, self.lm_for(role), MODEL_ROLES[role])
+            prompts[role] = prompt_of(step.signature, step.demos, config, self.lm_for(role), self._model_name(role))
         if self.module is not None:
-            prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"))
+            prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"), self._model_name("draft"))
         return prompts | {"draft": self.layout.apply(prompts["draft"])}
 
     def validators(self) -> Validators:

@@ -1,7 +1,7 @@
 """`program.json`: a program as data. It names no endpoint, and loading it runs no code."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import pydantic
 
 from burnish.programs.layout import Layout
 from burnish.programs.methods import METHODS
-from burnish.programs.program import Program, clone
+from burnish.programs.program import MODEL_ROLES, Program, clone
 from burnish.programs.wrapped import adapter_named
 from burnish.runtime import formats
 from burnish.runtime.client import warn_user
@@ -41,7 +41,16 @@ class SavedProgram(Strict):
     adapter: str | None = None
     shared_pool: str | None = None
     validated: list[str] = []
+    stages: list["SavedProgram"] = []
     evidence: dict[str, Any] = {}
+
+    def parts(self) -> list["SavedProgram"]:
+        """The programs that send requests: a cascade's stages, or this one."""
+        return self.stages or [self]
+
+    def model_names(self) -> list[str]:
+        """The models that its prompts name, by their names under a task's `models`."""
+        return list(dict.fromkeys(prompt.model for part in self.parts() for prompt in part.prompts.values()))
 
 
 def write_json(path: Path, document: Mapping[str, Any]) -> None:
@@ -80,6 +89,7 @@ def save_program(program: Program, name: str, evidence: Mapping[str, Any] | None
             "module_state": state,
             "adapter": type(program.adapter).__name__ if state is not None and program.adapter else None,
             "validated": list(program.validators()),
+            "stages": [save_program(stage, name) for stage in program.stages],
             "evidence": evidence or {},
         }
     )
@@ -90,7 +100,7 @@ def dump_sharing_pool(saved: SavedProgram, pools: dict[str, list[dict[str, Any]]
     if pool := saved.prompts["draft"].pool:
         pools[pool.digest] = pool.rows
         saved = _with_pool_rows(saved, [], pool.digest)
-    return saved.model_dump(mode="json")
+    return saved.model_dump(mode="json") | {"stages": [dump_sharing_pool(stage, pools) for stage in saved.stages]}
 
 
 def _with_pool_rows(saved: SavedProgram, rows: list[dict[str, Any]], key: str | None) -> SavedProgram:
@@ -122,7 +132,7 @@ def validate_program(document: Any, source: str, pools: Any = None) -> SavedProg
         whole = pool.rows and all(isinstance(row, dict) and names <= row.keys() for row in pool.rows)
         if not (whole or saved.shared_pool):
             raise InputError(f"{source} is damaged (its pool lacks rows or fields). Restore it, or compile again.")
-    return saved
+    return saved.model_copy(update={"stages": [validate_program(stage, source, pools) for stage in saved.stages]})
 
 
 def method_of(saved: SavedProgram, source: str) -> type[Program]:
@@ -160,6 +170,15 @@ def _own_signature(saved: SavedProgram, signature: Any, source: str) -> Any:
     return with_instruction(signature, draft.instruction)
 
 
+def _cast(saved: SavedProgram, lms: Mapping[str, Any], others: Collection[str]) -> dict[str, Any]:
+    """The model for each role, from `lms` by role or by name. A name that is missing leaves the role its own."""
+    cast = {role: lm for role, lm in lms.items() if role not in others}
+    if cast.keys() != lms.keys():
+        for role, prompt in saved.prompts.items():
+            cast[MODEL_ROLES[role]] = lms.get(prompt.model) or lms.get(MODEL_ROLES[role]) or lms.get("task")
+    return cast
+
+
 def restore_program(
     saved: SavedProgram,
     source: str,
@@ -183,13 +202,29 @@ def restore_program(
     kind = method_of(saved, source)
     adapter = {"adapter": adapter_named(saved.adapter, source)} if saved.adapter else {}
     own = signature and _own_signature(saved, signature, source)
+    lms, others = lms or {}, set(saved.model_names()) - set(MODEL_ROLES.values())
+    if saved.stages and (missing := sorted(others - lms.keys())):
+        names = ", ".join(f'"{name}": ...' for name in saved.model_names())
+        raise InputError(f"{source} is a cascade that also calls {missing[0]}. Name each model: lm={{{names}}}.")
+    stages = [
+        restore_program(
+            stage,
+            source,
+            lms={name: lm for name, lm in lms.items() if name in stage.model_names() or name not in others},
+            check=check,
+            signature=signature,
+            module=module,
+        )
+        for stage in saved.stages
+    ]
     try:
         own = own or signature_of(draft.inputs, draft.outputs, draft.instruction)
         wrapped = saved.module_state is not None
         used_check = check if saved.needs_check else None
-        program = kind(
-            module if wrapped else own, signature=own, check=used_check, lms=lms, **adapter, **saved.settings
-        )
+        options = adapter | saved.settings | ({"stages": stages} if stages else {})
+        cast = _cast(saved, lms, others)
+        program = kind(module if wrapped else own, signature=own, check=used_check, lms=cast, **options)
+        program.model_names = {MODEL_ROLES[role]: prompt.model for role, prompt in saved.prompts.items()}
         program.layout = Layout.of(draft)
         if program.module is not None:
             program.module.load_state(saved.module_state)

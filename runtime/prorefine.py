@@ -69,7 +69,14 @@ def _rewrite(instruction: str, feedback: str) -> Generator[Step, Answer, str]:
     return instruction if rewrite.problem or echoes_the_request or not re.search(r"\w", text) else text
 
 
-def _verify(job: Job, draft: Answer, instruction: str) -> Generator[Step, Answer, Round]:
+def verified(job: Job) -> Loop:
+    """One call and the verdict on it, which changes nothing but lets a cascade doubt it."""
+    draft = yield Step("draft", job.inputs)
+    judged = yield from _verify(job, draft, None)
+    return Trajectory([judged], 0, "passed" if judged.passed else "answered")
+
+
+def _verify(job: Job, draft: Answer, instruction: str | None) -> Generator[Step, Answer, Round]:
     """Judge a whole answer: by the check where there is one, else by the verifier model."""
     score, message = 0.0, None
     if job.check is not None:

@@ -33,7 +33,7 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
     return Trajectory(rounds, best_round(rounds), "samples")
 
 
-def _ballot(outputs: dict[str, Any], compare: str) -> str:
+def ballot_of(outputs: dict[str, Any], compare: str) -> str:
     """What a draft votes for: its final number, its choice, or its text."""
     texts = [as_text(value) for name, value in outputs.items() if name != "reasoning"]
     found = [
@@ -53,7 +53,7 @@ def vote(job: Job, *, samples: int, temperature: float, compare: str) -> Loop:
         draft = yield _draw(job, index, temperature)
         rounds.append(Round(draft.text, draft.outputs))
         if draft.outputs is not None:
-            ballot = _ballot(draft.outputs, compare)
+            ballot = ballot_of(draft.outputs, compare)
             votes[ballot] += 1
             first.setdefault(ballot, index)
         lead, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0, 0]

@@ -78,15 +78,12 @@ class Standalone:
         self.servers = Servers(self.models)
         self.prompts = {role: _prompt_from(data) for role, data in self.prompt_data.items()}
 
-    def _send(self, role: str, request: Request, base_url: str | None) -> Reply:
-        return self.servers.send(self.prompts[role].model, request, base_url)
-
     def _call(
         self, job: Job, step: Step, complete: Complete | None, base_url: str | None
     ) -> tuple[Request, Callable[[], Any]]:
         request = build_request(job.prompts, step)
         if complete is None:
-            return request, lambda: self._send(step.role, request, base_url)
+            return request, lambda: self.servers.send(self.prompts[step.role].model, request, base_url)
         body = self.servers.body(self.prompts[step.role].model, request)
         return request, lambda: complete(**body)
 
@@ -106,23 +103,25 @@ class Standalone:
         return result_of(path, names, job.inputs, self.check, loop_checks=self.needs_check)
 
     def run(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
-        job = self.job(inputs)
+        return self._result(job := self.job(inputs), self.path(job, complete, base_url))
 
+    async def arun(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
+        return self._result(job := self.job(inputs), await self.apath(job, complete, base_url))
+
+    def path(self, job: Job, complete: Complete | None, base_url: str | None) -> Trajectory:
         def ask(step: Step) -> Answer:
             request, call = self._call(job, step, complete, base_url)
             return self._answer(job, step, request, call())
 
-        return self._result(job, drive(self.start(job), ask))
+        return drive(self.start(job), ask)
 
-    async def arun(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
-        job = self.job(inputs)
-
+    async def apath(self, job: Job, complete: Complete | None, base_url: str | None) -> Trajectory:
         async def ask(step: Step) -> Answer:
             request, call = self._call(job, step, complete, base_url)
             result = await in_thread(call)
             return self._answer(job, step, request, await result if hasattr(result, "__await__") else result)
 
-        return self._result(job, await adrive(self.start(job), ask))
+        return await adrive(self.start(job), ask)
 
     def _inputs(self, row: Any, number: int) -> dict[str, Any]:
         inputs = {}
@@ -155,7 +154,7 @@ class Standalone:
         options = parser.parse_args()
         from concurrent.futures import ThreadPoolExecutor
 
-        task_model = self.models["task"]["model"]
+        task_model = self.models.get(self.prompts["draft"].model, {}).get("model")
         for model in self.models.values():
             model["model"] = options.model if options.model and model["model"] == task_model else model["model"]
             model["api_key_env"] = options.api_key_env or model["api_key_env"]

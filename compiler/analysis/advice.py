@@ -72,6 +72,25 @@ def _gain_misleads(result: RunResult) -> Advice:
         )
 
 
+def _against_margin(result: RunResult) -> Advice:
+    test, verdict = result.test, result.verdict
+    if result.margin is None:
+        return
+    if verdict in ("as_good", "improved"):
+        yield "The saving held on unseen rows: export the winner."
+    if result.short_of_budget:
+        return
+    if verdict == "inconclusive" and test.interval[0] > -result.margin:
+        yield f"On the test rows the winner was no cheaper: {_keep(result)}."
+    if verdict == "inconclusive" and test.difference > -result.margin and test.rows_to_settle:
+        yield f"The winner may be within the margin: about {test.rows_to_settle:,} test rows would settle it."
+    if verdict != "baseline_kept":
+        yield f"The winner fell further behind than the margin allows: {_keep(result)}, or widen the margin."
+    if len(result.candidates) == 1:
+        yield "Nothing that could be cheaper was there to try: name other models under models.alternatives."
+    yield "Nothing cheaper came close enough: keep the plain program, widen the margin, or name other alternatives."
+
+
 def _critic_suffices(result: RunResult) -> Advice:
     alone = result.critic_alone
     if alone and (alone.winner_lead_interval[1] < 0 or (result.verdict == "improved" and alone.winner_lead <= 0)):
@@ -183,7 +202,16 @@ def _nothing_won(result: RunResult) -> Advice:
     yield f"{found}: keep the plain program, or try a check that names the fault."
 
 
-_RULES = (_replies_fail, _judge_in_doubt, _gain_misleads, _critic_suffices, _passed, _too_little_evidence, _nothing_won)
+_RULES = (
+    _replies_fail,
+    _judge_in_doubt,
+    _gain_misleads,
+    _against_margin,
+    _critic_suffices,
+    _passed,
+    _too_little_evidence,
+    _nothing_won,
+)
 
 
 def advise(result: RunResult) -> str:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from burnish.analysis import findings, judging, rivals
 from burnish.analysis.advice import advise
-from burnish.analysis.proof import Proof, judge
+from burnish.analysis.proof import Proof, judge, pays_back_after
 from burnish.evals.breakdown import break_down, lost_classes
 from burnish.evals.diagnosis import problems
 from burnish.evals.format_gain import format_gain
@@ -30,7 +30,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         loaded.warn(f"The budget did not cover {name}.")
         return None
 
-    verdict, test = judge(proof, choice, loaded.task.seed)
+    verdict, test = judge(proof, choice, loaded.task.seed, loaded.task.margin or 0.0)
     candidates = standings(choice, loaded.traits)
     before, after = (
         break_down(loaded.signature, proof.rows, [item.outputs for item in side], loaded.metric_spec.votes_by)
@@ -44,6 +44,8 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         name=loaded.task.name,
         model=connected.lms["task"].model,
         verdict=verdict,
+        margin=loaded.task.margin,
+        reference=connected.lms["task"].model if loaded.by_reference else None,
         baseline=choice.baseline.id,
         winner=next(item for item in candidates if item.id == choice.winner.id),
         test=test,
@@ -69,4 +71,6 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         candidates=candidates,
         importances=choice.study.importances(),
     )
+    if verdict in ("improved", "as_good"):
+        result.pays_back_after = pays_back_after(test, result.spent, choice.in_dollars)
     return result.model_copy(update={"advice": advise(result)})

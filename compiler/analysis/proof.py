@@ -1,18 +1,21 @@
 """The final test: the winner against the baseline on rows that played no part in the choice."""
 
+import math
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 from burnish.evals.evaluator import Outcome
 from burnish.evals.verdict import Verdict, Weights, compare, summarise, verdict_of
-from burnish.models.spend import Spend
+from burnish.models.spend import Spend, Spent
 from burnish.optimizers.allowance import mean_cost
 from burnish.optimizers.search import Choice
 from burnish.run.result import HeldOut
+from burnish.runtime.cascade import ESCALATED
 from burnish.runtime.errors import BudgetExhausted
 from burnish.task.connected import ConnectedTask
 
+_SIDES: tuple[Literal["baseline", "winner"], ...] = ("baseline", "winner")
 FEWEST_ROWS = 2  # below this there is no interval, and so no verdict
 
 
@@ -57,6 +60,17 @@ def prove(connected: ConnectedTask, choice: Choice) -> Proof:
     return proof
 
 
+def escalated_share(outcomes: list[Outcome]) -> float:
+    return fmean(bool(item.trajectory and item.trajectory.stopped == ESCALATED) for item in outcomes)
+
+
+def pays_back_after(test: HeldOut, spent: Spent, in_dollars: bool) -> int | None:
+    """The queries after which the winner has saved what the compile cost."""
+    before, after = (it.usd_per_query or 0 if in_dollars else it.tokens_per_query for it in map(test.of, _SIDES))
+    paid = spent["usd"] if in_dollars else spent["tokens"]
+    return math.ceil(paid / (before - after)) if paid is not None and after < before else None
+
+
 def judge(proof: Proof, choice: Choice, seed: int, margin: float = 0.0) -> tuple[Verdict, HeldOut]:
     """The verdict, and the figures behind it."""
     sides = {"baseline": proof.baseline, "winner": proof.winner}
@@ -70,7 +84,8 @@ def judge(proof: Proof, choice: Choice, seed: int, margin: float = 0.0) -> tuple
         | {
             "n": summaries["winner"].n,
             "interval": (0.0, 0.0) if kept else gap.difference_interval,
-            "cost_ratio": after / before if before else None,
+            "cost_ratio": round(after / before, 6) if before else None,
+            "escalated": escalated_share(proof.winner) if choice.winner.stages else None,
         }
     )
     return "baseline_kept" if kept else verdict_of(test.interval, margin, cheaper=after < before), test

@@ -24,7 +24,7 @@ def _beside(connected: ConnectedTask, proof: Proof, outcomes: list[Outcome]) -> 
 def equal_cost_sampling(connected: ConnectedTask, choice: Choice, proof: Proof) -> Sampling | None:
     """Best-of-n or a vote, with n grown until it costs about what the winner does. No score decides n."""
     name, winner = (BestOfN if connected.loaded.check else Vote).method, choice.winner
-    if choice.baseline != PLAIN or winner == Candidate(name, winner.settings):
+    if choice.baseline != PLAIN or connected.loaded.task.margin or winner == Candidate(name, winner.settings):
         return None
     target = fmean(item.cost(choice.in_dollars) for item in proof.winner)
     samples, outcomes = 1, proof.baseline

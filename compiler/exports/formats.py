@@ -26,7 +26,7 @@ def _servers(source: Source) -> list[str]:
     """The embedded engine does not travel, so say how to serve the same weights."""
     notes = []
     for role in source.models():
-        if is_embedded(spec := source.task.model_for(role)):  # type: ignore[arg-type]
+        if is_embedded(spec := source.task.model_for(role)):
             weights = converted_weights(source.record["identities"][role]) or "WEIGHTS.gguf"
             notes.append(f"It needs a server for {spec.model}, such as: llama-server -m {shlex.quote(str(weights))}")
     return list(dict.fromkeys(notes))
@@ -75,6 +75,11 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
         raise InputError(
             "This program wraps your own Python module, and perhaps its tools, which an export cannot carry. "
             f"Use burnish.load({str(run)!r}, module=YourModule()) instead."
+        )
+    if source.saved.stages and format != "python":
+        stages = ", ".join(source.saved.evidence["candidate"].partition(":")[2].split(","))
+        raise InputError(
+            f"A cascade is a loop, which only --format python holds. Or give --candidate one of: {stages}."
         )
     if source.saved.needs_check and "check" not in source.record["code"]:
         raise InputError(

@@ -44,7 +44,7 @@ class Outputs(TypedDict):
 {outputs}
 
 
-_PROGRAM = Standalone(lambda job: {loop}(job, **SETTINGS), PROMPTS, MODELS, COLUMNS, {check})
+_PROGRAM = {kind}({start}, PROMPTS, MODELS, COLUMNS, {check})
 
 
 def run(
@@ -74,7 +74,8 @@ def _annotation(item: Field) -> str:
     return _TYPES.get(str(item.schema.get("type")), "Any")
 
 
-def _entry(source: Source, loop: str) -> str:
+def _entry(source: Source, loops: list[str]) -> str:
+    stages = source.saved.stages
     draft = source.saved.prompts["draft"]
     names = [item.name for item in draft.inputs]
     if bad := [item.name for item in (*draft.inputs, *draft.outputs) if not item.name.isidentifier()]:
@@ -84,8 +85,10 @@ def _entry(source: Source, loop: str) -> str:
     parameters += [f"{complete}: Complete | None = None", f"{base_url}: str | None = None"]
     return _ENTRY.format(
         outputs="\n".join(f"    {item.name}: {_annotation(item)} | None" for item in draft.outputs),
-        loop=loop,
-        check="_load_check()" if source.saved.needs_check else "None",
+        kind="StandaloneCascade" if stages else "Standalone",
+        start=f"[{', '.join(loops)}]" if stages else f"lambda job: {loops[0]}(job, **SETTINGS)",
+        check=("_load_check()" if source.saved.needs_check else "None")
+        + ", settings=SETTINGS, stage_data=STAGES" * bool(stages),
         parameters="\n".join(f"    {parameter}," for parameter in parameters),
         inputs="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
         complete=complete,
@@ -131,17 +134,23 @@ def _with_imports(files: list[Path], found: dict[Path, str]) -> dict[Path, str]:
 
 
 def program_file(source: Source, check_file: str, check_name: str) -> str:
-    loop = METHODS[source.saved.program].loop
-    texts = list(_with_imports([Path(inspect.getfile(loop)), _RUNTIME / "standalone.py"], {}).values())
-    texts += [_LOAD_CHECK.format(file=check_file, name=check_name), _entry(source, loop.__name__)]
+    loops = [METHODS[part.program].loop for part in source.saved.parts()]
+    runner = _RUNTIME / ("standalone_cascade.py" if source.saved.stages else "standalone.py")
+    texts = list(_with_imports([*(Path(inspect.getfile(loop)) for loop in loops), runner], {}).values())
+    texts += [_LOAD_CHECK.format(file=check_file, name=check_name), _entry(source, [loop.__name__ for loop in loops])]
     parts, wanted = needed([part for text in texts for part in statements(text)], ["run", "arun", "sys"])
     data = source.saved.model_dump(mode="json")
+    stages = {
+        f"{number}: {stage['program']}": {key: stage[key] for key in ("settings", "needs_check", "prompts")}
+        for number, stage in enumerate(data["stages"], start=1)
+    }
     blocks = [
         _DOCSTRING,
         "\n".join(f"# {name}: {ascii(text)[1:-1]}" for name, text in source.facts().items()),
         _imports(parts, wanted),
         _literal("PROMPTS", data["prompts"]),
         _literal("SETTINGS", data["settings"]),
+        *([_literal("STAGES", stages)] if stages else []),
         _literal("MODELS", source.models()),
         _literal("COLUMNS", source.task.data.columns) + "\n",
         joined(part for part in parts if not isinstance(part.node, ast.Import | ast.ImportFrom)),

@@ -89,11 +89,11 @@ def replay_file(source: Source, file: Path, expected: list[Sent]) -> None:
         program, sent = exported["_PROGRAM"], Sent()
         reply_type: Callable[..., Any] = exported["Reply"]
 
-        def send(role: str, request: Any, _: object) -> Any:
-            recording = _Recording(source, program.prompts[role].model, sent)
+        def send(model: str, request: Any, _: object) -> Any:
+            recording = _Recording(source, model, sent)
             return reply_type(**vars(recording.complete(Request(**vars(request)))))
 
-        program._send = send
+        program.servers.send = send
         for number, ((inputs, outputs), requests) in enumerate(zip(source.recorded, expected, strict=True), start=1):
             found = exported["run"](**inputs)
             _expect(source, number, None if "_raw" in found else found, outputs)

@@ -27,7 +27,7 @@ class Source:
 
     def address(self, role: str) -> Address:
         """How the run reached a model, with what it had to adapt. Only variables' names are here, never keys."""
-        spec = self.task.model_for(role)  # type: ignore[arg-type]
+        spec = self.task.model_for(role)
         name = str(spec.model)
         found = stored_address(self.run.ledger, self.record["identities"].get(role, ""))
         if found is None and (is_embedded(spec) or name.endswith(IN_PYTHON)):
@@ -37,7 +37,7 @@ class Source:
 
     def models(self) -> dict[str, dict[str, Any]]:
         """The Address of each model role in use."""
-        return {role: vars(self.address(role)) for role in dict.fromkeys(p.model for p in self.saved.prompts.values())}
+        return {role: vars(self.address(role)) for role in self.saved.model_names()}
 
     def facts(self) -> dict[str, str]:
         """What the program is, and what is known of it."""

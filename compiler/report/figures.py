@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from burnish.report.canvas import BLUE, GREEN, INK, MUTED, ORANGE, PURPLE, RED, SKY, canvas, label, to_svg
 from burnish.report.measures import Measures, Point, Slice, pareto_front
 
-_FAMILIES = {"self_refine": ("SELF-REFINE", BLUE), "prorefine": ("ProRefine", PURPLE)}
+_FAMILIES = {"self_refine": ("SELF-REFINE", BLUE), "prorefine": ("ProRefine", PURPLE), "cascade": ("cascade", RED)}
 _STYLES = {"actionable": (BLUE, "o"), "generic": (ORANGE, "s"), "none": (GREEN, "^")}
 _MOST_TICKS = 12
 
@@ -45,6 +45,8 @@ def _kind(point: Point, plain: Point) -> tuple[str, str, str]:
         return "oracle (reads labels)", RED, "X"
     if point is plain:
         return "baseline", INK, "s"
+    if point.model_alone:
+        return "a model alone", SKY, "s"
     return (*_FAMILIES.get(point.program, ("other", GREEN)), "o")
 
 
@@ -85,6 +87,9 @@ def score_against_cost(source: Measures) -> str:
         for point in (point for point in points if point.winner):
             axes.plot(point.cost(dollars), point.score, "*", ms=17, color=ORANGE, mec=INK, mew=0.7, zorder=5)
             keys.append(_key("winner", ORANGE, "*", 11))
+        for point in (point for point in points if point.model_alone):
+            place, name = (point.cost(dollars), point.score), label(point.model_alone or "", 22)
+            axes.annotate(name, place, (5, -10), textcoords="offset points", fontsize=7, color=MUTED)
         logarithmic = min(costs) > 0 and max(costs) > 15 * min(costs)
         if logarithmic:
             axes.set_xscale("log")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from burnish.evals.statistics import widest_interval
 from burnish.evals.verdict import Summary
+from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.race import LEAST_ROWS
 from burnish.optimizers.standings import Standing
 from burnish.programs.method import SettingValues
@@ -29,6 +30,12 @@ class Point:
     @property
     def program(self) -> str:
         return str(self.settings["program"])
+
+    @property
+    def model_alone(self) -> str | None:
+        """The other model that answers, if this is its plain call."""
+        plain = self.program == PLAIN.program and not self.settings.get("optimizer")
+        return self.settings.get("task_model") if plain else None
 
     def cost(self, in_dollars: bool) -> float:
         """Dollars are by the thousand queries."""

@@ -9,7 +9,8 @@ from burnish.evals.diagnosis import Diagnosis
 from burnish.evals.verdict import Interval, Summary
 from burnish.run.result import AblationResult, Cell, HeldOut, Rival, RunResult
 from burnish.runtime.prompts import as_text
-from burnish.text.summary import cost_text, headline, tested
+from burnish.text.saving import saving_lines
+from burnish.text.summary import NO_MODEL, cost_text, headline, tested
 from burnish.text.tables import ablation_table, named_columns, span
 
 Document = Mapping[str, Any]
@@ -80,7 +81,9 @@ def compile_lead(result: RunResult) -> Lead:
     test = result.test
     tiles = [_tile(*side) for side in tested(result)]
     tiles += [_gap_tile(test, test.interval)] if result.verdict != "baseline_kept" else []
-    detail = f"Winner: {result.winner.describe()}. Measured on {test.n:,} test rows that had no part in the choice."
+    detail = " ".join([*saving_lines(result), f"Winner: {result.winner.describe()}."])
+    detail += NO_MODEL * (not result.winner.models)
+    detail += f" Measured on {test.n:,} test rows that had no part in the choice."
     detail += f" {result.judge.note}" if result.judge and result.judge.trusted else ""
     return Lead(result.verdict, headline(result), detail, tiles, result.advice, _rivals(result))
 

@@ -20,12 +20,12 @@ from burnish.signatures.fields import signature_of
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.models import with_model
-from burnish.task.schema import IN_PYTHON, Task
+from burnish.task.schema import IN_PYTHON, ROLES, Task
 from burnish.text.progress import Progress
 
 
-def task_of(run: Path, candidate: str | None = None) -> Task:
-    """A run's task, with stand-ins for code that it could not store, such as a notebook's."""
+def task_of(run: Path, candidate: str | None = None, model: Mapping[str, Any] | None = None) -> Task:
+    """A run's task, with stand-ins for code that it could not store, and changes to the `model` that drafts."""
     saved, task = read_program(run, candidate), RunFolder(run).task()
     changes: dict[str, Any] = {}
     if task.signature == IN_PYTHON:
@@ -41,7 +41,7 @@ def task_of(run: Path, candidate: str | None = None) -> Task:
             f"{run} holds no copy of its {lost[0]}, which was not defined at the top of a file. "
             f"Use burnish.load(path, {lost[0]}=...)."
         )
-    return task
+    return with_model(task, model, saved.parts()[-1].prompts["draft"].model)
 
 
 def is_run(source: Task | str | Path) -> bool:
@@ -54,7 +54,9 @@ def load_source(source: Task | str | Path, model: Mapping[str, Any] | None, cand
         raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
     if candidate and not is_run(source):
         raise InputError("--candidate names a candidate of a run. Give a run's folder.")
-    loaded = LoadedTask(with_model(task_of(Path(str(source)), candidate) if is_run(source) else as_task(source), model))
+    loaded = LoadedTask(
+        task_of(Path(str(source)), candidate, model) if is_run(source) else with_model(as_task(source), model)
+    )
     if has_python_model(loaded.task):
         raise InputError(
             f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
@@ -89,15 +91,15 @@ def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -
     """A run's winner or named candidate, on a task's code and models."""
     saved, loaded = read_program(run, candidate), connected.loaded
     check = loaded.check if saved.needs_check else None
-    return restore_program(
-        saved, str(run), lms=connected.plain.lms, check=check, signature=loaded.signature, module=loaded.module
-    )
+    others = {name: connected.model_named(name, "task") for name in saved.model_names() if name not in ROLES}
+    lms = connected.plain.lms | others
+    return restore_program(saved, str(run), lms=lms, check=check, signature=loaded.signature, module=loaded.module)
 
 
 def rows_shown(program: Program, rows: Sequence[Any]) -> int:
     """How many of the rows the program holds, answers and all, as demos or in a pool of them."""
-    pool = program.layout.pool
-    demos = [demo for predictor in program.predictors() for demo in predictor.demos] + (pool.rows if pool else [])
+    demos = [demo for predictor in program.predictors() for demo in predictor.demos]
+    demos += [row for part in program.stages or [program] if part.layout.pool for row in part.layout.pool.rows]
     names = list(program.signature.input_fields)
 
     def key(row: Any) -> str:

@@ -12,6 +12,7 @@ from burnish.evals.splits import digest
 from burnish.models.roles import name_of
 from burnish.run.source_code import slice_source
 from burnish.signatures.data_spec import file_names
+from burnish.signatures.model_spec import ModelSpec
 from burnish.signatures.text_files import decode_text
 from burnish.signatures.user_code import split_reference
 from burnish.task.loaded import LoadedTask
@@ -58,10 +59,16 @@ def _source_of(value: Any, base: Path) -> tuple[str, str] | None:
     return slice_source(decode_text(Path(str(getattr(module, "__file__", "")))), name), name
 
 
+def _described(spec: ModelSpec) -> dict[str, Any]:
+    keys = spec.model_dump(exclude_unset=True, exclude={"model"})
+    named = isinstance(spec.model, str)
+    return keys if spec.model is None else keys | {"model": name_of(spec) + ("" if named else f" {IN_PYTHON}")}
+
+
 def record_task(loaded: LoadedTask) -> TaskRecord:
     """The resolved task, with its code, data hashes and library versions. It holds no key."""
     task = loaded.task
-    described = task.model_dump(exclude_unset=True, exclude={*CODE_KEYS, "models", "data"}, mode="json")
+    described = task.model_dump(exclude_unset=True, exclude={*CODE_KEYS, "models", "alternatives", "data"}, mode="json")
     code: dict[str, Code] = {}
     for key in CODE_KEYS:
         if (value := getattr(task, key)) is not None:
@@ -78,15 +85,9 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
         for name, place in places.items()
         if place is not None
     }
-    described["models"] = {
-        role: spec.model_dump(exclude_unset=True, exclude={"model"})
-        | (
-            {}
-            if spec.model is None
-            else {"model": name_of(spec) + ("" if isinstance(spec.model, str) else f" {IN_PYTHON}")}
-        )
-        for role, spec in task.models.items()
-    }
+    described["models"] = {role: _described(spec) for role, spec in task.models.items()}
+    if task.alternatives:
+        described["models"]["alternatives"] = {name: _described(spec) for name, spec in task.alternatives.items()}
     data = {name: SplitRecord(rows=len(rows), hash=digest(rows)) for name, rows in loaded.splits.named().items()}
     deciding = {key: value for key, value in described.items() if key not in ("concurrency", "data")}
     named = [*task.plugins, *([task.prompt] if isinstance(task.prompt, str) and loaded.prompt else [])]
@@ -106,4 +107,4 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
 
 def has_python_model(task: Task) -> bool:
     """Whether a stored task was compiled with a `dspy.LM`, which a run cannot hold."""
-    return any(str(spec.model).endswith(IN_PYTHON) for spec in task.models.values())
+    return any(str(spec.model).endswith(IN_PYTHON) for spec in task.named_models().values())

@@ -80,8 +80,7 @@ def save_run(
         for item in findings.studied(connected, choice)
         if item != choice.winner
     ]
-    programs = [connected.factory.build(entry.key) for entry in choice.entries]
-    used = {prompt.model for program in programs for prompt in program.prompts().values()}
+    used = {name for program in saved.values() for name in program.model_names()}
     defaults = {
         field: to_plain(info.get_default(call_default_factory=True))
         for field, info in signature.input_fields.items()
@@ -94,7 +93,10 @@ def save_run(
             "pools": pools,
         },
         "trajectories.json": {"programs": walks},
-        "task.json": {**record, "identities": {r: lm.metered.identity for r, lm in connected.lms.items() if r in used}},
+        "task.json": {
+            **record,
+            "identities": {r: lm.metered.identity for r, lm in connected.named.items() if r in used},
+        },
         "program.json": saved[choice.winner].model_dump(mode="json"),
         "result.json": result.model_dump(mode="json"),
     }

@@ -132,12 +132,14 @@ def open_service(
             return
         task = load_source(run, model, candidate).task
         # The embedded engine holds a context in memory for each call in flight.
-        most = min(concurrency, task.concurrency) if any(map(is_embedded, task.models.values())) else concurrency
+        most = (
+            min(concurrency, task.concurrency) if any(map(is_embedded, task.named_models().values())) else concurrency
+        )
         models = {role: spec for role, spec in task.models.items() if role != "judge"}
         loaded = LoadedTask(task.model_copy(update={"concurrency": most, "models": models}))
         with connect(loaded, ledger) as connected:
             program, check = restore(connected, run, candidate), loaded.check
-            for spec in (task.model_for(prompt.model) for prompt in program.prompts().values()):
+            for spec in map(task.model_for, read_program(run, candidate).model_names()):
                 if cap.usd < math.inf and price_of(spec) is None:
                     raise InputError(
                         f"--budget-usd cannot hold for {name_of(spec)}, whose price is unknown. "

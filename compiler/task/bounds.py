@@ -12,6 +12,7 @@ from burnish.evals.splits import identity
 from burnish.models.spend import UNLIMITED, Spend, most_input_tokens
 from burnish.optimizers.allowance import LEAST_TEST_ROWS
 from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.cascades import MOST_STAGES
 from burnish.optimizers.race import FIRST_ROWS
 from burnish.optimizers.tuners import TUNERS
 from burnish.programs.program import Program
@@ -48,12 +49,16 @@ class _Bound:
         self._dearest_call = Spend()
 
     def _call(self, lm: Any, read: float, written: float) -> Spend:
-        cost = _call(lm, read, written)
+        """Any of the task's alternatives may play the role."""
+        others = [self.connected.named[name] for name in self.connected.loaded.task.alternatives]
+        cost = functools.reduce(Spend.most, (_call(item, read, written) for item in (lm, *others)))
         self._dearest_call = self._dearest_call.most(cost)
         return cost
 
     def query(self, program: Program, demos: int = 0) -> Spend:
         """The most that one row can cost under a program, the judge's calls included."""
+        if program.stages:
+            return sum(map(self.query, program.stages), Spend())
         prompts, calls = program.prompts(), program.most_calls(self.inputs)
         caps = {role: prompt.max_tokens for role, prompt in prompts.items()}
         rounds = calls.get("refine", 0) or 1
@@ -101,13 +106,14 @@ class _Bound:
         families = dict.fromkeys(item.with_iterations(0) for item in space.untuned())
         dearest = functools.reduce(Spend.most, (self.family(item, demos) for item in families))
         total = dearest * (validation * min(len(space), space.most_trials))
-        if not tunings:
+        if not (tunings or space.models):
             total = total.least(sum(map(self.family, families), Spend()) * validation)
         helper = self._call(connected.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
         learning = sum(TUNERS[str(item.optimizer)].most_calls(len(self.splits.train), validation) for item in tunings)
         total += self.query(connected.plain, demos).most(helper) * learning
         alone = self.query(critic_answering(connected) or connected.plain)
-        total += (dearest + self.query(connected.plain) * MOST_SAMPLES + alone) * len(self.splits.test)
+        tested = dearest * (MOST_STAGES if space.has_cascades else 1)
+        total += (tested + self.query(connected.plain) * MOST_SAMPLES + alone) * len(self.splits.test)
         if (baseline := baseline_of(connected)) != PLAIN:
             total += self.query(connected.factory.build(baseline)) * (validation + len(self.splits.test))
         total, calls = total * self.connected.loaded.task.repeats, self.connected.loaded.cap.calls

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from burnish.evals.evaluator import Evaluator
+from burnish.evals.metrics.reference import agreement
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
 from burnish.models.roles import ModelPool, may_charge, price_of
 from burnish.optimizers.factory import Demos, ProgramFactory
+from burnish.optimizers.students import priced
 from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Direct
 from burnish.programs.program import Program
@@ -21,8 +23,9 @@ from burnish.programs.wrapped import configured_adapter
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.user_prompt import UserPrompt
 from burnish.signatures.model_spec import ModelRole
-from burnish.task.loaded import ROLES, LoadedTask
+from burnish.task.loaded import LoadedTask
 from burnish.task.models import with_model
+from burnish.task.schema import ROLES
 from burnish.text.progress import Progress
 
 
@@ -41,8 +44,9 @@ class ConnectedTask:
 
     def evaluator(self, rows: list[Any]) -> Evaluator:
         """`rows` tell the `choice` metric which labels there are."""
+        metric = self.loaded.metric(rows, self.lms["judge"])
         return Evaluator(
-            self.loaded.metric(rows, self.lms["judge"]),
+            agreement(metric, self.plain) if self.loaded.by_reference else metric,
             threads=self.threads,
             repeats=self.loaded.task.repeats,
             shuffle=self.ledger.database.shared,
@@ -78,12 +82,27 @@ class ConnectedTask:
         evaluator = self.evaluator(splits.train + splits.validation)
         return Training(splits.train, splits.validation, evaluator, loaded.traits, seed=loaded.task.seed)
 
+    @cached_property
+    def named(self) -> dict[str, Model]:
+        """Each role's model and each alternative, by its name under `models`."""
+        alternatives = {name: self.model_named(name, "task") for name in self.loaded.task.alternatives}
+        return alternatives | {str(role): lm for role, lm in self.lms.items()}
+
+    @property
+    def in_dollars(self) -> bool:
+        return priced([lm for name, lm in self.named.items() if name != "judge"])
+
     def model_named(self, name: str, role: str) -> Model:
         """A model to play a role: one under the task's `models`, or else any other by its own name."""
         task = self.loaded.task
-        spec = task.model_for(name) if name in ROLES else with_model(task, {"model": name}).models["task"]
+        listed = name in (*ROLES, *task.alternatives)
+        spec = task.model_for(name, role) if listed else with_model(task, {"model": name}).models["task"]
         cap = self.ledger.cap
-        if may_charge(spec) and min(cap.calls, cap.tokens, cap.usd if price_of(spec) else math.inf) == math.inf:
+        if (
+            not listed
+            and may_charge(spec)
+            and min(cap.calls, cap.tokens, cap.usd if price_of(spec) else math.inf) == math.inf
+        ):
             raise InputError(f"{name} may charge, and no cap in the task's budget holds for it. Cap calls or tokens.")
         return self.pool.model(spec)
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from burnish.optimizers.search_spec import dimensions
 from burnish.runtime.errors import InputError
+from burnish.signatures.model_spec import ModelSpec
 from burnish.signatures.text_files import decode_text
 from burnish.task.schema import Task, locate
 
@@ -81,6 +82,8 @@ def _compose(text: str, source: str) -> yaml.Node | None:
 
 def _keys_at(key: Key) -> list[str]:
     """The keys that the schema allows at a place."""
+    if key[:1] == ("models",):
+        return list(ModelSpec.model_fields)
     kind: Any = Task
     for part in key:
         if isinstance(kind, type) and issubclass(kind, BaseModel) and part in kind.model_fields:
@@ -117,6 +120,7 @@ def _explain(error: Any, source: str, lines: dict[Key, int]) -> str:
     given = f' has "{error["input"][:60]}".' if isinstance(error["input"], str) else ":"
     if kind == "literal_error":
         options = error["ctx"]["expected"].replace("'", "").replace(" or ", ", ")
+        options += ", alternatives" * (key[:-1] == ("models",))
         return f"{place}{given} Choose from: {options}."
     if kind in ("model_type", "dict_type"):
         return f"{place}{given} It should hold keys with values, indented under it."

@@ -88,9 +88,10 @@ class Grid:
 
     def _programs(self) -> list[str]:
         listed, traits = self._spec.programs or [], self._loaded.traits
+        listed = [name for name in listed if not METHODS[name].has_stages]
         if "program" in self._vary:
             return listed or list(self._loaded.space.programs)
-        fit = [name for name, method in METHODS.items() if not method.unfit(traits)]
+        fit = [name for name, method in METHODS.items() if not (method.unfit(traits) or method.has_stages)]
         if "program" not in self._given:
             # To vary the first prompt alone, one call is enough. Anything else is of most interest in a loop.
             first = [PLAIN.program] if set(self._vary) <= {"optimizer", "shots", "prompt"} else []
@@ -151,10 +152,11 @@ class Grid:
 
     def _casts(self) -> list[tuple[tuple[str, str], ...]]:
         """A model is named by its key under the task's `models`, or by its own name."""
+        task = self._loaded.task
         options = {role: [name] for role, name in (self._start.models if self._start else ())}
         for setting, role in MODEL_SETTINGS.items():
             if setting in self._vary:
-                options[role] = list(dict.fromkeys(self._given.get(setting) or self._loaded.task.models))
+                options[role] = list(dict.fromkeys(self._given.get(setting) or [*task.models, *task.alternatives]))
             elif self._given.get(setting):
                 options[role] = [self._given[setting][0]]
         return [tuple(zip(options, names, strict=True)) for names in itertools.product(*options.values())]

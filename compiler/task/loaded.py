@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import dspy
 
@@ -20,17 +20,15 @@ from burnish.programs.method import TaskTraits
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
 from burnish.signatures.fields import task_signature
-from burnish.signatures.model_spec import ModelRole
 from burnish.signatures.schemas import Schema, read_schema, with_schema
 from burnish.signatures.user_code import load_object, split_reference
 from burnish.signatures.user_prompt import PromptSpec, UserPrompt, read_prompt, stray_placeholders
 from burnish.task.file import read_task
 from burnish.task.judge import criteria_of, rater_of
-from burnish.task.schema import Task
+from burnish.task.schema import ROLES, Task
 
 log = logging.getLogger("burnish")
 
-ROLES: tuple[ModelRole, ...] = get_args(ModelRole)
 DEFAULT_USD, DEFAULT_TOKENS = 5.0, 2_000_000
 
 
@@ -136,9 +134,20 @@ class LoadedTask:
         return any(name in row for row in rows for name in self.signature.output_fields)
 
     @cached_property
+    def by_reference(self) -> bool:
+        """Whether the baseline's answers stand in for labels: a task with a margin may have none."""
+        if self.task.margin is None or not self.metric_spec.needs_labels:
+            return False
+        parts = load_splits(self.task, self.signature, labels=False).named().values()
+        return not any(map(self.has_labels, parts))
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.metric_spec.needs_labels and not self.by_reference
+
+    @cached_property
     def splits(self) -> Splits:
-        metric = self.metric_spec
-        splits = load_splits(self.task, self.signature, labels=metric.needs_labels, exact=metric.exact_labels)
+        splits = load_splits(self.task, self.signature, labels=self.needs_labels, exact=self.metric_spec.exact_labels)
         self.warn(*splits.notes)
         return splits
 
@@ -177,11 +186,14 @@ class LoadedTask:
             wrapped=self.module is not None,
             train=self.splits.train,
             own_models=[role for role, spec in task.models.items() if spec.model is not None],
+            seeks_saving=bool(task.alternatives or task.margin),
         )
 
     @cached_property
     def space(self) -> Space:
-        space = Space(self.task.search, self.traits, place=lambda key: self.task.where("search", key))
+        task, own = self.task, self.traits.own_models
+        models = {role: [role if role in own else "task", *task.alternatives] for role in ROLES if role != "judge"}
+        space = Space(task.search, self.traits, models, lambda key: task.where("search", key))
         self.warn(*space.notes)
         if self.traits.wrapped:
             self.warn("Each round of a loop runs the whole module again, and its tools with it.")
@@ -190,7 +202,7 @@ class LoadedTask:
     @cached_property
     def cap(self) -> Spend:
         """The budget. A model that may charge never runs without one."""
-        budget, specs = self.task.budget, [self.task.model_for(role) for role in ROLES]
+        budget, specs = self.task.budget, [self.task.model_for(name) for name in (*ROLES, *self.task.alternatives)]
         calls, tokens, usd = budget.calls, budget.tokens, budget.usd
         unpriced = [spec for spec in specs if price_of(spec) is None]
         if usd is not None and unpriced:

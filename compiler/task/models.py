@@ -16,12 +16,12 @@ def lm(model: str, *, concurrency: int = 8, **settings: Any) -> Any:
     return ModelPool(Ledger(), concurrency, Path.cwd()).model(ModelSpec(model=model, **settings))
 
 
-def with_model(task: Task, changes: Mapping[str, Any] | None) -> Task:
-    """The task with another task model. A new model or URL inherits no key and no price from the old one."""
+def with_model(task: Task, changes: Mapping[str, Any] | None, named: str = "task") -> Task:
+    """The task with one model changed. A new model or URL inherits no key and no price from the old one."""
     changes = {key: value for key, value in (changes or {}).items() if value is not None}
     if not changes:
         return task
-    old = task.models["task"]
+    old = task.named_models()[named]
     kept = {name: getattr(old, name) for name in old.model_fields_set}
     if "base_url" in changes:
         kept = {name: value for name, value in kept.items() if name not in ("api_key_env", "price")}
@@ -34,7 +34,8 @@ def with_model(task: Task, changes: Mapping[str, Any] | None) -> Task:
             if name != "price" and (served or name not in ("base_url", "api_key_env"))
         }
     try:
-        models = task.models | {"task": ModelSpec(**kept | changes)}
+        spec = ModelSpec(**kept | changes)
     except ValueError as error:
         raise InputError(f"The model's options are wrong: {error}") from None
-    return task.model_copy(update={"models": models})
+    key = "models" if named == "task" else "alternatives"
+    return task.model_copy(update={key: getattr(task, key) | {named: spec}})

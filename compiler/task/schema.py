@@ -1,10 +1,12 @@
 """The task: one strict schema behind the task file and the Python API."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
+    AliasPath,
     Field,
     PrivateAttr,
     ValidationInfo,
@@ -13,15 +15,18 @@ from pydantic import (
 )
 
 from burnish.evals.metrics.registry import METRICS
+from burnish.models.roles import may_charge, price_of
 from burnish.optimizers.search_spec import SearchSpace
 from burnish.signatures.data_spec import Data
 from burnish.signatures.judge_spec import CompiledJudge
-from burnish.signatures.model_spec import ModelRole, ModelSpec
+from burnish.signatures.model_spec import ModelRole, ModelSpec, PriceSpec
 from burnish.signatures.roles import PromptRole
 from burnish.signatures.strict import Strict, as_list
 from burnish.signatures.user_code import load_file
 from burnish.signatures.user_prompt import PromptSpec
 
+ROLES: tuple[ModelRole, ...] = get_args(ModelRole)
+MOST_ALTERNATIVES = 12
 IN_PYTHON = "<given in Python>"  # what a stored task has in place of a value that it cannot hold
 
 
@@ -51,6 +56,10 @@ class Task(Strict):
     demos: dict[PromptRole, list[dict[str, Any]]] = {}
     models: dict[ModelRole, ModelSpec]
     baseline: str | None = Field(default=None, min_length=1)
+    alternatives: dict[str, ModelSpec] = Field(
+        default={}, validation_alias=AliasPath("models", "alternatives"), max_length=MOST_ALTERNATIVES
+    )
+    margin: float | None = Field(default=None, gt=0, lt=1)
     search: SearchSpace = SearchSpace()
     budget: Budget = Budget()
     concurrency: int = Field(default=8, ge=1, le=512)
@@ -67,6 +76,23 @@ class Task(Strict):
     def _known_metric(cls, value: Any) -> Any:
         if isinstance(value, str) and value not in METRICS and ":" not in value:
             raise ValueError(f'has "{value}". Choose from: {", ".join(METRICS)}, or file.py:function')
+        return value
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _roles_only(cls, value: Any) -> Any:
+        return {k: v for k, v in value.items() if k != "alternatives"} if isinstance(value, dict) else value
+
+    @field_validator("alternatives")
+    @classmethod
+    def _named_models(cls, value: dict[str, ModelSpec]) -> dict[str, ModelSpec]:
+        for name, spec in value.items():
+            if name in ROLES or not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,59}", name, re.ASCII):
+                raise ValueError(
+                    f'has the name "{name[:60]}". Use letters, digits, dots and dashes, and no role\'s name'
+                )
+            if spec.model is None:
+                raise ValueError(f"has no model for {name}. Add one, such as {name}: openai/gpt-4o-mini")
         return value
 
     @field_validator("models")
@@ -99,15 +125,25 @@ class Task(Strict):
         """`task.yaml:9: search.feedback`, to begin a message about that key."""
         return locate(self._source, self._lines, key)
 
-    def model_for(self, role: ModelRole) -> ModelSpec:
-        """A role's model, with what it inherits from the task's."""
-        own, task = self.models.get(role, ModelSpec()), self.models["task"]
-        if own.model is not None:
-            return own
+    def named_models(self) -> dict[str, ModelSpec]:
+        """Every model that is written under `models`."""
+        return {**self.alternatives, **{str(role): spec for role, spec in self.models.items()}}
+
+    def model_for(self, name: str, role: str | None = None) -> ModelSpec:
+        """A role's model, or an alternative's in a role, with what it inherits from the task's."""
+        own, task = self.named_models().get(name, ModelSpec()), self.models["task"]
         # A cap that suits a one-word answer would cut off every critique.
-        inherited = {"max_tokens": max(task.max_tokens, 200)} if task.max_tokens else {}
-        given = {name: getattr(own, name) for name in own.model_fields_set - {"model"}}
-        return task.model_copy(update=inherited | given)
+        cap = task.max_tokens and (task.max_tokens if (role or name) == "task" else max(task.max_tokens, 200))
+        given = {key: getattr(own, key) for key in own.model_fields_set - {"model"}}
+        if own.model is None:
+            own = task.model_copy(update={"max_tokens": cap} | given)
+        elif name in self.alternatives:
+            own = own.model_copy(update={"max_tokens": cap, "temperature": task.temperature} | given)
+        # Beside a model that charges, one on this machine is free, so that cost can be counted in dollars.
+        others = [spec for spec in self.named_models().values() if spec.model is not None]
+        if not (price_of(own) or may_charge(own)) and any(price_of(spec) and may_charge(spec) for spec in others):
+            own = own.model_copy(update={"price": PriceSpec(input=0, output=0)})
+        return own
 
 
 def locate(source: str, lines: dict[tuple[str | int, ...], int], key: tuple[str | int, ...]) -> str:

@@ -7,6 +7,7 @@ from burnish.evals.verdict import Cost, Summary
 from burnish.models.spend import Spent
 from burnish.run.result import LoopDiagnosis, RunResult
 from burnish.text.breakdown import breakdown_lines
+from burnish.text.saving import margin_headline, saving_lines
 from burnish.text.tables import span
 
 HEADLINES = {
@@ -19,7 +20,9 @@ NO_MODEL = " It calls no model at all: your own labelled rows answer the task."
 
 
 def headline(result: RunResult) -> str:
-    return result.naming_baseline(HEADLINES[result.verdict])
+    return result.naming_baseline(
+        margin_headline(result, result.margin) if result.margin else HEADLINES[result.verdict]
+    )
 
 
 def spend_text(spent: Spent) -> str:
@@ -67,10 +70,10 @@ def _test_lines(result: RunResult) -> list[str]:
     programs += [("the critic's model alone", result.critic_alone)] if result.critic_alone else []
     grouped = f" in {test.groups} groups" if test.groups else ""
     lines = [
-        f"On {test.n} test rows{grouped}:",
+        f"On {test.n} test rows{grouped}" + f", as agreement with {result.reference}" * bool(result.reference) + ":",
         *(f"  {name:<28}{it.score:>7.1%}  {cost_text(it, 7)}" for name, it in programs),
     ]
-    if result.verdict != "baseline_kept":
+    if result.verdict != "baseline_kept" and not result.reference:
         lines.append(
             f"  The difference is {100 * test.difference:+.1f} points (95% interval {span(test.interval, '+')}); "
             f"{test.fixed} rows fixed, {test.broken} broken."
@@ -82,6 +85,7 @@ def summary(result: RunResult, run: Path) -> str:
     folder = shlex.quote(str(run))
     return "\n".join([
         f"Verdict: {result.verdict}. {headline(result)}",
+        *saving_lines(result),
         f"Winner: {result.winner.describe()}." + NO_MODEL * (not result.winner.models),
         "",
         *_test_lines(result),

@@ -60,6 +60,7 @@ NEAREST_LABELS = Tuner(
     "the {shots} nearest train rows as demos, and only their labels offered",
     lambda student, training, shots: nearest(student, training, shots, narrow=True),
     shots=(4, 8),
+    shortens=True,
     most_calls=lambda *_: 0,
     unfit=_needs_many_classes,
 )

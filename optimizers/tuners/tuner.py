@@ -33,6 +33,7 @@ class Tuner:
     to `tune`; it is empty if there is no count to search. Naming a tuner `brings` those others along. Unless it is
     named, one that `follows` a method runs only if that method showed a gain. `most_calls(train rows, validation
     rows)` bounds the calls that learning takes, and `unfit(task)` says why it cannot run, to follow "it".
+    One that `shortens` may make a query cheaper than the plain program's.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Tuner:
     by_default: bool = False
     brings: Sequence[str] = ()
     follows: str | None = None
+    shortens: bool = False
     most_calls: Callable[[int, int], int] = lambda train, validation: 9 * min(train, MAX_ROWS) + 16 + 3 * validation
     unfit: Callable[[TaskTraits], str | None] = lambda task: None
 

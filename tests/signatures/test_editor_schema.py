@@ -55,7 +55,9 @@ def editor_schema():
     keys["Task"] |= dict.fromkeys(("signature", "module", "check"), TEXT)
     keys["Task"]["metric"] = {"anyOf": [{"enum": list(METRICS.built_in)}, TEXT | {"pattern": ":"}]}
     keys["Task"]["schemas"]["additionalProperties"] = TEXT
-    keys["Task"]["models"]["required"] = ["task"]
+    models = keys["Task"]["models"]
+    models |= {"required": ["task"], "properties": {"alternatives": keys["Task"].pop("alternatives")}}
+    models["propertyNames"]["enum"].append("alternatives")
     keys["Data"] |= {
         key: {"type": ["string", "array"], "items": TEXT} for key in ("path", "train", "validation", "test")
     }
@@ -100,6 +102,9 @@ def test_an_editor_accepts_each_example(file):
         ("search: {feedback: [actionble]}", False),
         ("search: {iterations: 101}", False),
         ("metric: exact", False),
+        ("models: {task: large, alternatives: {mini: small, flash: {model: other}}}", True),
+        ("alternatives: {mini: small}", False),
+        ("margin: 2", False),
         ("models: {feedback: small}", False),
         ("models: {task: {model: small, api_key: secret}}", False),
         ("budgets: {calls: 5}", False),

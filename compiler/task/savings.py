@@ -1,0 +1,56 @@
+"""Before any call: whether a task that seeks a saving has the prices and the rows to show one."""
+
+from typing import TypedDict
+
+from burnish.models.roles import may_charge, name_of, price_of
+from burnish.optimizers.margin import rows_for_margin
+from burnish.runtime.errors import InputError
+from burnish.task.connected import ConnectedTask
+from burnish.task.loaded import LoadedTask
+
+USUALLY_DIFFERING = 0.03  # the share of rows on which only one of two equally good programs is right
+
+
+class MarginNeeds(TypedDict):
+    """The test rows that a margin needs: at least, and for a program that is right or wrong on some other rows."""
+
+    size: float
+    least_rows: int
+    usual_rows: int
+    test_rows: int
+
+
+def margin_needs(loaded: LoadedTask) -> MarginNeeds | None:
+    if (size := loaded.task.margin) is None:
+        return None
+    least, usual = rows_for_margin(size, 0), rows_for_margin(size, USUALLY_DIFFERING)
+    return {"size": size, "least_rows": least, "usual_rows": usual, "test_rows": len(loaded.splits.test)}
+
+
+def margin_text(needs: MarginNeeds) -> str:
+    return (
+        f"A margin of {needs['size']:g} needs at least {needs['least_rows']:,} test rows, and about "
+        f"{needs['usual_rows']:,} if an equally good program differs from the baseline on {USUALLY_DIFFERING:.0%} of "
+        f"them. The task has {needs['test_rows']:,}."
+    )
+
+
+def require_prices(connected: ConnectedTask) -> None:
+    loaded, task = connected.loaded, connected.loaded.task
+    if (needs := margin_needs(loaded)) and needs["test_rows"] < needs["least_rows"]:
+        loaded.warn(f"{margin_text(needs)} Only a program that is better can pass: add rows, or widen the margin.")
+    if loaded.by_reference:
+        loaded.warn(
+            f"The rows have no labels, so a score is agreement with {connected.lms['task'].model}'s answers. "
+            "It does not say that an answer is right."
+        )
+    if not task.alternatives or connected.in_dollars:
+        return
+    for name in ("task", *task.alternatives):
+        if task.margin and may_charge(spec := task.model_for(name)) and price_of(spec) is None:
+            place = task.where("models", *(() if name == "task" else ("alternatives",)), name)
+            raise InputError(
+                f"{place}: the price of {name_of(spec)} is unknown, so no saving can be shown. "
+                "Add price: {input: ..., output: ...}, in dollars per million tokens."
+            )
+    loaded.warn("Cost is counted in tokens, as if every model's cost the same. Give each model a price.")

@@ -1,0 +1,22 @@
+"""Scoring without labels: a program is right where it agrees with another."""
+
+from typing import Any
+
+import dspy
+
+from burnish.evals.metrics.spec import Metric
+from burnish.programs.program import Program
+
+
+def agreement(metric: Metric, reference: Program) -> Metric:
+    """`metric`, with the reference's answer to each row as its label. The ledger pays for that answer once."""
+
+    def agrees(row: Any, prediction: Any, trace: Any = None) -> Any:
+        with dspy.context(trace=None):  # or a teleprompter would take this call for its student's
+            said = reference(**row.inputs())
+        if said.trajectory.outputs is None:
+            return 0.0
+        labels = {name: said[name] for name in reference.signature.output_fields}
+        return metric(row.copy(**labels).with_inputs(*row.inputs().keys()), prediction, trace)
+
+    return agrees

@@ -1,0 +1,89 @@
+"""Racing for a saving: the winner is the candidate that is expected to save most, if the test must first pass it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from burnish.optimizers.race import BENEFIT_OF_DOUBT, LEAST_ROWS, OUTRUN, Entry, Heat, Race
+
+_Z_95 = 1.96
+LEAST_WORTH = 0.02  # an expected saving under this share of the baseline's cost is not worth a change
+# Of many candidates some are ahead by luck, so this share of the rows where one beats the baseline is not believed.
+PEN = 0
+THRIFT = 1
+DISBELIEF = 0.3
+
+
+@dataclass(frozen=True)
+class Margin:
+    """How far behind the baseline a cheaper program may be, and how many rows will test that."""
+
+    size: float
+    test_rows: int
+
+    def chance(self, gap: float, variance: float, rows: int) -> float:
+        """That the test's interval lies above the margin, for a paired gap that was measured on so many rows."""
+        room = gap + self.size - _Z_95 * math.sqrt(variance / self.test_rows) - 1 / self.test_rows
+        return (1 + math.erf(room / math.sqrt(2 * variance * (1 / rows + 1 / self.test_rows)))) / 2
+
+
+def rows_for_margin(size: float, differing: float) -> int:
+    """The test rows on which an equally good program passes four times in five, if it differs on that share of them."""
+    return math.ceil(max((_Z_95 + 0.84) ** 2 * differing / size**2 + 2 / size, -math.log(0.025) / size))
+
+
+class MarginRace(Race):
+    """The first entry is the baseline, which runs every row that another does."""
+
+    def __init__(self, rows: int, margin: Margin) -> None:
+        super().__init__(rows)
+        self.margin = margin
+        self._worths: dict[tuple[Entry, int, float], float] = {}
+
+    def worth(self, entry: Entry, luck: float = 0.0) -> float:
+        """The chance of passing, times the share of the cost that is saved, after so many deviations of luck."""
+        if (key := (entry, entry.rows, luck)) not in self._worths:
+            self._worths[key] = self._worth(entry, luck)
+        return self._worths[key]
+
+    def _worth(self, entry: Entry, luck: float) -> float:
+        baseline, n = self.entries[0], entry.rows
+        gaps, paid = np.subtract(entry.scores, baseline.scores[:n]), sum(baseline.costs[:n]) / n
+        if entry is baseline or not paid:
+            return 0.0
+        # One imagined full disagreement keeps a few identical rows from passing for certainty.
+        variance, unseen = float(gaps.var()) + 1 / n, luck * math.sqrt(1 / n - 1 / self.rows)
+        gap = float(gaps.mean() - DISBELIEF * min(gaps.clip(0).mean(), -gaps.clip(None, 0).mean()))
+        gap -= PEN * max(len(entry.key.settings) - 1, 0) / n
+        gap += unseen * math.sqrt(variance)
+        saved = np.subtract(baseline.costs[:n], entry.costs) / paid
+        saving = min(float(saved.mean() + unseen * saved.std()), 1 - min(entry.costs) / paid)
+        return (
+            self.margin.chance(gap, variance, n) * saving * abs(saving) ** (THRIFT - 1)
+            if gap > -self.margin.size
+            else 0.0
+        )
+
+    def judge(self) -> None:
+        """Drop each entry that, even with luck, is worth less than one that has run as far."""
+        allowed = [entry for entry in self.entries[1:] if entry.rows and entry.dropped in (None, OUTRUN)]
+        worths = [(entry.rows, self.worth(entry)) for entry in allowed]
+        for entry in allowed:
+            bar = max(LEAST_WORTH, *(worth for rows, worth in worths if rows >= entry.rows))
+            entry.dropped = OUTRUN if self.worth(entry, BENEFIT_OF_DOUBT) < bar else None
+
+    def winner(self) -> Entry | None:
+        return self.best_of([entry for entry in self.live() if self.worth(entry) >= LEAST_WORTH]) or self.best_of(
+            self.entries[:1]
+        )
+
+    def _choose(self, entries: Sequence[Entry]) -> Entry:
+        return max(entries, key=lambda entry: round(self.worth(entry), 9))
+
+    def next_heat(self, until: int | None = None) -> Heat | None:
+        rivals = [entry for entry in self.live() if entry is not self.entries[0]]
+        if not rivals or (rivals == [self.winner()] and rivals[0].rows >= max(LEAST_ROWS, self.rows / 4)):
+            return None
+        return self._heat_for(rivals, until)

@@ -1,0 +1,69 @@
+"""The search under a margin: for the cheapest program that is likely to prove as good as the baseline."""
+
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.margin import Margin, MarginRace
+from burnish.optimizers.race import Entry, Heat, choose
+from burnish.optimizers.search import Searcher
+from burnish.optimizers.tuners import TUNERS
+
+# The search stops at this share of what every model alone would cost on every row, once it has run so many rows.
+SPEND_SHARE, SURE_ROWS = 0.47, 60
+LEAST_STEP = 5
+
+
+class SavingSearcher(Searcher):
+    """A `Searcher` that helps a cheaper model, and leaves out whatever must cost more than the baseline."""
+
+    def __init__(self, margin: Margin, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.race = MarginRace(len(self.rows), margin)
+
+    def _alone(self) -> dict[str, Entry]:
+        """Each model's plain call, by the model's name."""
+        plain = (entry for entry in self.race.entries if replace(entry.key, models=()) == PLAIN and entry.rows)
+        return {dict(entry.key.models).get("task", "task"): entry for entry in plain}
+
+    def _is_cheaper(self, entry: Entry) -> bool:
+        return sum(entry.costs) < sum(self.race.entries[0].costs[: entry.rows])
+
+    def _model_to_help(self) -> str:
+        cheaper = {entry: name for name, entry in self._alone().items() if self._is_cheaper(entry)}
+        return cheaper[choose(list(cheaper))] if cheaper else "task"
+
+    def _explore(self) -> None:
+        super()._explore()
+        self._try(item for item in self.space.tuned() if TUNERS[str(item.optimizer)].shortens)
+
+    def _is_new(self, candidate: Candidate) -> bool:
+        """A program costs at least its task model's plain call, unless a teleprompter shortens that."""
+        alone = self._alone().get(dict(candidate.models).get("task", "task"))
+        shortened = candidate.program == PLAIN.program and candidate.optimizer and TUNERS[candidate.optimizer].shortens
+        if alone and self.space.roles(candidate) and not (self._is_cheaper(alone) or shortened):
+            return False
+        return super()._is_new(candidate)
+
+    def _run(self, until: int | None = None) -> None:
+        while (heat := self.race.next_heat(until)) and (rows := self._affordable(heat)) > heat.entries[0].rows:
+            self._run_heat(replace(heat, rows=rows))
+
+    def _affordable(self, heat: Heat) -> int:
+        """How far a heat may go, were every one of its stages to run on every row."""
+        start, baseline = heat.entries[0].rows, self.race.entries[0]
+        ran = {stage for entry in heat.entries for stage in entry.key.stages or [entry.key]} - {baseline.key}
+        each = sum(fmean(entry.costs) for entry in self.race.entries if entry.key in ran)
+        shares = sum(sum(entry.costs) / (sum(baseline.costs[: entry.rows]) or 1) for entry in self._alone().values())
+        left = SPEND_SHARE * len(self.rows) * shares * fmean(baseline.costs) - self._allowance.used(self._in_dollars)
+        for rows in range(heat.rows, start + LEAST_STEP - 1, -1):
+            if each * (rows - start) + fmean(baseline.costs) * max(rows - baseline.rows, 0) <= left:
+                return rows
+        return heat.rows if heat.rows <= max(SURE_ROWS, baseline.rows) or heat.rows - start < LEAST_STEP else start
+
+    def _measure(self, heat: Heat) -> None:
+        baseline = self.race.entries[0]
+        if baseline.rows < heat.rows and baseline not in heat.entries:
+            super()._measure(Heat([baseline], heat.rows))
+        super()._measure(heat)
