@@ -9,6 +9,7 @@ import dspy
 from burnish.evals.evaluator import blame
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import make_rows, open_table, where
+from burnish.evals.watchdog import Watchdog
 from burnish.programs.program import Program
 from burnish.programs.query import given_inputs
 from burnish.run.opened import READING, open_program, refuse_options
@@ -39,12 +40,13 @@ def answer_rows(
         yield from (own | {"answer": it.answer, "notes": it.notes} for own, it in zip(ids, found, strict=True))
         return
     with open_program(run, model, candidate, ledger, progress=False) as (connected, program):
-        loaded, tally = connected.loaded, Tally()
+        loaded, tally, watchdog = connected.loaded, Tally(), Watchdog()
         rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column)
         check, done = marking_check(loaded), dict[int, Result]()
 
         def answer(index: int) -> None:
-            done[index] = _answer(program, rows[index], check)
+            with watchdog.on(rows[index], "program"):
+                done[index] = _answer(program, rows[index], check)
 
         size, written = 16 * loaded.task.concurrency, 0
         for start in range(0, len(rows), size):

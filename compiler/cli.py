@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
+import contextlib
 import errno
 import gc
 import importlib
@@ -88,6 +89,20 @@ def _run() -> int:
     return 0
 
 
+def _run_with_private_stdout() -> int:
+    """Only a command's results reach standard output. Child processes, C code and exit handlers get standard error."""
+    if sys.stdout is None or sys.stderr is None:  # closed by the caller
+        return _run()
+    results = sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, sys.stdout.errors)
+    os.dup2(2, 1)
+    try:
+        return _run()
+    finally:
+        sys.stdout = sys.stderr
+        with contextlib.suppress(BrokenPipeError):  # as after `| head`
+            results.close()
+
+
 def main() -> None:
     log = logging.getLogger("burnish")
     log.addHandler(_Notes())
@@ -95,10 +110,9 @@ def main() -> None:
     log.propagate = False
     # Imports make most of the objects here, and all of them last: the default threshold scans them again and again.
     gc.set_threshold(50_000)
-    code = _run()
+    code = _run_with_private_stdout()
     gc.freeze()  # spares the scan at exit
     if "xllamacpp" in sys.modules:  # its server threads may be mid-call, and would hold up or crash an orderly exit
-        sys.stdout.flush()
         sys.stderr.flush()
         os._exit(code)
     sys.exit(code)

@@ -15,6 +15,7 @@ from burnish.evals.metrics.scorers import by_labels
 from burnish.evals.parallel import map_threads
 from burnish.evals.readers import Table
 from burnish.evals.rows import group_of, labelled_part
+from burnish.evals.unanswered import failure_warnings
 from burnish.evals.verdict import summarise
 from burnish.programs.program import Program
 from burnish.run.folder import RunFolder
@@ -79,7 +80,9 @@ def evaluate(
         evaluator = connected.evaluator(rows)
         outcomes = evaluator.table([program], rows)[0]
         require_ratings(evaluator.metric)
+        loaded.warn(*failure_warnings(failed := evaluator.unanswered.rows(Path.cwd())))
         found = {"problems": problems(outcomes), "spent": connected.ledger.spent(), "warnings": loaded.warnings}
+        found["failed_rows"] = [item.model_dump() for item in failed]
         return {"format": formats.RUN} | _scored(rows, outcomes, loaded.weigh(rows)) | found
 
 

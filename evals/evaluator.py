@@ -14,6 +14,8 @@ import dspy
 from burnish.evals.metrics.spec import Metric
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import where
+from burnish.evals.unanswered import Unanswered
+from burnish.evals.watchdog import Watchdog
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
 from burnish.programs.wrapped import is_unreadable, our_error
@@ -82,6 +84,7 @@ class Evaluator:
     ) -> None:
         self.metric, self.threads, self.repeats, self.weigh = metric, threads, repeats, weigh
         self._shuffle, self._on_row = shuffle, on_row
+        self.unanswered, self._watchdog = Unanswered(), Watchdog()
         parameters = inspect.signature(metric).parameters.values()
         required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._padding = (None,) * (len(required) - 2)  # a metric for GEPA takes five arguments
@@ -89,7 +92,8 @@ class Evaluator:
     def score(self, row: Any, prediction: Any) -> tuple[float, str]:
         """The metric's score and, where it gives any, its feedback."""
         try:
-            result = self.metric(row, prediction, *self._padding)
+            with self._watchdog.on(row, "metric"):
+                result = self.metric(row, prediction, *self._padding)
         except (Exception, SystemExit) as error:
             raise blame(error, row, "metric") from error
         rich = isinstance(result, dspy.Example | dict) and "score" in result
@@ -117,7 +121,11 @@ class Evaluator:
             means = {name: fmean(getattr(item, name) for item in runs) for name in ("score", "calls", "tokens")}
             return replace(first, usd=mean_usd(runs), **means)  # type: ignore[arg-type]
 
-        return map_threads(work, pairs, self.threads, shuffle=self._shuffle)
+        try:
+            return map_threads(work, pairs, self.threads, shuffle=self._shuffle)
+        except KeyboardInterrupt:
+            self._watchdog.name_stuck(1.0)
+            raise
 
     def table(self, programs: Sequence[Any], rows: Sequence[Any]) -> list[list[Outcome]]:
         """Each program's outcomes on all the rows."""
@@ -132,7 +140,7 @@ class Evaluator:
             return self.score_outputs(program.signature, row, outputs) == 1
 
         try:
-            with dspy.context(**context):
+            with dspy.context(**context), self._watchdog.on(row, "program"):
                 if ours and (repeat or program.reads_labels(program.settings.values)):
                     aided = oracle if program.reads_labels(program.settings.values) else None
                     prediction = program.answer(row.inputs().toDict(), draw=repeat * _REPEAT_STRIDE, oracle=aided)
@@ -146,6 +154,7 @@ class Evaluator:
             score, feedback = self.score(row, prediction)
             return Outcome(score, to_plain(dict(prediction.items())), None, feedback=feedback, trace=context["trace"])
         path: Trajectory = prediction.trajectory
+        self.unanswered.note(row, path)
         readable = typed_outputs(program.signature, path.outputs) is not None
         score, feedback = self.score(row, prediction) if readable else (0.0, "The reply could not be read.")
         outputs = path.outputs if readable else None

@@ -10,7 +10,7 @@ from .errors import InputError
 from .loop import BadCheckResult, Check, Trajectory, apply_check
 
 RAW, FAILED_CHECK, ERROR = "_raw", "_failed_check", "_error"
-_NO_REPLY = {
+NO_REPLY = {
     "failed": "The server never answers this row",
     "refused": "The model or its filter refused this row",
     "overflow": "This row does not fit the model's context",
@@ -32,8 +32,8 @@ def result_of(
         return path.outputs if score == 1 else {**path.outputs, FAILED_CHECK: message}
     result: dict[str, Any] = {**dict.fromkeys(names), RAW: path.rounds[path.chosen].draft}
     for call in path.calls:
-        if call.role in ("draft", "refine") and call.problem in _NO_REPLY and not result[RAW].strip():
-            return {**result, ERROR: call.cause or _NO_REPLY[call.problem]}
+        if call.role in ("draft", "refine") and call.problem in NO_REPLY and not result[RAW].strip():
+            return {**result, ERROR: call.cause or NO_REPLY[call.problem]}
         if call.role in ("draft", "refine") and call.cause:
             return {**result, FAILED_CHECK: call.cause}
     return result

@@ -11,6 +11,7 @@ from burnish.evals.breakdown import break_down, lost_classes
 from burnish.evals.diagnosis import problems
 from burnish.evals.format_gain import format_gain
 from burnish.evals.metrics.judge import Judge
+from burnish.evals.unanswered import failure_warnings
 from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import standings
 from burnish.run.result import Diagnoses, RunResult
@@ -40,6 +41,8 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
     by_format = format_gain(loaded.signature, proof.rows, proof.baseline, proof.winner)
     gravest = [lost_warning(lost)] * bool(lost) + ([by_format.warning] if by_format else [])
     standing, doubts = judging.review(connected, choice, proof) if loaded.metric_spec.calls_judge else (None, [])
+    failed = connected.training.evaluator.unanswered.rows(loaded.task.base)
+    gravest += failure_warnings(failed)
     result = RunResult(
         name=loaded.task.name,
         model=connected.lms["task"].model,
@@ -66,6 +69,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         independent_metric=findings.is_independent(loaded, proof.rows),
         cost_objective="usd" if choice.in_dollars else "tokens",
         short_of_budget=choice.short_of_budget or len(proof.rows) < len(loaded.splits.test),
+        failed_rows=failed,
         warnings=doubts + gravest + loaded.warnings + findings.warnings_for(connected, choice, proof),
         spent=connected.ledger.spent(),
         candidates=candidates,

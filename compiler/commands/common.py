@@ -3,11 +3,14 @@
 import contextlib
 import json
 import sys
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from burnish.runtime.errors import InputError
 
 TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="The task file.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
@@ -38,4 +41,11 @@ def working(allow_code: bool = False) -> Iterator[None]:
 
     sandbox.allow_code(allow_code)
     with contextlib.redirect_stdout(sys.stderr):
-        yield
+        try:
+            yield
+        except SystemExit as stop:  # its code could pass for a success, or for a score under the bar
+            last = traceback.extract_tb(stop.__traceback__)[-1]
+            raise InputError(
+                f"{Path(last.filename).name}:{last.lineno} called sys.exit({stop.code!r}) before the work was done. "
+                "Return a value there, or raise an error."
+            ) from None

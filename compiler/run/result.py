@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from burnish.evals.breakdown import Breakdown, LostClass
 from burnish.evals.diagnosis import Diagnosis, Problems
 from burnish.evals.format_gain import FormatGain
+from burnish.evals.unanswered import FailedRow
 from burnish.evals.verdict import Comparison, Interval, Summary, Verdict
 from burnish.models.spend import Spent
 from burnish.optimizers.standings import Standing
@@ -113,6 +114,7 @@ class RunResult(BaseModel):
     independent_metric: bool
     cost_objective: Literal["usd", "tokens"]
     short_of_budget: bool = False
+    failed_rows: list[FailedRow] = []
     warnings: list[str]
     spent: Spent
     candidates: list[Standing]

@@ -1,0 +1,95 @@
+"""Naming the row, and the line, at which the user's code is stuck. It may only be slow, so nothing is stopped."""
+
+import contextlib
+import logging
+import sys
+import sysconfig
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from burnish.evals.rows import where
+
+log = logging.getLogger("burnish")
+
+PATIENCE = 10.0  # seconds
+_MOST_NAMED = 3  # rows for one line of code
+_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+
+
+@dataclass
+class _Work:
+    row: Any
+    culprit: str
+    since: float = field(default_factory=time.monotonic)
+    named: bool = False
+
+
+class Watchdog:
+    """One thread looks at the stacks of those that work on rows, for as long as any does."""
+
+    def __init__(self) -> None:
+        self._work: dict[int, _Work] = {}
+        self._named: list[str] = []
+        self._watching = False
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def on(self, row: Any, culprit: str) -> Iterator[None]:
+        """This thread is about to run the `culprit`, which is the metric or the program, on a row."""
+        thread = threading.get_ident()
+        with self._lock:
+            outer, self._work[thread] = self._work.get(thread), _Work(row, culprit)
+            if not self._watching:
+                self._watching = True
+                threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._work[thread]
+                self._work |= {thread: outer} if outer else {}
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(PATIENCE / 20)
+            with self._lock:
+                if not self._work:
+                    self._watching = False
+                    return
+            self.name_stuck(PATIENCE)
+
+    def name_stuck(self, seconds: float) -> None:
+        """Warn of the rows that have been in the user's code for so long. Waiting for a model does not count."""
+        with self._lock:
+            now, tops = time.monotonic(), sys._current_frames()
+            for thread, work in self._work.items():
+                frames = [frame for frame, _ in traceback.walk_stack(tops[thread])]
+                if any(_module(frame).startswith(("burnish.models", "dspy.clients")) for frame in frames):
+                    work.since = now
+                elif now - work.since > seconds and not work.named:
+                    self._name(work, frames, now - work.since)
+
+    def _name(self, work: _Work, frames: list[FrameType], seconds: float) -> None:
+        own = next(filter(_is_users, frames), frames[0])
+        at, work.named = f"{Path(own.f_code.co_filename).name}:{own.f_lineno}", True
+        culprit = "check" if any(frame.f_code.co_name == "apply_check" for frame in frames) else work.culprit
+        if self._named.count(at) < _MOST_NAMED:
+            self._named.append(at)
+            log.warning(
+                f"{where(work.row)}: the {culprit} has not returned after {seconds:.0f} s, and is at {at}. "
+                "If it is stuck, stop the run and mend it; finished calls are kept."
+            )
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _is_users(frame: FrameType) -> bool:
+    return not (_module(frame).startswith("burnish.") or frame.f_code.co_filename.startswith((*_LIBRARIES, "<frozen")))
