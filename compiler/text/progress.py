@@ -6,6 +6,7 @@ import time
 from collections import deque
 
 from burnish.models.ledger import Ledger
+from burnish.models.spend import Spent
 
 
 def duration(seconds: float) -> str:
@@ -27,7 +28,7 @@ class Progress:
         self._later, self._queries = 0.0, 0
         self._shown = time.monotonic()
         self._recent = deque([(self._shown, 0)])
-        self._lock = threading.Lock()
+        self._lock, self._updating = threading.Lock(), threading.Lock()
 
     def stage(self, text: str, later: float = 0) -> None:
         """Start a stage. `later` is about how many queries will follow it, for the time left."""
@@ -39,7 +40,15 @@ class Progress:
         self._queries += 1
         if self._stream is None or now - self._shown < (0.2 if self._live else 10):
             return
-        self._shown, spent = now, ledger.spent()
+        # One thread at a time, or an older total could be written after a newer one.
+        if self._updating.acquire(blocking=False):
+            try:
+                self._shown = now
+                self._update(done, total, ledger.spent(), now)
+            finally:
+                self._updating.release()
+
+    def _update(self, done: int, total: int, spent: Spent, now: float) -> None:
         # Only the last minute sets the pace: a resumed run begins with calls that the ledger answers at once.
         while len(self._recent) > 1 and now - self._recent[1][0] > 60:
             self._recent.popleft()

@@ -1,5 +1,6 @@
 import contextlib
 import sqlite3
+from importlib.metadata import version
 
 import pytest
 
@@ -80,3 +81,21 @@ def test_a_ledger_that_does_not_remember_keeps_only_its_cap(serve, tmp_path):
         model(request)
     with ledger.database.transaction() as connection:
         assert not connection.exec_driver_sql("SELECT * FROM burnish_calls").all() and not ledger._known
+
+
+def test_the_spend_never_falls_when_a_call_costs_less_than_was_reserved():
+    ledger, worst = Ledger(), Spend(1, 1000)
+    ledger.reserve("a", "sim", "{}", worst)
+    in_flight = ledger.spent()["tokens"]
+    ledger.settle("a", worst, Reply("Yes", input_tokens=7, output_tokens=1))
+    assert (in_flight, ledger.spent()["tokens"]) == (0, 8)
+
+
+def test_a_worker_with_other_libraries_is_refused(tmp_path, monkeypatch):
+    ours = version("optuna")
+    with contextlib.closing(Ledger(tmp_path / "ledger.sqlite")) as ledger:
+        ledger.announce("task", replace=True)
+        assert ledger.announce("task", replace=False)
+        monkeypatch.setattr("burnish.models.ledger.version", lambda name: "0.1" if name == "optuna" else version(name))
+        with pytest.raises(InputError, match=rf"other library versions.*optuna==0\.1.*pip install optuna=={ours}$"):
+            ledger.announce("task", replace=False)
