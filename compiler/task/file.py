@@ -1,6 +1,8 @@
 """Reading a task file, and reporting each mistake with its line and its cure."""
 
 import difflib
+import json
+import re
 import typing
 from pathlib import Path
 from typing import Any
@@ -42,7 +44,11 @@ class _Reader:
             return [self.read(item, (*key, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key)
-        return None if node.tag.endswith(":null") else node.value
+        if node.tag.endswith(":null"):
+            return None
+        # No schema gives these a type, and a server tells false from "false".
+        untyped = key[:1] == ("models",) and "extra_body" in key[2:]
+        return _json_value(node.value) if untyped and not getattr(node, "style", None) else node.value
 
     def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -63,6 +69,12 @@ class _Reader:
                 own[name] = value
         # A key left empty, as when all its entries are commented out, is a key not given.
         return {name: value for name, value in (merged | own).items() if value is not None or "demos" in key}
+
+
+def _json_value(text: str) -> Any:
+    """A number, true or false where JSON would read one, and otherwise the text."""
+    literal = re.fullmatch(r"true|false|-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,2})?", text.lower())
+    return json.loads(literal[0]) if literal else text
 
 
 def _compose(text: str, source: str) -> yaml.Node | None:
