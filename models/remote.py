@@ -70,7 +70,12 @@ def served(url: str, model: str, key: str | None, timeout: float, extra: dict[st
 
 
 def first_settings(lm: Any, route: Route | None, extra: dict[str, Any]) -> tuple[Adaptations, dict[str, Any]]:
-    """What is known of a `dspy.LM` before any call, and the keys that each of its requests gains."""
+    """What is known of a `dspy.LM` before any call, and the keys that each of its requests gains.
+
+    Raises InputError for one that must not be called.
+    """
+    if route:
+        route.require_key()
     provider = route.provider if route else lm.model.partition("/")[0] if getattr(lm, "engine", 0) == "auto" else ""
     stores = provider in ("openai", "azure")
     adapted = Adaptations(closes_schemas=stores or provider == "anthropic")
@@ -127,4 +132,4 @@ def provided(given: Any, extra: dict[str, Any]) -> Remote:
     if route.speaks_responses and "stop" in options:  # DSPy does that by cutting a stream short
         return Remote(name, _Unwatched(lm, adapted, added), address)
     native = NativeClient(route, adapted, added, timeout)
-    return Remote(name, native, address, native.added_tokens())
+    return Remote(name, native, replace(address, own_api=True), native.added_tokens())

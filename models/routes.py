@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import dspy
 
+from burnish.models.clouds import require_key_away_from_cloud
 from burnish.runtime.servers import Address
 
 # DSPy sends these providers' keys, from the environment, to whatever `api_base` says.
@@ -64,6 +65,24 @@ class Route:
         from_environment = os.environ.get(self.resolution.env_key or "")
         return self.lm.kwargs.get("api_key") or from_environment or self.resolution.placeholder_key
 
+    @property
+    def url_envs(self) -> list[str]:
+        """The variables that move the provider's models, the strongest first."""
+        prefix = (self.lm.model.partition("/")[0] if "/" in self.lm.model else self.provider).upper()
+        return [f"{prefix}_API_BASE", f"{prefix}_BASE_URL", *self._cloud_url_envs]
+
+    @property
+    def _cloud_url_envs(self) -> tuple[str, ...]:
+        from dspy._vendor.lm15.registry import lookup
+
+        definition = lookup(self.resolution.provider)
+        return definition.access.host.endpoint_env if definition and definition.hosted else ()
+
+    def require_key(self) -> None:
+        url = self.url or next(filter(None, map(os.environ.get, self._cloud_url_envs)), None)
+        found = self.resolution
+        require_key_away_from_cloud(self.lm.model, found.credential_policy, url, bool(self.key), found.env_key)
+
     def codec(self, url: str | None, key: Any) -> Any:
         """DSPy's writer of this provider's requests, and reader of its replies."""
         name, model = self.resolution.provider, self.resolution.model
@@ -90,9 +109,7 @@ class Route:
         if given_url(self.lm) and url != home:
             takes_key = not self.lm.kwargs.get("api_key")
             return Address(model, url, provider_key_env=self.resolution.env_key if takes_key else None)
-        prefix = (self.lm.model.partition("/")[0] if "/" in self.lm.model else self.provider).upper()
-        moved_by = [f"{prefix}_API_BASE", f"{prefix}_BASE_URL"]
-        key_env = self.resolution.env_key
+        key_env, moved_by = self.resolution.env_key, self.url_envs
         return Address(model, url, provider_key_env=key_env, provider_url=home, url_envs=moved_by, chat_suffix=suffix)
 
 

@@ -18,6 +18,7 @@ class Address:
     """How to reach one model in OpenAI's chat format. It holds the names of variables, and never a key.
 
     A provider's model may be moved by its `url_envs`. They name its own API, which `chat_suffix` leads on from.
+    `own_api` says that the compile called that API, and not this one.
     """
 
     model: str
@@ -29,11 +30,17 @@ class Address:
     provider_url: str | None = None
     url_envs: list[str] = field(default_factory=list)
     chat_suffix: str = ""
+    own_api: bool = False
     extra_body: dict[str, Any] = field(default_factory=dict)
     adapted: dict[str, Any] = field(default_factory=dict)
 
     def chat_url(self, url: str) -> str:
         return url.rstrip("/").removesuffix(self.chat_suffix) + self.chat_suffix
+
+
+def url_variable(role: str) -> str:
+    """The variable that moves one model of an export."""
+    return "BURNISH_" + re.sub(r"\W", "_", role).upper() + "_BASE_URL"
 
 
 class Servers:
@@ -52,7 +59,7 @@ class Servers:
         return body | ({"extra_body": extra} if extra else {})
 
     def _reach(self, role: str, base_url: str | None) -> tuple[Endpoint, Retries]:
-        address, ours = Address(**self.models[role]), "BURNISH_" + re.sub(r"\W", "_", role).upper()
+        address, ours = Address(**self.models[role]), url_variable(role).removesuffix("_BASE_URL")
         moved = next(filter(None, map(os.environ.get, address.url_envs)), None)
         own = address.chat_url(moved) if moved else address.base_url
         url = base_url or os.environ.get(f"{ours}_BASE_URL") or os.environ.get("BURNISH_BASE_URL") or own

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from burnish.exports import documents
-from burnish.exports.prompty import prompty_files
+from burnish.exports.prompty import prompty_files, trust_notes
 from burnish.exports.python import python_files
 from burnish.exports.replay import Sent, replay_file, replay_module
 from burnish.exports.source import Source, read_source
@@ -17,18 +17,27 @@ from burnish.programs.methods import METHODS, Direct
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
+from burnish.runtime.servers import url_variable
 
 FORMATS = ("python", "json", "markdown", "prompty")
 _OUR_CHECK = b'"""The program\'s check."""'
 
 
 def _servers(source: Source) -> list[str]:
-    """The embedded engine does not travel, so say how to serve the same weights."""
+    """Where an export cannot call a model as the compile did. The embedded engine, for one, does not travel."""
     notes = []
     for role in source.models():
+        address = source.address(role)
         if is_embedded(spec := source.task.model_for(role)):
             weights = converted_weights(source.record["identities"][role]) or "WEIGHTS.gguf"
             notes.append(f"It needs a server for {spec.model}, such as: llama-server -m {shlex.quote(str(weights))}")
+        elif not address.base_url:
+            notes.append(f"It needs a server for {address.model} in OpenAI's chat format: set {url_variable(role)}.")
+        elif address.own_api:
+            notes.append(
+                f"It calls {address.model} in OpenAI's chat format, at {address.base_url}. The compile used the "
+                "provider's own API, which may treat a schema or a setting differently: try it on a few rows."
+            )
     return list(dict.fromkeys(notes))
 
 
@@ -63,7 +72,8 @@ def _document(source: Source, out: Path, kind: str, requests: list[Sent]) -> tup
     else:
         files = {out: documents.markdown(source)}
     one_call = METHODS[source.saved.program].loop is Direct.loop
-    return files, [] if one_call else ["This holds the prompts; the loop that joins them is in --format python."]
+    notes = [] if one_call else ["This holds the prompts; the loop that joins them is in --format python."]
+    return files, notes + (_servers(source) + trust_notes(source) if kind == "prompty" else [])
 
 
 def export(run: str | Path, out: str | Path, *, format: str = "python", candidate: str | None = None) -> dict[str, Any]:

@@ -1,13 +1,17 @@
 """The Prompty export: one file for each role."""
 
 import re
+import shlex
+from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
 
 from burnish.exports.documents import json_document
 from burnish.exports.source import Source
 from burnish.runtime.errors import InputError
-from burnish.runtime.prompts import HISTORY
+from burnish.runtime.prompts import HISTORY, Prompt, Step, build_request
+from burnish.runtime.servers import Servers, url_variable
 
 _ROLE_LINE = re.compile(r"(?im)^\s*#?\s*(?:system|user|assistant|developer|tool)(?:\[.*\])?\s*:\s*$")
 
@@ -22,8 +26,44 @@ def _jinja_text(text: str, role: str) -> str:
     return re.sub(r"\{(?=[{%#]|$)", "{{ '{' }}", text)
 
 
+def _model(source: Source, role: str) -> dict[str, Any]:
+    """The server, and the settings that the run sent to it."""
+    prompts: dict[Any, Prompt] = source.saved.prompts
+    prompt = prompts[role]
+    address = source.address(prompt.model)
+    step = Step(role, {item.name: "" for item in prompt.inputs if item.name != HISTORY})
+    body = Servers(source.models()).body(prompt.model, build_request(prompts, step))
+    options = {"temperature": body["temperature"]} if "temperature" in body else {}
+    options["maxOutputTokens"] = body.get("max_tokens") or body["max_completion_tokens"]
+    if further := {name: body[name] for name in ("response_format", "extra_body") if name in body}:
+        options["additionalProperties"] = further
+    variable = address.api_key_env or address.provider_key_env
+    url = (address.base_url or "").rstrip("/").removesuffix("/chat/completions")
+    return {
+        # Prompty expands ${...} in a value, from the environment or from files.
+        "id": address.model.lstrip("$"),
+        "provider": "openai",
+        # Prompty fills in OpenAI's server for a missing endpoint, and OpenAI's key for a missing key.
+        "connection": {
+            "kind": "key",
+            "endpoint": url.lstrip("$") or f"${{env:{url_variable(prompt.model)}}}",
+            "apiKey": f"${{env:{variable}}}" if variable else "none",
+        },
+        "options": options,
+    }
+
+
+def trust_notes(source: Source) -> list[str]:
+    """Prompty sends a key from the environment to a file's server only once its user has approved that server."""
+    keyed = [item for item in map(source.address, source.models()) if item.api_key_env or item.provider_key_env]
+    origins = {f"{url.scheme}://{url.netloc}" for url in (urlsplit(item.base_url) for item in keyed if item.base_url)}
+    wanted = shlex.quote(",".join(sorted(origins)))
+    note = f"To let Prompty send the key to this server, set PROMPTY_TRUSTED_ENDPOINTS={wanted}"
+    return [note] if origins - {"https://api.openai.com"} else []
+
+
 def prompty_files(source: Source) -> dict[str, str]:
-    files, models = {}, source.models()
+    files = {}
     for role, described in json_document(source)["roles"].items():
         *fixed, last = described["messages"]
         turns = [f"{message['role']}:\n{_jinja_text(message['content'], role)}\n" for message in fixed]
@@ -37,15 +77,9 @@ def prompty_files(source: Source) -> dict[str, str]:
                 f"{{% for pair in {HISTORY} %}}\nassistant:\n{{{{ pair[0] }}}}\n\n"
                 f"user:\n{{% if pair[1] %}}{{{{ pair[1] }}}} {{% endif %}}{again}\n{{% endfor %}}\n"
             )
-        settings = described["settings"]
         front = {
             "name": role,
-            "model": {
-                # Prompty expands ${...} in a value, from the environment or from files.
-                "id": models[described["model"]]["model"].lstrip("$"),
-                "provider": "openai",
-                "options": {"temperature": settings["temperature"], "maxOutputTokens": settings["max_tokens"]},
-            },
+            "model": _model(source, role),
             "inputs": inputs,
             # In strict mode an input cannot start a message of its own.
             "template": {"format": {"kind": "jinja2", "strict": True}, "parser": {"kind": "prompty"}},

@@ -32,7 +32,7 @@ class Source:
         found = stored_address(self.run.ledger, self.record["identities"].get(role, ""))
         if found is None and (is_embedded(spec) or name.endswith(IN_PYTHON)):
             found = Address(name.removesuffix(f" {IN_PYTHON}").split("/", 1)[-1])
-        found = found or remote_for(spec, None).learned_address()
+        found = found or remote_for(spec, "unused").learned_address()
         return replace(found, api_key_env=spec.api_key_env, timeout=spec.timeout, patience=spec.patience)
 
     def models(self) -> dict[str, dict[str, Any]]:
