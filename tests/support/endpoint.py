@@ -40,7 +40,7 @@ class ScriptedEndpoint:
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                reply = endpoint._answer(body, dict(self.headers))
+                reply = endpoint.receive(self.path, body, dict(self.headers))
                 if reply.body is None:
                     self.close_connection = True
                     return
@@ -61,6 +61,9 @@ class ScriptedEndpoint:
         self._server = _Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def receive(self, path, body, headers):
+        return self._answer(body, headers)
 
     def _answer(self, body, headers):
         with self._lock:

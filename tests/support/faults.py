@@ -28,7 +28,7 @@ def findings_of(result):
     return {key: value for key, value in json.loads(json.dumps(result)).items() if key != "spent"}
 
 
-def error(status, **fields):
+def error(status, /, **fields):
     return Raw(status, {"error": fields})
 
 
