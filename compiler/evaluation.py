@@ -129,7 +129,8 @@ def _evaluate_log(
         list(logged.values()), as_compiled(RunFolder(run), loaded.check, name), checked=bool(loaded.check)
     )
 
-    metric, scored = loaded.metric_spec, {"score": None, "interval": None, "n": 0, "scored_by": None}
+    scored: dict[str, Any] = {"score": None, "interval": None, "n": 0, "scored_by": None}
+    metric = loaded.metric_spec
     labelled = labelled_part(table, loaded.signature, loaded.task.data.columns, loaded.warn)
     if not metric.needs_check and (labelled or (metric.name and not metric.needs_labels)):
         scored = _by_metric(loaded, labelled or table, ledger) | {"scored_by": "metric"}

@@ -38,6 +38,9 @@ def split_thinking(text: str, tags: Collection[str] = ()) -> tuple[str, str]:
     A mark that is quoted, fenced or in the middle of a sentence is being talked about, and stays.
     """
     marks = [*_THINKING_MARKS, *((rf"<{tag}>|\[{tag}\](?=.*?\[/{tag}\])", rf"</{tag}>|\[/{tag}\]") for tag in tags)]
+    openings, closings = map("|".join, zip(*marks, strict=True))
+    if not (re.search(closings, text, re.IGNORECASE) or re.match(rf"(?is)\s{{0,20}}(?:{openings})", text)):
+        return "", text  # most replies hold no mark
     thoughts: list[str] = []
     for opening, closing in marks:
         while len(thoughts) < _THINKING_MOST_BLOCKS and (block := _thinking_block(text, opening, closing)):

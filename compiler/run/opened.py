@@ -109,10 +109,6 @@ def rows_shown(program: Program, rows: Sequence[Any]) -> int:
     return sum(key(row) in shown for row in rows)
 
 
-def read_rows(loaded: LoadedTask, data: Any, *, labels: bool) -> list[Any]:
-    return rows_of(loaded, table_of(loaded, data), labels=labels)
-
-
 def table_of(loaded: LoadedTask, data: Any) -> Table:
     return open_table(data, Path.cwd(), [loaded.task.data.columns.get(name, name) for name in loaded.signature.fields])
 

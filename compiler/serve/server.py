@@ -50,6 +50,7 @@ def make_server(app: FastAPI) -> uvicorn.Server:
     """A server that, on Ctrl-C or SIGTERM, takes no new request, finishes those in flight, and returns."""
     options = uvicorn.Config(
         app,
+        http="h11",  # it bounds the size of a request's head
         ws="none",
         lifespan="off",
         log_level="warning",

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 import burnish
 from burnish.answers import answer_rows
 from burnish.models.spend import Spend
+from burnish.serve import gate
 from burnish.serve.errors import Failure
 from burnish.serve.server import key_for, listen
 from burnish.serve.service import open_service
@@ -94,8 +96,8 @@ def typed(tmp_path_factory):
             "search": {"programs": "direct", "optimizers": []},
         }
         burnish.compile(write_task(folder, endpoint.url, check=False, **changes), folder / "run")
-        with Served(folder / "run") as server:
-            yield server, endpoint
+        with Served(folder / "run", "--log", folder / "log.jsonl") as server:
+            yield server, endpoint, folder
 
 
 def test_run_and_openais_sdk_get_what_burnish_run_gives(compiled, served, model):
@@ -250,6 +252,18 @@ def test_the_spend_cap_holds_under_many_clients(compiled, model):
     assert model.bill["calls"] == 30
 
 
+def test_a_stalled_body_gives_up_its_place(monkeypatch):
+    monkeypatch.setattr(gate, "BODY_SECONDS", 0.01)
+    door, sent = gate.Gate(None, gate.Limits(body=100, requests=1), None), []
+
+    async def send(message):
+        sent.append(message.get("status"))
+
+    for _ in range(2):
+        asyncio.run(door({"type": "http", "method": "POST", "path": "/run", "headers": []}, asyncio.Future, send))
+    assert sent == [408, None] * 2
+
+
 def test_what_cannot_be_served_is_refused_at_the_start(compiled, tmp_path, monkeypatch):
     assert [key_for(host, None) for host in ("127.0.0.1", "::1", "localhost")] == [None] * 3
     for host in ("0.0.0.0", "::", "", "localhost.example"):
@@ -273,7 +287,7 @@ def validator(server, name):
 
 
 def test_typed_inputs_and_outputs_follow_the_openapi_document(typed):
-    server, endpoint = typed
+    server, endpoint, folder = typed
     outputs = server.send("/run", QUOTE).body
     assert outputs == {"total": 7, "first": {"name": "mug", "count": 2}}
     assert endpoint.requests[-1]["messages"][-1]["content"].endswith("Model weight: 1.5\nNote: none")
@@ -283,6 +297,8 @@ def test_typed_inputs_and_outputs_follow_the_openapi_document(typed):
     wrong = server.send("/run", QUOTE | {"lines": [{"name": "mug", "count": "2"}]})
     assert wrong.body["error"]["message"] == "lines.0.count: Input should be a valid integer."
     assert server.send("/run", json.dumps(QUOTE).replace("1.5", "1e999").encode()).status == 422
+    assert server.send("/run", QUOTE | {"note": "", "lines": []}).status == 200
+    assert list(answer_rows(folder / "run", folder / "log.jsonl")) == [outputs] * 3
 
 
 VALUES = st.recursive(
@@ -313,7 +329,7 @@ def damaged(draw, value):
     ],
 )
 def test_whatever_the_schema_forbids_gets_a_4xx(typed, path, schema, sound):
-    server, endpoint = typed
+    server, endpoint, _ = typed
     allowed, error, calls = validator(server, schema), validator(server, "Error"), len(endpoint.requests)
 
     @settings(derandomize=True, max_examples=150, deadline=None, database=None, suppress_health_check=list(HealthCheck))
