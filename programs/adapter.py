@@ -55,12 +55,12 @@ class Exchange:
     answer: Answer | None = None
 
 
-def _is_native(annotation: Any) -> bool:
+def is_native(annotation: Any) -> bool:
     """Whether a field needs DSPy's own handling: tools, a history, an image."""
     if annotation is dspy.Reasoning:  # dspy.ChainOfThought's, which is only text
         return False
     special = isinstance(annotation, type) and issubclass(annotation, dspy.Type | dspy.History)
-    return special or any(_is_native(argument) for argument in typing.get_args(annotation))
+    return special or any(is_native(argument) for argument in typing.get_args(annotation))
 
 
 class PlainAdapter(dspy.Adapter):
@@ -115,7 +115,7 @@ class PlainAdapter(dspy.Adapter):
     ) -> Exchange | None:
         if isinstance(exchange := config.get("exchange"), Exchange):
             return exchange
-        if any(_is_native(info.annotation) for info in signature.fields.values()):
+        if any(is_native(info.annotation) for info in signature.fields.values()):
             return None
         values = {name: to_plain(value) for name, value in inputs.items()}
         return Exchange({"draft": prompt_of(signature, demos, config, lm)}, Step("draft", values))

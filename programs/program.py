@@ -258,6 +258,9 @@ class Program(Method, dspy.Module):
             prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"), self._model_name("draft"))
         return prompts | {"draft": self.layout.apply(prompts["draft"])}
 
+    def has_tools(self) -> bool:
+        return any(isinstance(item, dspy.Tool) for item in _shared(self).values())
+
     def validators(self) -> Validators:
         """What a draft must pass, beyond its schema, to count as read."""
         return validators_of(self.signature) if self.layout.name_faults else {}

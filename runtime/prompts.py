@@ -201,6 +201,10 @@ def _turns(prompt: Prompt, values: Mapping[str, Any], ask_again: str, *, whole: 
     return turns
 
 
+def demo_turns(prompt: Prompt, demo: Mapping[str, Any], ask_again: str = "") -> list[Message]:
+    return [*_turns(prompt, demo, ask_again, whole=True), {"role": "assistant", "content": _demo_reply(prompt, demo)}]
+
+
 def task_and_input(prompt: Prompt, values: Mapping[str, Any]) -> tuple[str, str]:
     """What a draft was asked to do, and on what, for someone who is to judge it."""
     if prompt.template is None:
@@ -221,8 +225,7 @@ def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
     messages += fill_turns(lead.template.opening, {}) if lead.template else []
     demos = lead.demos if lead is prompt else [*lead.demos, *prompt.demos]
     for demo in demos:
-        messages += _turns(lead, demo, prompt.instruction, whole=True)
-        messages.append({"role": "assistant", "content": _demo_reply(lead, demo)})
+        messages += demo_turns(lead, demo, prompt.instruction)
     asks_nothing = lead.template is not None and not lead.template.query
     messages += _turns(lead, step.inputs, prompt.instruction, whole=asks_nothing and bool(demos))
     if step.prefix:

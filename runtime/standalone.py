@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from .cells import cell_at
@@ -72,7 +72,7 @@ class Standalone:
     columns: dict[str, str]
     check: Check | None = None
     needs_check: bool = True
-    validators: Validators = field(default_factory=dict)
+    validators: Validators | None = None
 
     def __post_init__(self) -> None:
         self.servers = Servers(self.models)
@@ -89,7 +89,7 @@ class Standalone:
 
     def _answer(self, job: Job, step: Step, request: Request, result: Any) -> Answer:
         answer = read_answer(job.prompts, step, result if isinstance(result, Reply) else _reply_from(request, result))
-        return validated(answer, self.validators, step)
+        return validated(answer, self.validators or {}, step)
 
     def job(self, inputs: dict[str, Any]) -> Job:
         def plain(value: Any) -> Any:

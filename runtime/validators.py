@@ -14,7 +14,7 @@ _MOST_FAULTS = 3
 
 def fault_text(error: Exception, name: str = "") -> str:
     """A validator's own words, after the place that they are about."""
-    found = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": str(error)}]
+    found: Any = error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": str(error)}]
     sentences = []
     for item in found[:_MOST_FAULTS]:
         place = ".".join(str(part) for part in (name, *item["loc"]) if part != "")

@@ -21,6 +21,7 @@ class Format(StrEnum):
     json = "json"
     markdown = "markdown"
     prompty = "prompty"
+    dspy = "dspy"
 
 
 def export(

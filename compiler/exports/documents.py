@@ -6,56 +6,22 @@ import re
 from typing import Any
 
 from burnish.exports.source import Source
+from burnish.exports.templates import describe_predictors, describe_role, fill
+from burnish.programs.program import Program
 from burnish.run.programs import read_program
 from burnish.runtime import formats
-from burnish.runtime.prompts import HISTORY, Prompt, Step, as_text, build_request, format_note
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import Step, build_request, demo_turns, for_query
 from burnish.text.tables import markdown_text
 
 SCHEMA_ID = f"urn:burnish:export:{formats.EXPORT}"
 
 
-def _template(prompts: dict[Any, Prompt], role: str) -> dict[str, Any]:
-    """A role's messages. Only a message's listed placeholders are filled in, so braces elsewhere stay text."""
-    names = [item.name for item in prompts[role].inputs if item.name != HISTORY]
-    request = build_request(prompts, Step(role, {name: f"{{{{{name}}}}}" for name in names}))
-    *fixed, last = request.messages
-    outputs = prompts[role].outputs
-    described = {
-        "model": prompts[role].model,
-        "instruction": prompts[role].instruction,
-        "format_note": format_note(prompts["draft" if role == "refine" else role]),
-        "messages": [*(message | {"placeholders": []} for message in fixed), last | {"placeholders": names}],
-        "settings": {"max_tokens": request.max_tokens, "temperature": request.temperature},
-        "output_schema": {
-            "type": "object",
-            "properties": {item.name: {k: v for k, v in item.schema.items() if k != "$defs"} for item in outputs},
-            "required": [item.name for item in outputs],
-            "$defs": {name: part for item in outputs for name, part in item.schema.get("$defs", {}).items()},
-        },
-    }
-    if role == "refine":
-        described["each_round"] = [
-            {"role": "assistant", "content": "{{draft}}", "placeholders": ["draft"]},
-            {"role": "user", "content": "{{feedback}} {{instruction}}", "placeholders": ["feedback", "instruction"]},
-        ]
-    return described
-
-
-def fill(messages: list[dict[str, Any]], values: dict[str, Any]) -> list[dict[str, str]]:
-    """Fill in placeholders as the schema says: in one pass, text as it is, anything else as JSON."""
-
-    def filled(message: dict[str, Any]) -> str:
-        def value(found: re.Match[str]) -> str:
-            return as_text(values[found[1]]) if found[1] in message["placeholders"] else found[0]
-
-        return re.sub(r"\{\{(\w+)\}\}", value, message["content"])
-
-    return [{"role": message["role"], "content": filled(message)} for message in messages]
-
-
-def json_document(source: Source) -> dict[str, Any]:
-    saved = source.saved
-    return {
+def json_document(source: Source, program: Program) -> dict[str, Any]:
+    """A wrapped module's `predictors` stand in for the draft."""
+    saved, draft = source.saved, source.saved.prompts["draft"]
+    roles = [role for role in saved.prompts if program.module is None or role != "draft"]
+    document = {
         "$schema": SCHEMA_ID,
         "format": formats.EXPORT,
         "name": saved.name,
@@ -63,9 +29,36 @@ def json_document(source: Source) -> dict[str, Any]:
         "settings": saved.settings,
         "needs_check": saved.needs_check,
         "models": {role: model["model"] for role, model in source.models().items()},
-        "roles": {role: _template(saved.prompts, role) for role in saved.prompts},
+        "base_urls": {role: model["base_url"] for role, model in source.models().items()},
+        "roles": {
+            role: describe_role(saved.prompts, role, source.address(saved.prompts[role].model)) for role in roles
+        },
         "evidence": saved.evidence,
     }
+    if program.module is not None:
+        return document | {"predictors": describe_predictors(program, source.address(draft.model))}
+    if draft.pool and draft.shots:
+        rows = [{"row": row, "messages": demo_turns(draft, row)} for row in draft.pool.rows]
+        document["nearest"] = {"shots": draft.shots, "pool": rows}
+    if not draft.narrow:
+        _verify(source, document)
+    return document
+
+
+def _verify(source: Source, document: dict[str, Any]) -> None:
+    """The draft's template, filled in as the schema says, must be the saved program's own request."""
+    prompts: dict[Any, Any] = source.saved.prompts
+    described, fixed = document["roles"]["draft"], len(prompts["draft"].demos)
+    for inputs, _ in source.recorded:
+        chosen, messages = for_query(prompts, inputs), fill(described["messages"], inputs)
+        place = described.get("nearest_at", 0)
+        messages[place:place] = [
+            turn for row in chosen["draft"].demos[fixed:] for turn in demo_turns(chosen["draft"], row)
+        ]
+        if messages != build_request(chosen, Step("draft", inputs)).messages:
+            raise InputError(
+                "The template does not give the request that was recorded, so nothing was written. Use --format python."
+            )
 
 
 def _fenced(text: str, language: str = "text") -> str:
@@ -73,26 +66,60 @@ def _fenced(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def markdown(source: Source) -> str:
-    document = json_document(source)
-    original = read_program(source.run.path, "direct").prompts["draft"].instruction
-    diff = difflib.ndiff(original.splitlines(), source.saved.prompts["draft"].instruction.splitlines())
-    changes = [line for line in diff if not line.startswith("?")]
+def _changes(original: str, tuned: str) -> list[str]:
+    lines = [line for line in difflib.ndiff(original.splitlines(), tuned.splitlines()) if not line.startswith("?")]
+    return [_fenced("\n".join(lines), "diff"), *["It is unchanged."] * all(line.startswith(" ") for line in lines)]
+
+
+def _turns(messages: list[dict[str, Any]], remark: str = "") -> list[str]:
+    return [block for turn in messages for block in (f"**{turn['role']}**{remark}", _fenced(turn["content"]))]
+
+
+def _nearest(source: Source, document: dict[str, Any]) -> list[str]:
+    shots, pool = document["nearest"]["shots"], document["nearest"]["pool"]
+    words = f"Here come the {shots} of {len(pool):,} train rows that are nearest to the query, the nearest last."
+    narrow = (
+        " Only their labels are offered, in the system message and the schema." * source.saved.prompts["draft"].narrow
+    )
+    return [words + narrow, *_turns(pool[0]["messages"], ", in one such row")]
+
+
+def _prompt(source: Source, document: dict[str, Any], described: dict[str, Any]) -> list[str]:
+    settings, messages = dict(described["settings"]), described["messages"]
+    form, place = settings.pop("response_format", None), described.get("nearest_at")
+    told = ", ".join(f"{name} {value}" for name, value in settings.items())
+    blocks = [f"Answered by the {markdown_text(described['model'])} model; {told}.", *_turns(messages[:place])]
+    if place is not None:
+        blocks += _nearest(source, document) + _turns(messages[place:])
+    again = [
+        turn | {"content": turn["content"].replace("{{instruction}}", described["instruction"])}
+        for turn in described.get("each_round", ())
+    ]
+    blocks += _turns(again, ", for each earlier draft")
+    if form:
+        blocks += [
+            "The server is held to this `response_format`:",
+            _fenced(json.dumps(form, ensure_ascii=False), "json"),
+        ]
+    return blocks
+
+
+def markdown(source: Source, document: dict[str, Any]) -> str:
     facts = source.facts() | {"Settings": json.dumps(source.saved.settings)}
     blocks = [
         f"# {markdown_text(source.saved.name)}",
         "\n".join(f"- {name}: {markdown_text(text)}" for name, text in facts.items()),
-        "## The instruction, against the original",
-        _fenced("\n".join(changes), "diff"),
     ]
-    if all(line.startswith(" ") for line in changes):
-        blocks.append("It is unchanged.")
+    if "predictors" in document:
+        originals = dict(source.loaded.module.named_predictors())
+        for name, described in document["predictors"].items():
+            blocks += [f"## Predictor: {markdown_text(name)}", "Its instruction, against the original:"]
+            blocks += _changes(originals[name].signature.instructions, described["instruction"])
+            blocks += _prompt(source, document, described)
+    else:
+        original = read_program(source.run.path, "direct").prompts["draft"].instruction
+        blocks.append("## The instruction, against the original")
+        blocks += _changes(original, source.saved.prompts["draft"].instruction)
     for role, described in document["roles"].items():
-        settings = ", ".join(f"{name} {value}" for name, value in described["settings"].items())
-        blocks += [f"## Role: {role}", f"Answered by the {described['model']} model; {settings}."]
-        for message in described["messages"]:
-            blocks += [f"**{message['role']}**", _fenced(message["content"])]
-        for message in described.get("each_round", ()):
-            text = message["content"].replace("{{instruction}}", described["instruction"])
-            blocks += [f"**{message['role']}**, for each earlier draft", _fenced(text)]
+        blocks += [f"## Role: {role}", *_prompt(source, document, described)]
     return "\n\n".join(blocks) + "\n"

@@ -2,25 +2,28 @@
 
 import json
 import shlex
-import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from burnish.exports import documents
+from burnish.exports.bundle import python_bundle
+from burnish.exports.choice import FORMATS, is_one_pass, refusal
+from burnish.exports.companions import CHECK_HEADER, TYPES_HEADER
+from burnish.exports.module import state_file
 from burnish.exports.prompty import prompty_files, trust_notes
-from burnish.exports.python import python_files
-from burnish.exports.replay import Sent, replay_file, replay_module
+from burnish.exports.replay import Sent, replay_module
 from burnish.exports.source import Source, read_source
 from burnish.models.embedded import converted_weights
 from burnish.models.roles import is_embedded
-from burnish.programs.methods import METHODS, Direct
+from burnish.programs.dry_run import adapter_of
+from burnish.programs.program import Program
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.runtime.servers import url_variable
 
-FORMATS = ("python", "json", "markdown", "prompty")
-_OUR_CHECK = b'"""The program\'s check."""'
+Files = Mapping[Path, str | bytes]
 
 
 def _servers(source: Source) -> list[str]:
@@ -41,39 +44,43 @@ def _servers(source: Source) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _python(source: Source, out: Path, requests: list[Sent]) -> tuple[dict[Path, str], list[str]]:
-    files, packages = python_files(source, out.name)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, text in files.items():
-            write_atomically(Path(scratch, name), text)
-        replay_file(source, Path(scratch, out.name), requests)
-    for name, text in files.items():
-        there = out.with_name(name)
-        if there != out and there.exists() and not there.read_bytes().startswith((_OUR_CHECK, text.encode())):
-            raise InputError(f"The check would be copied over {there}. Export into another folder.")
-    notes = [f"The check needs these packages: {', '.join(packages)}."] if packages else []
-    return {out.with_name(name): text for name, text in files.items()}, notes + _servers(source)
+def _python(source: Source, out: Path, requests: list[Sent]) -> tuple[Files, list[str]]:
+    bundle = python_bundle(source, out.name, requests)
+    files = {out.parent / name: content for name, content in bundle.files.items()}
+    for there, content in files.items():
+        ours = (
+            CHECK_HEADER.encode(),
+            TYPES_HEADER.encode(),
+            content if isinstance(content, bytes) else content.encode(),
+        )
+        if there != out and there.exists() and not there.read_bytes().startswith(ours):
+            raise InputError(f"A file of the export would be copied over {there}. Export into another folder.")
+    return files, bundle.notes + (_servers(source) if any(requests) else [])
 
 
-def _document(source: Source, out: Path, kind: str, requests: list[Sent]) -> tuple[dict[Path, str], list[str]]:
-    document = documents.json_document(source)
-    for (inputs, _), sent in zip(source.recorded, requests, strict=True):
-        # The reading programs never send their inputs as they came.
-        if "notes" not in document["roles"] and (
-            documents.fill(document["roles"]["draft"]["messages"], inputs) != sent[0][1]["messages"]
-        ):
-            raise InputError("The template does not give the request that was recorded, so nothing was written.")
+def _dspy(source: Source, program: Program, out: Path) -> tuple[Files, list[str]]:
+    if out.suffix != ".json":
+        raise InputError(f"DSPy loads a state only from a .json file. Give --out {out.with_suffix('.json')}.")
+    draft, adapter = source.saved.prompts["draft"], type(adapter_of(program)).__name__
+    measured = f"{adapter}, max_tokens={draft.max_tokens} and temperature={draft.temperature}"
+    notes = [f"Load it with YourModule().load({str(out)!r}). It was measured with {measured}."]
+    return {out: state_file(source, program)}, notes
+
+
+def _document(source: Source, program: Program, out: Path, kind: str) -> tuple[Files, list[str]]:
+    document = documents.json_document(source, program)
     if kind == "prompty":
         folder = out.with_suffix("") if out.suffix == ".prompty" else out
-        files = {folder / name: text for name, text in prompty_files(source).items()}
+        files = {folder / name: text for name, text in prompty_files(source, document).items()}
         files = {out: next(iter(files.values()))} if out.suffix == ".prompty" and len(files) == 1 else files
     elif kind == "json":
         files = {out: json.dumps(document, indent=2, ensure_ascii=False) + "\n"}
     else:
-        files = {out: documents.markdown(source)}
-    one_call = METHODS[source.saved.program].loop is Direct.loop
-    notes = [] if one_call else ["This holds the prompts; the loop that joins them is in --format python."]
-    return files, notes + (_servers(source) + trust_notes(source) if kind == "prompty" else [])
+        files = {out: documents.markdown(source, document)}
+    whole = "--format python" if program.module is None else "burnish.load"
+    notes = [] if is_one_pass(source.saved) else [f"This holds the prompts; the loop that joins them is in {whole}."]
+    notes += _servers(source) + trust_notes(source) if kind == "prompty" else []
+    return files, notes + ["The choice of each query's demos is in --format python."] * ("nearest" in document)
 
 
 def export(run: str | Path, out: str | Path, *, format: str = "python", candidate: str | None = None) -> dict[str, Any]:
@@ -81,21 +88,8 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
     if format not in FORMATS:
         raise InputError(f'There is no format "{format}". Choose from: {", ".join(FORMATS)}.')
     source, out = read_source(Path(run), candidate), Path(out)
-    if source.saved.module_state is not None:
-        raise InputError(
-            "This program wraps your own Python module, and perhaps its tools, which an export cannot carry. "
-            f"Use burnish.load({str(run)!r}, module=YourModule()) instead."
-        )
-    if source.saved.stages and format != "python":
-        stages = ", ".join(source.saved.evidence["candidate"].partition(":")[2].split(","))
-        raise InputError(
-            f"A cascade is a loop, which only --format python holds. Or give --candidate one of: {stages}."
-        )
-    if source.saved.needs_check and "check" not in source.record["code"]:
-        raise InputError(
-            "This program's check is a lambda, a closure or an object, so it cannot be copied. "
-            "Define it at the top of a file and compile again, or use burnish.load(path, check=...)."
-        )
+    if why := refusal(source.saved, format, check_is_stored="check" in source.record["code"]):
+        raise InputError(why.replace("(RUN", f"({str(run)!r}"))
     if format != "prompty" and out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file's name.")
     if out.resolve().parent == source.run.path.resolve() and out.exists() and out.suffix in (".json", ".sqlite"):
@@ -105,11 +99,16 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
             ours = False
         if not ours:
             raise InputError(f"{out} is part of the run. Give --out another name.")
-    requests = replay_module(source)
-    files, notes = _python(source, out, requests) if format == "python" else _document(source, out, format, requests)
-    for path, text in files.items():
-        write_atomically(path, text)
-    verified = f"Verified on {len(requests)} recorded rows: {sum(map(len, requests))} requests and every answer match."
+    program, requests = replay_module(source)
+    if format == "python":
+        files, notes = _python(source, out, requests)
+    else:
+        files, notes = _dspy(source, program, out) if format == "dspy" else _document(source, program, out, format)
+    for path, content in files.items():
+        write_atomically(path, content)
+    matched = f"{sum(map(len, requests))} requests and every answer match"
+    matched = "each first request matches. No tool was run" if program.has_tools() else matched
+    verified = f"Verified on {len(requests)} recorded rows: {matched}."
     return {
         "format": formats.RUN,
         "files": list(map(str, files)),

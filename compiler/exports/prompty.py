@@ -1,5 +1,6 @@
 """The Prompty export: one file for each role."""
 
+import json
 import re
 import shlex
 from typing import Any
@@ -7,7 +8,6 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from burnish.exports.documents import json_document
 from burnish.exports.source import Source
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Prompt, Step, build_request
@@ -16,14 +16,17 @@ from burnish.runtime.servers import Servers, url_variable
 _ROLE_LINE = re.compile(r"(?im)^\s*#?\s*(?:system|user|assistant|developer|tool)(?:\[.*\])?\s*:\s*$")
 
 
-def _jinja_text(text: str, role: str) -> str:
-    """Text that Prompty will render unchanged."""
+def _jinja_text(text: str, role: str, placeholders: list[str]) -> str:
+    """A message that Prompty will render unchanged, but for its placeholders."""
     if _ROLE_LINE.search(text) or text.splitlines() != text.split("\n") or text != text.strip("\n"):
         raise InputError(
             f"The {role} prompt has a line that Prompty would read as a new message, or a line break that it would "
             "change. Use --format python or json."
         )
-    return re.sub(r"\{(?=[{%#]|$)", "{{ '{' }}", text)
+    slots = "|".join(re.escape(f"{{{{{name}}}}}") for name in placeholders) or "(?!)"
+    parts = re.split(f"({slots})", text)
+    parts[::2] = [re.sub(r"\{(?=[{%#]|$)", "{{ '{' }}", part) for part in parts[::2]]
+    return "".join(parts)
 
 
 def _model(source: Source, role: str) -> dict[str, Any]:
@@ -37,6 +40,11 @@ def _model(source: Source, role: str) -> dict[str, Any]:
     options["maxOutputTokens"] = body.get("max_tokens") or body["max_completion_tokens"]
     if further := {name: body[name] for name in ("response_format", "extra_body") if name in body}:
         options["additionalProperties"] = further
+    if '"${' in json.dumps(further):
+        raise InputError(
+            f"The {role} schema has text that starts with ${{, which Prompty would fill in from the environment or "
+            "from a file. Use --format python or json."
+        )
     variable = address.api_key_env or address.provider_key_env
     url = (address.base_url or "").rstrip("/").removesuffix("/chat/completions")
     return {
@@ -62,17 +70,17 @@ def trust_notes(source: Source) -> list[str]:
     return [note] if origins - {"https://api.openai.com"} else []
 
 
-def prompty_files(source: Source) -> dict[str, str]:
+def prompty_files(source: Source, document: dict[str, Any]) -> dict[str, str]:
     files = {}
-    for role, described in json_document(source)["roles"].items():
-        *fixed, last = described["messages"]
-        turns = [f"{message['role']}:\n{_jinja_text(message['content'], role)}\n" for message in fixed]
-        turns.append(f"user:\n{last['content']}\n")
-        inputs = [{"name": name, "kind": "string", "required": True} for name in last["placeholders"]]
+    for role, described in document["roles"].items():
+        messages = described["messages"]
+        turns = [f"{it['role']}:\n{_jinja_text(it['content'], role, it['placeholders'])}\n" for it in messages]
+        names = dict.fromkeys(name for message in messages for name in message["placeholders"])
+        inputs: list[dict[str, Any]] = [{"name": name, "kind": "string", "required": True} for name in names]
         if role == "refine":
             pair = {"kind": "array", "items": {"kind": "string"}}
             inputs.append({"name": HISTORY, "kind": "array", "items": pair, "required": True})
-            again = _jinja_text(described["instruction"], role)
+            again = _jinja_text(described["instruction"], role, [])
             turns.append(
                 f"{{% for pair in {HISTORY} %}}\nassistant:\n{{{{ pair[0] }}}}\n\n"
                 f"user:\n{{% if pair[1] %}}{{{{ pair[1] }}}} {{% endif %}}{again}\n{{% endfor %}}\n"

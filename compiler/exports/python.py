@@ -1,21 +1,18 @@
 """The Python export: the runtime's own source, cut down to what one program uses, under that program's data."""
 
 import ast
-import inspect
 import pprint
 import re
-import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import burnish.runtime
+from burnish.exports.own_loop import loop_source
 from burnish.exports.source import Source
-from burnish.programs.methods import METHODS
-from burnish.run.source_code import Statement, joined, needed, slice_source, statements
+from burnish.run.source_code import Statement, joined, needed, statements
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Field
-from burnish.signatures.text_files import decode_text
 
 _RUNTIME = Path(burnish.runtime.__file__).parent
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list[Any]"}
@@ -29,22 +26,20 @@ Import it and call `run(...)` or `await arun(...)`, or answer a file of rows:
 The program's data comes first, then its loop and parser, and `run` at the end.
 """'''
 
-_LOAD_CHECK = '''
-def _load_check() -> Any:
-    """The check, from the file beside this one."""
-    import runpy
-
-    folder = os.path.dirname(os.path.abspath(__file__))
-    sys.path.append(folder)  # for the check's own neighbours
-    return runpy.run_path(os.path.join(folder, {file!r}))[{name!r}]
-'''
-
 _ENTRY = '''
 class Outputs(TypedDict):
 {outputs}
 
 
-_PROGRAM = {kind}({start}, PROMPTS, MODELS, COLUMNS, {check})
+_PROGRAM = {kind}(
+    {start},
+    PROMPTS,
+    MODELS,
+    COLUMNS,
+    check={check},
+    needs_check={needs_check},
+    validators={validators},{stages}
+)
 
 
 def run(
@@ -52,6 +47,8 @@ def run(
 {parameters}
 ) -> Outputs:
     """Answer one row. Where no reply could be read the outputs are None, and `_raw` has the text.
+
+    An answer that fails the check or its type has `_failed_check`, which says why.
 
     `{complete}(model=, messages=, max_tokens=, temperature=, ...)` replaces the built-in client. It returns
     a chat completion, or the text, or the text and its finish reason.
@@ -74,7 +71,11 @@ def _annotation(item: Field) -> str:
     return _TYPES.get(str(item.schema.get("type")), "Any")
 
 
-def _entry(source: Source, loops: list[str]) -> str:
+def _companion(file: str, name: str, without: str) -> str:
+    return f"from_companion(__file__, {file!r}, {name!r}, {without!r})" if file else "None"
+
+
+def _entry(source: Source, loops: list[str], check_file: str, types_file: str) -> str:
     stages = source.saved.stages
     draft = source.saved.prompts["draft"]
     names = [item.name for item in draft.inputs]
@@ -83,12 +84,15 @@ def _entry(source: Source, loops: list[str]) -> str:
     complete, base_url = (name + "_" * (name in names) for name in ("complete", "base_url"))
     parameters = [f"{item.name}: {_annotation(item)}" for item in draft.inputs]
     parameters += [f"{complete}: Complete | None = None", f"{base_url}: str | None = None"]
+    needs_check, check_name = source.saved.needs_check, source.record["code"].get("check", {}).get("name", "")
     return _ENTRY.format(
         outputs="\n".join(f"    {item.name}: {_annotation(item)} | None" for item in draft.outputs),
         kind="StandaloneCascade" if stages else "Standalone",
         start=f"[{', '.join(loops)}]" if stages else f"lambda job: {loops[0]}(job, **SETTINGS)",
-        check=("_load_check()" if source.saved.needs_check else "None")
-        + ", settings=SETTINGS, stage_data=STAGES" * bool(stages),
+        stages="\n    settings=SETTINGS,\n    stage_data=STAGES," * bool(stages),
+        check=_companion(check_file, check_name, "" if needs_check else "no answer is checked"),
+        needs_check=needs_check,
+        validators=_companion(types_file, "VALIDATORS", "no validator is applied"),
         parameters="\n".join(f"    {parameter}," for parameter in parameters),
         inputs="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
         complete=complete,
@@ -133,11 +137,14 @@ def _with_imports(files: list[Path], found: dict[Path, str]) -> dict[Path, str]:
     return found
 
 
-def program_file(source: Source, check_file: str, check_name: str) -> str:
-    loops = [METHODS[part.program].loop for part in source.saved.parts()]
-    runner = _RUNTIME / ("standalone_cascade.py" if source.saved.stages else "standalone.py")
-    texts = list(_with_imports([*(Path(inspect.getfile(loop)) for loop in loops), runner], {}).values())
-    texts += [_LOAD_CHECK.format(file=check_file, name=check_name), _entry(source, [loop.__name__ for loop in loops])]
+def program_file(source: Source, check_file: str, types_file: str) -> str:
+    """The export, which loads the user's check and validators from the files that are named."""
+    loops = [loop_source(method) for method in source.methods]
+    runner = "standalone_cascade" if source.saved.stages else "standalone"
+    modules = [*(name.rpartition(".")[2] for loop in loops for name in loop.modules), runner, "companions"]
+    texts = list(_with_imports([_RUNTIME / f"{name}.py" for name in modules], {}).values())
+    texts += [*dict.fromkeys(loop.text for loop in loops)]
+    texts.append(_entry(source, [loop.name for loop in loops], check_file, types_file))
     parts, wanted = needed([part for text in texts for part in statements(text)], ["run", "arun", "sys"])
     data = source.saved.model_dump(mode="json")
     stages = {
@@ -157,31 +164,3 @@ def program_file(source: Source, check_file: str, check_name: str) -> str:
         'if __name__ == "__main__":\n    sys.exit(_PROGRAM.main())\n',
     ]
     return "\n\n".join(blocks)
-
-
-def _imported(text: str) -> set[str]:
-    nodes = list(ast.walk(ast.parse(text)))
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
-    return {name.partition(".")[0] for name in names} - set(sys.stdlib_module_names)
-
-
-def python_files(source: Source, name: str) -> tuple[dict[str, str], list[str]]:
-    """The export's files by name, and the packages that the check needs."""
-    check_file = re.sub(r"\W", "_", name.removesuffix(".py")) + "_check.py"
-    check = source.record["code"].get("check")
-    files = {name: program_file(source, check_file, check["name"] if check else "")}
-    packages: set[str] = set()
-    if source.saved.needs_check:
-        files[check_file] = f'"""The program\'s check."""\n\n{slice_source(check["source"], check["name"])}'
-        # A check given in Python names no file: its neighbours are sought where the compile ran.
-        original = source.task.base / Path(str(source.record["task"]["check"]).rpartition(":")[0]).parent
-        waiting = _imported(files[check_file])
-        while waiting:
-            module = waiting.pop()
-            if not (original / f"{module}.py").is_file():
-                packages.add(module)
-            elif f"{module}.py" not in files:
-                files[f"{module}.py"] = decode_text(original / f"{module}.py")
-                waiting |= _imported(files[f"{module}.py"])
-    return files, sorted(packages)

@@ -1,61 +1,69 @@
 """Proving an export: recorded rows go through it against the ledger, and no model is called."""
 
 import contextlib
+import importlib
 import json
 import runpy
 import sqlite3
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import dspy
+
+from burnish.evals.evaluator import blame
 from burnish.exports.source import Source
-from burnish.models.ledger import Ledger, describe_call
-from burnish.models.metered import MeteredBackend
-from burnish.models.model import Model
-from burnish.models.pacing import Slots
+from burnish.models.ledger import describe_call
+from burnish.programs.dry_run import first_sent, stand_in
+from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
 from burnish.runtime.chat import Reply, Request
-from burnish.runtime.errors import BurnishError, InputError
-from burnish.task.loaded import LoadedTask
+from burnish.runtime.errors import InputError
+from burnish.runtime.loop import apply_check
+from burnish.runtime.results import FAILED_CHECK, RAW
+from burnish.signatures.fields import to_typed
 
 Sent = list[tuple[str, dict[str, Any]]]  # each call's model role and request
 
 
-class _Recording:
-    """One role's replies, read from a run's ledger without writing to it."""
-
-    def __init__(self, source: Source, role: str, sent: Sent) -> None:
-        self._source, self._role, self._sent = source, role, sent
-
-    def identity(self) -> str:
-        return self._role
-
-    def complete(self, request: Request) -> Reply:
-        self._sent.append((self._role, vars(request)))
-        key, _ = describe_call(self._source.record["identities"][self._role], request)
-        ledger = self._source.run.ledger
-        try:
-            with contextlib.closing(sqlite3.connect(f"{ledger.resolve().as_uri()}?mode=ro", uri=True)) as database:
-                row = database.execute("SELECT reply FROM burnish_calls WHERE key = ?", (key,)).fetchone()
-        except sqlite3.Error as error:
-            raise InputError(f"Cannot read {ledger} ({error}), so no export can be verified. Restore it.") from None
-        if not row or not row[0]:
-            raise _differs(self._source, "it sends a request that the ledger does not hold")
-        return Reply(**json.loads(row[0]))
+def _recorded(source: Source, ledger: Path, role: str, request: Request) -> Reply:
+    """A reply from the run's ledger, which is not written to."""
+    key, _ = describe_call(source.record["identities"][role], request)
+    try:
+        with contextlib.closing(sqlite3.connect(f"{ledger.as_uri()}?mode=ro", uri=True)) as database:
+            row = database.execute("SELECT reply FROM burnish_calls WHERE key = ?", (key,)).fetchone()
+    except sqlite3.Error as error:
+        raise InputError(f"Cannot read {ledger} ({error}), so no export can be verified. Restore it.") from None
+    if not row or not row[0]:
+        raise _differs(source, "it sends a request that the ledger does not hold")
+    return Reply(**json.loads(row[0]))
 
 
-class _Direct(MeteredBackend):
-    """A backend with no cache, so that every request is seen."""
+class Replay:
+    """A run's replies, and the requests that asked for them."""
 
-    def ask(self, request: Request) -> Reply:
-        return self.backend.complete(request)
+    def __init__(self, source: Source) -> None:
+        self._source, self._ledger, self._sent = source, source.run.ledger.resolve(), Sent()
+
+    def reply(self, role: str, request: Request) -> Reply:
+        self._sent.append((role, vars(request)))
+        return _recorded(self._source, self._ledger, role, request)
+
+    def sent(self) -> Sent:
+        """The requests since this was last asked."""
+        sent, self._sent = self._sent, []
+        return sent
 
 
 def _differs(source: Source, how: str) -> InputError:
+    cure = f"If program.json or your code was edited, compile again into {source.run.path}"
+    if source.saved.validated and not source.has_validators:
+        cure = "Its signature has validators, and was not defined at the top of a file. Put it there, and compile again"
     return InputError(
-        f"The export differs from the program that was measured: {how}. Nothing was written. If program.json or the "
-        f"check was edited, compile again into {source.run.path}; a check must give the same result every time."
+        f"The export differs from the program that was measured: {how}. Nothing was written. {cure}. "
+        "A check or a module must give the same result every time; for one that cannot, use burnish.load."
     )
 
 
@@ -64,48 +72,77 @@ def _expect(source: Source, number: int, found: Any, recorded: Any) -> None:
         raise _differs(source, f"on recorded row {number} it answers {found!r:.200}, not {recorded!r:.200}")
 
 
-def replay_module(source: Source) -> list[Sent]:
-    """The requests that the saved program makes for each recorded row, once its answers are seen to match."""
-    sent: Sent = []
-    with contextlib.closing(Ledger()) as unused:
-        lines = {role: _Direct(_Recording(source, role, sent), unused, Slots(1)) for role in source.models()}
-        check = LoadedTask(source.task).check if source.saved.needs_check else None
-        lms = {role: Model(role, metered) for role, metered in lines.items()}
-        program = restore_program(source.saved, str(source.run.path), lms=lms, check=check)
-        requests = []
-        for number, (inputs, outputs) in enumerate(source.recorded, start=1):
-            _expect(source, number, program(**inputs).trajectory.outputs, outputs)
-            requests.append(sent.copy())
-            sent.clear()
-    return requests
+def replay_module(source: Source) -> tuple[Program, list[Sent]]:
+    """The saved program, and the requests that it makes for each recorded row, once its answers are seen to match.
+
+    A module with tools is stopped at its first request, since a tool may act on the world.
+    """
+    replay, saved, wraps = Replay(source), source.saved, source.saved.module_state is not None
+    prompts = [prompt for part in saved.parts() for prompt in part.prompts.values()]
+    # A module's calls take their settings from the model, so the draft's come last.
+    lms = {
+        prompt.model: stand_in(source.address(prompt.model).model, prompt, partial(replay.reply, prompt.model))
+        for prompt in [*prompts, *(part.prompts["draft"] for part in saved.parts())]
+    }
+    program = restore_program(
+        saved,
+        str(source.run.path),
+        lms=lms,
+        check=source.loaded.check if saved.needs_check else None,
+        signature=source.loaded.signature if wraps or source.has_validators else None,
+        module=source.loaded.module if wraps else None,
+    )
+    requests = []
+    for number, (inputs, outputs) in enumerate(source.recorded, start=1):
+        given = to_typed(program.signature, inputs) if wraps else inputs
+        try:
+            if not program.has_tools():
+                _expect(source, number, program(**given).trajectory.outputs, outputs)
+            elif request := first_sent(program, program.module, given):
+                replay.reply(saved.prompts["draft"].model, request)
+        except (Exception, SystemExit) as error:
+            raise blame(error, dspy.Example(inputs).with_inputs(*inputs), "program") from error
+        requests.append(replay.sent())
+    return program, requests
+
+
+@contextlib.contextmanager
+def _only_in(folder: Path, modules: list[Path]) -> Iterator[None]:
+    """The user's code runs as it will in production: in the export's folder, with the copies of its modules."""
+    search_path, bytecode = sys.path.copy(), sys.dont_write_bytecode
+    originals = {file.stem: sys.modules.pop(file.stem, None) for file in modules}
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        with contextlib.chdir(folder):
+            yield
+    finally:
+        sys.path[:], sys.dont_write_bytecode = search_path, bytecode
+        for name, module in originals.items():
+            sys.modules.pop(name, None)
+            sys.modules.update({name: module} if module else {})
 
 
 def replay_file(source: Source, file: Path, expected: list[Sent]) -> None:
     """Run the exported file itself, and compare its every request and answer with the module's."""
-    search_path, bytecode = sys.path.copy(), sys.dont_write_bytecode
-    sys.dont_write_bytecode = True
-    try:
+    replay = Replay(source)
+    companions = [other for other in sorted(file.parent.glob("*.py")) if other != file]
+    with _only_in(file.parent, companions):
+        for companion in companions:
+            runpy.run_path(str(companion))  # the export itself may go on without one that fails
         exported = runpy.run_path(str(file))
-        program, sent = exported["_PROGRAM"], Sent()
-        reply_type: Callable[..., Any] = exported["Reply"]
+        program = exported["_PROGRAM"]
 
         def send(model: str, request: Any, _: object) -> Any:
-            recording = _Recording(source, model, sent)
-            return reply_type(**vars(recording.complete(Request(**vars(request)))))
+            return exported["Reply"](**vars(replay.reply(model, Request(**vars(request)))))
 
         program.servers.send = send
         for number, ((inputs, outputs), requests) in enumerate(zip(source.recorded, expected, strict=True), start=1):
+            if program.check and outputs is not None:
+                apply_check(program.check, inputs, outputs)  # likewise
             found = exported["run"](**inputs)
-            _expect(source, number, None if "_raw" in found else found, outputs)
-            if sent != requests:
+            answer = {name: value for name, value in found.items() if name != FAILED_CHECK}
+            _expect(source, number, None if RAW in found else answer, outputs)
+            if replay.sent() != requests:
                 raise _differs(source, f"on recorded row {number} it sends other requests")
-            sent.clear()
-    except BurnishError:
-        raise
-    except Exception as error:
-        cure = "The check must work away from its folder: keep its data in its file"
-        raise InputError(
-            f"The export fails ({type(error).__name__}: {error}), so nothing was written. {cure}."
-        ) from None
-    finally:
-        sys.path[:], sys.dont_write_bytecode = search_path, bytecode

@@ -1,17 +1,22 @@
 """What an export is made from: a saved program, and the rest of its run."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from burnish.models.ledger import stored_address
 from burnish.models.roles import is_embedded, remote_for
 from burnish.programs.methods import METHODS
-from burnish.programs.saved import SavedProgram
+from burnish.programs.program import Program
+from burnish.programs.saved import SavedProgram, method_of
 from burnish.run.folder import RunFolder
+from burnish.run.opened import task_of
 from burnish.run.programs import is_trained, read_program
 from burnish.runtime.errors import InputError
 from burnish.runtime.servers import Address
+from burnish.signatures.user_code import split_reference
+from burnish.task.loaded import LoadedTask
 from burnish.task.schema import IN_PYTHON, Task
 
 
@@ -24,6 +29,29 @@ class Source:
     task: Task
     record: dict[str, Any]
     recorded: list[tuple[dict[str, Any], dict[str, Any] | None]]
+
+    @cached_property
+    def loaded(self) -> LoadedTask:
+        return LoadedTask(self.task if self.saved.module_state is None else task_of(self.run.path, self.candidate))
+
+    @property
+    def candidate(self) -> str:
+        return str(self.saved.evidence["candidate"])
+
+    @property
+    def methods(self) -> list[type[Program]]:
+        """The program's method, or that of each stage of a cascade."""
+        return [method_of(part, str(self.run.path)) for part in self.saved.parts()]
+
+    @property
+    def has_validators(self) -> bool:
+        """Whether an output has validators, and the run holds their code."""
+        return bool(self.saved.validated) and self.task.signature != IN_PYTHON
+
+    def folder_of(self, key: str) -> Path:
+        """Where the task's check or signature was. One given in Python names no file: there, where the compile ran."""
+        file, _ = split_reference(str(self.record["task"][key])) or ("", "")
+        return self.task.base / Path(file).parent
 
     def address(self, role: str) -> Address:
         """How the run reached a model, with what it had to adapt. Only variables' names are here, never keys."""
@@ -82,6 +110,7 @@ def read_source(path: Path, candidate: str | None) -> Source:
             run, saved, run.task(), run.read("task.json"), list(zip(stored["inputs"], outputs, strict=False))
         )
         source.facts()
+        method_of(saved, str(path))
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         if isinstance(error, InputError):
             raise

@@ -1,0 +1,106 @@
+"""A Python export with all that must lie beside it, proved in a folder of its own."""
+
+import re
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from burnish.exports import python
+from burnish.exports.companions import check_file, neighbours, types_file
+from burnish.exports.own_loop import loop_source
+from burnish.exports.replay import Sent, replay_file
+from burnish.exports.source import Source
+from burnish.runtime.errors import BurnishError, InputError
+from burnish.runtime.files import write_atomically
+
+MOST_DATA_BYTES = 100_000_000
+
+
+@dataclass
+class Bundle:
+    """`files` are by their paths from the export's folder. `homes` are the folders that the user's code came from."""
+
+    files: dict[str, str | bytes] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    homes: list[Path] = field(default_factory=list)
+
+    def bring(self, code: str, home: Path, needs: str) -> None:
+        """Take along what some code imports from its `home`, and name its packages."""
+        modules, packages = neighbours(code, home)
+        self.files |= modules
+        self.homes.append(home)
+        self.notes += [f"{needs} these packages: {', '.join(packages)}."] * bool(packages)
+
+    def bring_data(self, missing: str, scratch: Path) -> None:
+        """Take along a file that the code looked for in vain, from where the code came."""
+        wanted = (scratch / missing).resolve()
+        name = wanted.relative_to(scratch) if wanted.is_relative_to(scratch) else None
+        original = next((home / name for home in self.homes if name and (home / name).is_file()), None)
+        fault = f"Your code opens {name or missing}, which"
+        if name is None or original is None or str(name) in self.files:
+            raise InputError(f"{fault} is no file in its own folder, so nothing was written. Put it there.")
+        if any(part.startswith(".") for part in name.parts):
+            raise InputError(f"{fault} is hidden and may hold keys, so nothing was written. Give it a plain name.")
+        if original.stat().st_size > MOST_DATA_BYTES:
+            raise InputError(f"{fault} is over 100 MB, so nothing was written. Open it by its full path.")
+        self.files[str(name)] = original.read_bytes()
+        if not Path(missing).is_absolute():
+            self.notes.append(f"Your code opens {name} in the working folder, so run the export from its own.")
+
+
+def _gathered(source: Source, name: str, with_check: bool) -> Bundle:
+    stem, bundle = re.sub(r"\W", "_", name.removesuffix(".py")), Bundle()
+    check = f"{stem}_check.py" if with_check else ""
+    types = f"{stem}_types.py" if source.has_validators else ""
+    bundle.files[name] = python.program_file(source, check, types)
+    if check:
+        bundle.files[check] = code = check_file(source)
+        bundle.bring(code, source.folder_of("check"), "The check needs")
+    if types:
+        bundle.files[types] = code = types_file(source)
+        bundle.bring(code, source.folder_of("signature"), "The validators need")
+    for loop in map(loop_source, source.methods):
+        if loop.folder:
+            bundle.bring(loop.text, loop.folder, "The loop needs")
+    return bundle
+
+
+def _proved(source: Source, name: str, requests: list[Sent], with_check: bool) -> Bundle:
+    bundle = _gathered(source, name, with_check)
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder).resolve()
+        while True:  # each file that is found missing is brought, or ends it
+            for file in bundle.files:
+                if not (scratch / file).exists():
+                    write_atomically(scratch / file, bundle.files[file])
+            try:
+                replay_file(source, scratch / name, requests)
+                return bundle
+            except BurnishError:
+                raise
+            except (Exception, SystemExit) as error:
+                if not (isinstance(error, FileNotFoundError) and error.filename):
+                    said = f"{type(error).__name__}: {error}".replace(f"{scratch}/", "")
+                    raise InputError(
+                        f"Your code fails away from its folder ({said}), so nothing was written. Only the modules "
+                        "beside it, and the files that it opens by name, go with it. Or use burnish.load."
+                    ) from None
+                bundle.bring_data(str(error.filename), scratch)
+
+
+def python_bundle(source: Source, name: str, requests: list[Sent]) -> Bundle:
+    """A check that the loop does not need only marks answers, so a program whose check cannot travel goes without."""
+    if source.saved.needs_check or source.task.check is None:
+        return _proved(source, name, requests, source.saved.needs_check)
+    if source.task.runs_code:
+        cause = "It runs code that a model wrote."
+    elif "check" not in source.record["code"]:
+        cause = "It is not a function at the top of a file."
+    else:
+        try:
+            return _proved(source, name, requests, with_check=True)
+        except InputError as error:
+            cause = str(error).replace(", so nothing was written", "")
+    bundle = _proved(source, name, requests, with_check=False)
+    bundle.notes.append(f"The check was left out, so no answer is marked as failing it. {cause}")
+    return bundle

@@ -1,0 +1,63 @@
+"""Which format can carry a program. Advice and `burnish export` go by the same rules."""
+
+from burnish.exports.own_loop import loop_source
+from burnish.programs.methods import METHODS, Direct
+from burnish.programs.saved import SavedProgram
+from burnish.runtime.errors import InputError
+
+FORMATS = ("python", "json", "markdown", "prompty", "dspy")
+
+
+def is_one_pass(saved: SavedProgram) -> bool:
+    return not saved.stages and METHODS[saved.program].loop is Direct.loop
+
+
+def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | None:
+    """Why a format cannot hold a program, and what to use."""
+    if saved.stages and kind != "python":
+        stages = ", ".join(saved.evidence.get("candidate", "").partition(":")[2].split(","))
+        return f"A cascade is a loop, which only --format python holds. Or give --candidate one of: {stages}."
+    if saved.module_state is not None:
+        return _module_refusal(saved, kind)
+    draft = saved.prompts["draft"]
+    if kind == "dspy":
+        return (
+            "--format dspy is the state of a task's own module, and this program has none. "
+            "Use --format python, or burnish.load(RUN), which gives a dspy.Module."
+        )
+    if kind == "python":
+        if saved.needs_check and not check_is_stored:
+            return (
+                "This program's check is a lambda, a closure or an object, so it cannot be copied. "
+                "Define it at the top of a file and compile again, or use burnish.load(RUN, check=...)."
+            )
+        try:
+            for part in saved.parts():
+                loop_source(METHODS[part.program])
+        except InputError as error:
+            return str(error)
+    elif saved.program == "lookup":
+        return "This program calls no model, so it has no prompt to write. Use --format python."
+    elif kind == "prompty" and draft.shots:
+        return "This program chooses its demos for each query, which a Prompty file cannot. Use --format python."
+    elif kind == "json" and draft.narrow:
+        return "This program chooses the labels to offer for each query, which a template cannot. Use --format python."
+    return None
+
+
+def _module_refusal(saved: SavedProgram, kind: str) -> str | None:
+    load = "burnish.load(RUN, module=YourModule()" + (", check=your_check)" if saved.needs_check else ")")
+    if kind in ("json", "markdown") or (kind == "dspy" and is_one_pass(saved)):
+        return None
+    if is_one_pass(saved):
+        return f"This program is your own module, whose code no export holds. Use --format dspy, or {load}."
+    return (
+        f"This program is a loop around your own module, which no export can run. Use {load}. --format json or "
+        "markdown writes its prompts, and --format dspy takes a --candidate whose id starts with direct."
+    )
+
+
+def best_format(saved: SavedProgram, *, check_is_stored: bool) -> str | None:
+    """The format in which a program runs without burnish; failing that, one that shows its prompts."""
+    kinds = ("python", "dspy", "markdown")
+    return next((kind for kind in kinds if not refusal(saved, kind, check_is_stored=check_is_stored)), None)
