@@ -110,11 +110,20 @@ def _passed(result: RunResult) -> Advice:
             f"The gain is real, but plain sampling did about as well ({sampling.score:.0%} at "
             f"{sampling.tokens_per_query:.0f} tokens a query): consider it, with samples: [{sampling.samples}]."
         )
-    yield "The gain held on unseen rows: export the winner."
+    yield f"The gain held on unseen rows: {_take_winner(result)}."
+
+
+def _take_winner(result: RunResult) -> str:
+    kind = result.format_for(result.winner.id)
+    if kind is None:
+        return "run the winner with burnish.load, since no export can hold its code"
+    return "export the winner" + f" with --format {kind}" * (kind != "python")
 
 
 def _keep(result: RunResult) -> str:
-    return f"keep the plain program (export --candidate {result.baseline})"
+    kind = result.format_for(result.baseline)
+    how = f" (export --candidate {result.baseline}" + f" --format {kind}" * (kind != "python") + ")"
+    return "keep the plain program" + how * bool(kind)
 
 
 def _too_little_evidence(result: RunResult) -> Advice:

@@ -12,8 +12,11 @@ from burnish.evals.diagnosis import problems
 from burnish.evals.format_gain import format_gain
 from burnish.evals.metrics.judge import Judge
 from burnish.evals.unanswered import failure_warnings
+from burnish.exports.choice import best_format
 from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import standings
+from burnish.programs.saved import save_program
+from burnish.run.record import source_of
 from burnish.run.result import Diagnoses, RunResult
 from burnish.runtime.errors import BudgetExhausted
 from burnish.task.connected import ConnectedTask
@@ -73,6 +76,13 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         warnings=doubts + gravest + loaded.warnings + findings.warnings_for(connected, choice, proof),
         spent=connected.ledger.spent(),
         candidates=candidates,
+        export_formats={
+            item.id: best_format(
+                save_program(connected.factory.build(item), loaded.task.name),
+                check_is_stored=source_of(loaded.task.check, loaded.task.base) is not None,
+            )
+            for item in (choice.winner, choice.baseline)
+        },
         importances=choice.study.importances(),
     )
     if verdict in ("improved", "as_good"):

@@ -47,7 +47,7 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
-def _source_of(value: Any, base: Path) -> tuple[str, str] | None:
+def source_of(value: Any, base: Path) -> tuple[str, str] | None:
     """The text of the file behind a task's code, and the name in it. None for a lambda, a closure or an object."""
     if isinstance(value, str):
         parts = split_reference(value)
@@ -73,7 +73,7 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
     for key in CODE_KEYS:
         if (value := getattr(task, key)) is not None:
             described[key] = value if isinstance(value, str) else IN_PYTHON
-            if source := _source_of(value, task.base):
+            if source := source_of(value, task.base):
                 code[key] = {"name": source[1], "source": source[0]}
     if loaded.schemas:
         described["schemas"] = loaded.schemas

@@ -119,7 +119,12 @@ class RunResult(BaseModel):
     spent: Spent
     candidates: list[Standing]
     advice: str = ""
+    export_formats: dict[str, str | None] = {}
     importances: dict[str, dict[str, float]] = {}
+
+    def format_for(self, candidate: str) -> str | None:
+        """The format in which the winner or the baseline runs without burnish. None if only `load` can run it."""
+        return self.export_formats.get(candidate, "python")
 
     def naming_baseline(self, text: str) -> str:
         """A sentence of ours about the plain program, for a run whose baseline may be a deployed one."""

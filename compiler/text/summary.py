@@ -81,6 +81,13 @@ def _test_lines(result: RunResult) -> list[str]:
     return lines
 
 
+_EXPORTS = {
+    "python": "--format python --out program.py",
+    "dspy": "--format dspy --out state.json",
+    None: "--format markdown --out prompts.md",
+}
+
+
 def summary(result: RunResult, run: Path) -> str:
     folder = shlex.quote(str(run))
     return "\n".join([
@@ -100,5 +107,5 @@ def summary(result: RunResult, run: Path) -> str:
         "Next:",
         f"  open {shlex.quote(str(run / 'report.html'))}",
         f"  burnish run {folder} --input ROWS",
-        f"  burnish export {folder} --format python --out program.py",
+        f"  burnish export {folder} {_EXPORTS[result.format_for(result.winner.id)]}",
     ])  # fmt: skip

@@ -18,16 +18,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import burnish
-from burnish.exports import documents
 from burnish.exports.python import program_file
 from burnish.exports.source import read_source
 from burnish.programs.saved import save_program
 from burnish.run.source_code import slice_source
 from support.endpoint import Raw, ScriptedEndpoint
+from support.exports import SCHEMA, run_bare, same_as_run, sent_during
 from support.worlds import SMALL, cli, two_hints, world, write_task
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format1"
-SCHEMA = json.loads(Path(documents.__file__).with_name("export.schema.json").read_text())
 WINNER = "self_refine-iterations2-actionable-check"
 CANDIDATES = [
     "direct",
@@ -62,34 +61,10 @@ def compiled(tmp_path_factory):
         yield folder, endpoint
 
 
-def sent_during(endpoint, work):
-    before = len(endpoint.requests)
-    result = work()
-    return result, sorted({json.dumps(body) for body in endpoint.requests[before:]})
-
-
-def run_bare(file, *arguments, **options):
-    """With -I -S, Python sees no installed package."""
-    return subprocess.run([sys.executable, "-I", "-S", file, *arguments], capture_output=True, text=True, **options)
-
-
 @pytest.mark.parametrize("candidate", CANDIDATES)
 def test_without_packages_the_export_sends_and_answers_the_same(compiled, tmp_path, candidate):
-    from burnish.answers import answer_rows
-
     folder, endpoint = compiled
-    _, during_export = sent_during(
-        endpoint, lambda: burnish.export(folder / "run", tmp_path / "p.py", candidate=candidate)
-    )
-    ours, asked = sent_during(
-        endpoint, lambda: list(answer_rows(folder / "run", folder / "new.jsonl", candidate=candidate))
-    )
-    done, asked_again = sent_during(
-        endpoint, lambda: run_bare(tmp_path / "p.py", "--input", folder / "new.jsonl", "--base-url", endpoint.url)
-    )
-    assert not during_export
-    assert [json.loads(line) for line in done.stdout.splitlines()] == ours, done.stderr
-    assert asked_again == asked
+    same_as_run(folder / "run", endpoint, [{"question": f"item {i}"} for i in range(500, 504)], tmp_path, candidate)
     defined = {
         node.name for node in ast.parse((tmp_path / "p.py").read_text()).body if isinstance(node, ast.FunctionDef)
     }
