@@ -72,8 +72,12 @@ class Model(dspy.BaseLM):
         draw = zlib.crc32(str(rollout).encode()) >> 2 if rollout else 0
         if isinstance(prompt, Request):
             return self._ask(replace(prompt, sample=prompt.sample + draw) if draw else prompt)
+        if draw and isinstance(prompt, dspy.lm15.Request):  # as DSPy's adapters send it
+            prompt = replace(prompt, config=replace(prompt.config, seed=(prompt.config.seed or 0) + draw))
+        elif draw:
+            options = {"seed": draw} | options
         with quiet_dspy():
-            return super().__call__(prompt, **({"seed": draw} if draw else {}) | options)
+            return super().__call__(prompt, **options)
 
     @with_callbacks
     def _ask(self, request: Request) -> Reply:

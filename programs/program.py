@@ -258,8 +258,8 @@ class Program(Method, dspy.Module):
             prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"), self._model_name("draft"))
         return prompts | {"draft": self.layout.apply(prompts["draft"])}
 
-    def has_tools(self) -> bool:
-        return any(isinstance(item, dspy.Tool) for item in _shared(self).values())
+    def module_tools(self) -> list[Any]:
+        return [item for item in _shared(self).values() if isinstance(item, dspy.Tool)]
 
     def validators(self) -> Validators:
         """What a draft must pass, beyond its schema, to count as read."""

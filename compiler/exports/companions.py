@@ -2,18 +2,33 @@
 
 import ast
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from burnish.exports.source import Source
-from burnish.run.source_code import slice_source
+from burnish.run.source_code import Statement, joined, slice_source, statements
 from burnish.signatures.text_files import decode_text
 
 CHECK_HEADER, TYPES_HEADER = '"""The program\'s check."""', '"""The validators of the program\'s outputs."""'
 
 
+def _sliced(text: str, name: str) -> str:
+    """What `name` needs. Of `import dspy, re`, that may be only a part."""
+    parts = statements(slice_source(text, name))
+    read = {name}.union(*(part.reads for part in parts))
+
+    def pruned(part: Statement) -> Statement:
+        if not isinstance(part.node, ast.Import) or part.binds <= read:
+            return part
+        used = [it for it in part.node.names if (it.asname or it.name).partition(".")[0] in read]
+        return replace(part, text=ast.unparse(ast.Import(used)))
+
+    return joined(map(pruned, parts))
+
+
 def check_file(source: Source) -> str:
     check = source.record["code"]["check"]
-    return f"{CHECK_HEADER}\n\n{slice_source(check['source'], check['name'])}"
+    return f"{CHECK_HEADER}\n\n{_sliced(check['source'], check['name'])}"
 
 
 def _written_type(text: str, signature: str, output: str) -> str | None:
@@ -35,7 +50,7 @@ def types_file(source: Source) -> str:
         kind = _written_type(code["source"], code["name"], name) or whole
         entries.append(f"    {name!r}: TypeAdapter({kind}).validate_python,\n")
     text = f"{code['source']}\nfrom pydantic import TypeAdapter\nVALIDATORS = {{\n{''.join(entries)}}}\n"
-    return f"{TYPES_HEADER}\n\n{slice_source(text, 'VALIDATORS')}"
+    return f"{TYPES_HEADER}\n\n{_sliced(text, 'VALIDATORS')}"
 
 
 def _imported(text: str) -> set[str]:

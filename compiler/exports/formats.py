@@ -107,7 +107,7 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
     for path, content in files.items():
         write_atomically(path, content)
     matched = f"{sum(map(len, requests))} requests and every answer match"
-    matched = "each first request matches. No tool was run" if program.has_tools() else matched
+    matched = "each first request matches. No tool was run" if program.module_tools() else matched
     verified = f"Verified on {len(requests)} recorded rows: {matched}."
     return {
         "format": formats.RUN,

@@ -96,7 +96,7 @@ def replay_module(source: Source) -> tuple[Program, list[Sent]]:
     for number, (inputs, outputs) in enumerate(source.recorded, start=1):
         given = to_typed(program.signature, inputs) if wraps else inputs
         try:
-            if not program.has_tools():
+            if not program.module_tools():
                 _expect(source, number, program(**given).trajectory.outputs, outputs)
             elif request := first_sent(program, program.module, given):
                 replay.reply(saved.prompts["draft"].model, request)

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import dspy
+
 from burnish.programs.adapter import is_native, prompt_of
 from burnish.programs.dry_run import first_sent
 from burnish.programs.program import Program
@@ -91,17 +93,15 @@ def describe_role(prompts: Mapping[Any, Prompt], role: str, address: Address) ->
 
 
 def describe_predictors(program: Program, address: Address) -> dict[str, dict[str, Any]]:
-    """Each predictor of a wrapped module, as its adapter writes it. Tools and histories are the module's to fill."""
-    described = {}
+    """Each predictor of a wrapped module, as its adapter writes it, with the module's tools and an empty history."""
+    described, known = {}, [(dspy.History, dspy.History(messages=[])), (list[dspy.Tool], program.module_tools())]
     for name, predictor in program.module.named_predictors():
-        fields = predictor.signature.input_fields
-        native = [name for name, info in fields.items() if is_native(info.annotation)]
-        marks = _marks([name for name in fields if name not in native])
-        plain = predictor.signature
+        plain, fields = predictor.signature, predictor.signature.input_fields
         for field, info in plain.fields.items():
             plain = plain.delete(field) if is_native(info.annotation) else plain
-        request = first_sent(program, predictor, marks | dict.fromkeys(native))
+        marks = _marks(list(plain.input_fields))
+        given = {field: value for field, info in fields.items() for kind, value in known if info.annotation == kind}
+        request = first_sent(program, predictor, marks | given)
         assert request is not None
-        prompt = prompt_of(plain, (), {}, None)
-        described[name] = _described(prompt, request, marks, address) | {"format_note": ""}
+        described[name] = _described(prompt_of(plain, (), {}, None), request, marks, address) | {"format_note": ""}
     return described

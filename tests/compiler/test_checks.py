@@ -40,7 +40,7 @@ SEVENS = {"type": "object", "properties": {"number": {"type": "integer", "multip
     [
         ({"signature": "typed.py:Coding"}, "answer.number: Multiply by seven.", "pydantic"),
         ({"signature": "typed.py:Heir"}, "answer.number: Multiply by seven.", "dspy, pydantic"),
-        ({"schemas": {"answer": SEVENS}}, "number must be a multiple of 7", None),
+        ({"schemas": {"answer": "sevens.json"}}, "number must be a multiple of 7", None),
     ],
 )
 def test_a_types_message_is_the_feedback_with_no_check_and_no_critic(serve, tmp_path, changes, message, needs):
@@ -56,6 +56,7 @@ def test_a_types_message_is_the_feedback_with_no_check_and_no_critic(serve, tmp_
     endpoint, run = serve(script), tmp_path / "run"
     task = write_task(tmp_path, endpoint.url, check=False, data={"path": "rows.jsonl"}, search=ONE_ROUND, **changes)
     write_rows(tmp_path / "rows.jsonl", [{"question": f"item {i}", "answer": {"number": i * 7}} for i in range(60)])
+    (tmp_path / "sevens.json").write_text(json.dumps(SEVENS))
     (tmp_path / "typed.py").write_text(TYPED)
     result = burnish.compile(task, run)
     assert (result["winner"]["id"], result["test"]["winner"]) == ("self_refine-iterations1-actionable-check", 1)

@@ -48,6 +48,14 @@ def test_samples_of_a_module_differ(serve):
     assert [item.passed for item in program(question="item 1").trajectory.rounds] == [False, True]
 
 
+def test_samples_differ_under_dspys_own_adapter(serve):
+    endpoint = serve(lambda body: f"<answer>code-{7 if body.get('seed') else 1}</answer>")
+    program = burnish.BestOfN(
+        dspy.Predict("question -> answer"), adapter=dspy.XMLAdapter(), check=valid, lms=on(endpoint)
+    )
+    assert [item.passed for item in program(question="item 1").trajectory.rounds] == [False, True]
+
+
 def test_a_compiled_module_stays_in_the_saved_state():
     module = Pipeline()
     module._compiled = True
