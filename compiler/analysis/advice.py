@@ -21,6 +21,8 @@ CURES = {
     "failed": "failed at the server every time. Mend or remove those rows",
 }
 
+_RUNNABLE = ("python", "dspy")  # the exports that hold a whole program
+
 Advice = Iterator[str]
 
 
@@ -77,7 +79,7 @@ def _against_margin(result: RunResult) -> Advice:
     if result.margin is None:
         return
     if verdict in ("as_good", "improved"):
-        yield "The saving held on unseen rows: export the winner."
+        yield f"The saving held on unseen rows: {_take_winner(result)}."
     if result.short_of_budget:
         return
     if verdict == "inconclusive" and test.interval[0] > -result.margin:
@@ -115,7 +117,7 @@ def _passed(result: RunResult) -> Advice:
 
 def _take_winner(result: RunResult) -> str:
     kind = result.format_for(result.winner.id)
-    if kind is None:
+    if kind not in _RUNNABLE:
         return "run the winner with burnish.load, since no export can hold its code"
     return "export the winner" + f" with --format {kind}" * (kind != "python")
 
@@ -123,7 +125,7 @@ def _take_winner(result: RunResult) -> str:
 def _keep(result: RunResult) -> str:
     kind = result.format_for(result.baseline)
     how = f" (export --candidate {result.baseline}" + f" --format {kind}" * (kind != "python") + ")"
-    return "keep the plain program" + how * bool(kind)
+    return "keep the plain program" + how * (kind in _RUNNABLE)
 
 
 def _too_little_evidence(result: RunResult) -> Advice:

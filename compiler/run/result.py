@@ -123,7 +123,7 @@ class RunResult(BaseModel):
     importances: dict[str, dict[str, float]] = {}
 
     def format_for(self, candidate: str) -> str | None:
-        """The format in which the winner or the baseline runs without burnish. None if only `load` can run it."""
+        """The export that holds the most of the winner or the baseline, if any does."""
         return self.export_formats.get(candidate, "python")
 
     def naming_baseline(self, text: str) -> str:

@@ -84,7 +84,7 @@ def _test_lines(result: RunResult) -> list[str]:
 _EXPORTS = {
     "python": "--format python --out program.py",
     "dspy": "--format dspy --out state.json",
-    None: "--format markdown --out prompts.md",
+    "markdown": "--format markdown --out prompts.md",
 }
 
 
@@ -107,5 +107,5 @@ def summary(result: RunResult, run: Path) -> str:
         "Next:",
         f"  open {shlex.quote(str(run / 'report.html'))}",
         f"  burnish run {folder} --input ROWS",
-        f"  burnish export {folder} {_EXPORTS[result.format_for(result.winner.id)]}",
+        *([f"  burnish export {folder} {_EXPORTS[kind]}"] if (kind := result.format_for(result.winner.id)) else []),
     ])  # fmt: skip
