@@ -130,7 +130,7 @@ def router(recorded, known, test, margin):
     def worth(bar):
         (scores, costs), (large, paid) = routed(known, risks > bar), recorded.column(LARGE, known)
         chance = Margin(margin, len(test)).chance(fmean(scores - large), np.var(scores - large) + 1e-3, len(known))
-        return chance * (1 - costs.sum() / paid.sum())
+        return chance**0.5 * (1 - costs.sum() / paid.sum())
 
     model = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), min_df=3), LogisticRegression())
     misses = recorded.column(SMALL, known)[0] == 0

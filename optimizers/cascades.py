@@ -16,7 +16,7 @@ from burnish.runtime.cascade import Opinion, cascade, opinion_of, run_stages
 
 MOST_STAGES = 4
 MOST_COST, MOST_THIRD = 0.5, 0.2  # as shares of the last stage's cost: all the cheap stages, and a third one
-_ALONE, _HELPED = 4, 2  # how many plain calls, and how many other programs, may be a cheap stage
+_ALONE, _HELPED = 5, 2  # how many plain calls, and how many other programs, may be a cheap stage
 
 
 class _NotRun(Exception):

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.race import BENEFIT_OF_DOUBT, LEAST_ROWS, OUTRUN, Entry, Heat, Race
 
 _Z_95 = 1.96
-LEAST_WORTH = 0.02  # an expected saving under this share of the baseline's cost is not worth a change
-# Of many candidates some are ahead by luck, so this share of the rows where one beats the baseline is not believed.
-PEN = 0
-THRIFT = 1
-DISBELIEF = 0.3
+LEAST_WORTH = 0.02  # less than this is not worth a change of program
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,12 @@ def rows_for_margin(size: float, differing: float) -> int:
     return math.ceil(max((_Z_95 + 0.84) ** 2 * differing / size**2 + 2 / size, -math.log(0.025) / size))
 
 
+def _imagined_losses(candidate: Candidate) -> int:
+    """There are many ways to let a cascade stop early, so the best of them owes something to luck."""
+    shortcuts, outvoted = len(candidate.settings[1:]), len(candidate.stages) - 1 > candidate.values.get("agree", 1) > 1
+    return shortcuts + 2 * outvoted if candidate.stages else 0
+
+
 class MarginRace(Race):
     """The first entry is the baseline, which runs every row that another does."""
 
@@ -43,7 +46,10 @@ class MarginRace(Race):
         self._worths: dict[tuple[Entry, int, float], float] = {}
 
     def worth(self, entry: Entry, luck: float = 0.0) -> float:
-        """The chance of passing, times the share of the cost that is saved, after so many deviations of luck."""
+        """The share of the cost that is saved, times the root of the chance of passing, after deviations of `luck`.
+
+        The root, since a test that settles nothing does not lose the saving for good: more rows may show it.
+        """
         if (key := (entry, entry.rows, luck)) not in self._worths:
             self._worths[key] = self._worth(entry, luck)
         return self._worths[key]
@@ -55,16 +61,10 @@ class MarginRace(Race):
             return 0.0
         # One imagined full disagreement keeps a few identical rows from passing for certainty.
         variance, unseen = float(gaps.var()) + 1 / n, luck * math.sqrt(1 / n - 1 / self.rows)
-        gap = float(gaps.mean() - DISBELIEF * min(gaps.clip(0).mean(), -gaps.clip(None, 0).mean()))
-        gap -= PEN * max(len(entry.key.settings) - 1, 0) / n
-        gap += unseen * math.sqrt(variance)
+        gap = float(gaps.mean()) - _imagined_losses(entry.key) / n + unseen * math.sqrt(variance)
         saved = np.subtract(baseline.costs[:n], entry.costs) / paid
         saving = min(float(saved.mean() + unseen * saved.std()), 1 - min(entry.costs) / paid)
-        return (
-            self.margin.chance(gap, variance, n) * saving * abs(saving) ** (THRIFT - 1)
-            if gap > -self.margin.size
-            else 0.0
-        )
+        return math.sqrt(self.margin.chance(gap, variance, n)) * saving if gap > -self.margin.size else 0.0
 
     def judge(self) -> None:
         """Drop each entry that, even with luck, is worth less than one that has run as far."""

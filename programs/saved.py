@@ -221,7 +221,7 @@ def restore_program(
         own = own or signature_of(draft.inputs, draft.outputs, draft.instruction)
         wrapped = saved.module_state is not None
         used_check = check if saved.needs_check else None
-        options = adapter | saved.settings | ({"stages": stages} if stages else {})
+        options: dict[str, Any] = adapter | saved.settings | ({"stages": stages} if stages else {})
         cast = _cast(saved, lms, others)
         program = kind(module if wrapped else own, signature=own, check=used_check, lms=cast, **options)
         program.model_names = {MODEL_ROLES[role]: prompt.model for role, prompt in saved.prompts.items()}

@@ -27,6 +27,8 @@ def _cost(source: Measures, number: int) -> Chart:
         caption += " Oracle cells are left off the front." * any(point.oracle for point in source.others)
         return Chart("ablation_cost" + f"_{number}" * (number > 1), figures.score_against_cost(source), caption)
     caption = "The winner is the cheapest candidate within one standard error of the best, on the rows they share."
+    if source.has_margin:
+        caption = "The winner is the cheapest candidate that was likely to pass the test, within the margin."
     if len({point.rows for point in source.points}) > 1:
         caption += (
             f" Candidates raced, and were scored on {source.evidence(source.points)}. Small, faint points were "

@@ -54,6 +54,7 @@ class Measures:
     plain: Point
     others: list[Point]
     left_out: int = 0
+    has_margin: bool = False
 
     @property
     def points(self) -> list[Point]:
@@ -102,7 +103,8 @@ def of_compile(result: RunResult) -> Measures:
     }
     in_dollars = result.cost_objective == "usd" and all(point.usd is not None for point in points.values())
     plain, left_out = points.pop(result.baseline), len(result.candidates) - len(points) - 1
-    return Measures(result.name, result.model, "validation", True, in_dollars, plain, list(points.values()), left_out)
+    others, has_margin = list(points.values()), result.margin is not None
+    return Measures(result.name, result.model, "validation", True, in_dollars, plain, others, left_out, has_margin)
 
 
 def of_ablation(ablation: AblationResult) -> Measures:

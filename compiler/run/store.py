@@ -86,7 +86,7 @@ def save_run(
         for field, info in signature.input_fields.items()
         if not info.is_required()
     }
-    documents = {
+    documents: dict[str, dict[str, Any]] = {
         "candidates.json": {
             "inputs": [defaults | inputs_of(row) for row in validation[:_REPLAYED_ROWS]],
             "candidates": candidates,

@@ -192,7 +192,7 @@ class LoadedTask:
     @cached_property
     def space(self) -> Space:
         task, own = self.task, self.traits.own_models
-        models = {role: [role if role in own else "task", *task.alternatives] for role in ROLES if role != "judge"}
+        models = {str(role): [role if role in own else "task", *task.alternatives] for role in ROLES if role != "judge"}
         space = Space(task.search, self.traits, models, lambda key: task.where("search", key))
         self.warn(*space.notes)
         if self.traits.wrapped:

@@ -73,7 +73,7 @@ def _test_lines(result: RunResult) -> list[str]:
         f"On {test.n} test rows{grouped}" + f", as agreement with {result.reference}" * bool(result.reference) + ":",
         *(f"  {name:<28}{it.score:>7.1%}  {cost_text(it, 7)}" for name, it in programs),
     ]
-    if result.verdict != "baseline_kept" and not result.reference:
+    if result.verdict != "baseline_kept" and not saving_lines(result):
         lines.append(
             f"  The difference is {100 * test.difference:+.1f} points (95% interval {span(test.interval, '+')}); "
             f"{test.fixed} rows fixed, {test.broken} broken."
