@@ -9,7 +9,7 @@ import dspy
 
 from burnish.analysis.traffic import as_compiled, as_outcome, summarise_traffic
 from burnish.evals.diagnosis import problems
-from burnish.evals.evaluator import Outcome
+from burnish.evals.evaluator import Evaluator, Outcome
 from burnish.evals.metrics.judge import require_ratings
 from burnish.evals.metrics.scorers import by_labels
 from burnish.evals.parallel import map_threads
@@ -77,7 +77,7 @@ def evaluate(
             loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
         _warn_if_flattered(loaded, program, rows, chosen_on=run is not None and table is None)
         connected.progress.stage(f"Scoring {len(rows):,} rows")
-        evaluator = connected.evaluator(rows)
+        evaluator = Evaluator(loaded.metric(rows, connected.lms["judge"]))
         outcomes = evaluator.table([program], rows)[0]
         require_ratings(evaluator.metric)
         loaded.warn(*failure_warnings(failed := evaluator.unanswered.rows(Path.cwd())))
@@ -141,9 +141,9 @@ def _evaluate_log(
 
 
 def _by_metric(loaded: LoadedTask, table: Table, ledger: Path | None) -> dict[str, Any]:
-    rows, records = rows_of(loaded, table, labels=loaded.needs_labels), records_of(table) or []
+    rows, records = rows_of(loaded, table, labels=loaded.metric_spec.needs_labels), records_of(table) or []
     with connect_to(loaded, ledger, progress=False) as connected:
-        evaluator = connected.evaluator(rows)
+        evaluator = Evaluator(loaded.metric(rows, connected.lms["judge"]))
 
         def outcome(pair: tuple[Any, Record]) -> Outcome:
             return as_outcome(pair[1], evaluator.score_outputs(loaded.signature, pair[0], pair[1].outputs))

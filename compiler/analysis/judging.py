@@ -22,7 +22,8 @@ def review(connected: ConnectedTask, choice: Choice, proof: Proof) -> tuple[Judg
     calibration = read_calibration(loaded)
     figures = calibration.model_dump(include={"trusted", "n", "agreement", "kappa"}) if calibration else {}
     standing = JudgeStanding(model=judge, note=how_far_checked(judge, calibration), **figures)
-    authors = (connected.factory.build(item).lm_for("draft") for item in (choice.winner, choice.baseline))
+    programs = map(connected.factory.build, (choice.winner, choice.baseline))
+    authors = (part.lm_for("draft") for program in programs for part in program.stages or [program])
     warnings = [
         None if standing.trusted else standing.note,
         length_warning(proof.winner, proof.baseline, loaded.signature.output_fields),

@@ -13,6 +13,7 @@ from burnish.evals.verdict import Cost, Interval, costs
 from burnish.run.folder import RunFolder
 from burnish.run.result import RunResult
 from burnish.run.traffic import Record
+from burnish.runtime.cascade import ESCALATED
 from burnish.runtime.loop import Check, Round, Trajectory
 from burnish.runtime.results import FAILED_CHECK, RAW, result_of
 
@@ -66,7 +67,7 @@ def as_compiled(run: RunFolder, check: Check | None, candidate: str | None) -> C
 def summarise_traffic(records: Sequence[Record], run: Conduct, *, checked: bool) -> Traffic:
     """`checked` says that the task has a check."""
     replied = [record for record in records if record.replied]
-    cost, escalated = costs(list(map(as_outcome, replied))), fmean(item.stopped == "escalated" for item in replied)
+    cost, escalated = costs(list(map(as_outcome, replied))), fmean(item.stopped == ESCALATED for item in replied)
     passes = [float(record.passed) for record in replied if checked]
     in_dollars = cost.usd_per_query is not None and run.usd_per_query
     here, there = (item.usd_per_query or 0 if in_dollars else item.tokens_per_query for item in (cost, run))

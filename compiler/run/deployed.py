@@ -63,6 +63,8 @@ def _require_same_models(task: Task, run: RunFolder, names: list[str]) -> None:
     """On another model it would not be what is deployed. The same model at another URL is."""
     earlier = run.task()
     for name in names:
+        if name in earlier.alternatives and name not in task.alternatives:
+            raise InputError(f"{task.where('baseline')} calls the model {name}. List it under models.alternatives.")
         was, now = (name_of(item.model_for(name)).removesuffix(f" {IN_PYTHON}") for item in (earlier, task))
         if was != now:
             raise InputError(

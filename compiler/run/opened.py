@@ -52,6 +52,8 @@ def load_source(source: Task | str | Path, model: Mapping[str, Any] | None, cand
     """A task, or a run's, with the changes in `model`."""
     if not is_run(source) and not isinstance(source, Task) and Path(source).name == "program.json":
         raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
+    if not isinstance(source, Task) and Path(source).suffix == ".jsonl":
+        raise InputError(f"{source} holds rows, or a log. Name a task or a run, and give the file under --data.")
     if candidate and not is_run(source):
         raise InputError("--candidate names a candidate of a run. Give a run's folder.")
     loaded = LoadedTask(

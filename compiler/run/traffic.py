@@ -58,11 +58,8 @@ class Record(pydantic.BaseModel):
 def program_id(saved: SavedProgram, task: Task) -> str:
     """It changes with the program, and with the models that it runs on."""
     described = saved.model_dump(mode="json", exclude={"format", "evidence"}, exclude_defaults=True)
-    return hashlib.sha256(
-        json.dumps(
-            [described, *(name_of(task.model_for(name)) for name in saved.model_names())], sort_keys=True
-        ).encode()
-    ).hexdigest()[:12]
+    models = [name_of(task.model_for(name)) for name in saved.model_names()]
+    return hashlib.sha256(json.dumps([described, *models], sort_keys=True).encode()).hexdigest()[:12]
 
 
 class TrafficLog:

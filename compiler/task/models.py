@@ -17,11 +17,19 @@ def lm(model: str, *, concurrency: int = 8, **settings: Any) -> Any:
 
 
 def with_model(task: Task, changes: Mapping[str, Any] | None, named: str = "task") -> Task:
-    """The task with one model changed. A new model or URL inherits no key and no price from the old one."""
+    """The task with one model changed. A new model or URL inherits no key and no price from the old one.
+
+    A model that the task lists among its alternatives brings its own.
+    """
     changes = {key: value for key, value in (changes or {}).items() if value is not None}
     if not changes:
         return task
     old = task.named_models()[named]
+    if "base_url" not in changes and isinstance(asked := changes.get("model"), str):
+        listed = [name for name, spec in task.alternatives.items() if asked in (name, spec.model)]
+        if listed:
+            old = task.model_for(listed[0], "task")
+            del changes["model"]
     kept = {name: getattr(old, name) for name in old.model_fields_set}
     if "base_url" in changes:
         kept = {name: value for name, value in kept.items() if name not in ("api_key_env", "price")}

@@ -25,7 +25,7 @@ def test_a_gain_over_the_plain_program_is_none_over_what_is_deployed(deployed):
     (folder / "checks.py").write_text(CHECK + "# changed\n")
     result = burnish.compile(task, folder / "second")
     assert (result["baseline"], result["test"]["baseline"], result["test"]["difference"]) == ("deployed", 1, 0)
-    assert "keep the deployed program (export --candidate deployed)" in result["advice"]
+    assert result["verdict"] == "inconclusive" and "plain" not in result["advice"]
     assert "check's file has changed" in str(result["warnings"])
     assert "told from the deployed program" in (folder / "second" / "report.html").read_text()
     kept = json.loads((folder / "second" / "candidates.json").read_text())["candidates"]["deployed"]["program"]

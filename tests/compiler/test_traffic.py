@@ -111,6 +111,8 @@ def test_to_another_model_a_log_is_rows_to_answer(deployed, tmp_path):
 def test_a_log_with_no_labels_and_no_check_has_costs_but_no_score(deployed, tmp_path):
     burnish.compile(priced_task(tmp_path, deployed[1].url, check=False, search=ONE_CALL), run := tmp_path / "run")
     log = logged(run, tmp_path / "log.jsonl", ["item 3", "item 4"])
+    with pytest.raises(burnish.InputError, match="give the file under --data"):
+        burnish.evaluate(log)
     done = cli("eval", run, "--data", log, "--fail-under", 0.5, code=2)
     assert "Score" not in done.stdout and "A query costs 1.00 times" in done.stdout and "needs a score" in done.stderr
 
