@@ -77,13 +77,18 @@ def evaluate(
             loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
         _warn_if_flattered(loaded, program, rows, chosen_on=run is not None and table is None)
         connected.progress.stage(f"Scoring {len(rows):,} rows")
-        evaluator = Evaluator(loaded.metric(rows, connected.lms["judge"]))
+        evaluator = connected.evaluator(rows)
         outcomes = evaluator.table([program], rows)[0]
         require_ratings(evaluator.metric)
         loaded.warn(*failure_warnings(failed := evaluator.unanswered.rows(Path.cwd())))
-        found = {"problems": problems(outcomes), "spent": connected.ledger.spent(), "warnings": loaded.warnings}
-        found["failed_rows"] = [item.model_dump() for item in failed]
-        return {"format": formats.RUN} | _scored(rows, outcomes, loaded.weigh(rows)) | found
+        return {
+            "format": formats.RUN,
+            **_scored(rows, outcomes, loaded.weigh(rows)),
+            "problems": problems(outcomes),
+            "failed_rows": [item.model_dump() for item in failed],
+            "spent": connected.ledger.spent(),
+            "warnings": loaded.warnings,
+        }
 
 
 def _warn_if_flattered(loaded: LoadedTask, program: Program, rows: Sequence[Any], *, chosen_on: bool) -> None:
@@ -149,6 +154,7 @@ def _by_metric(loaded: LoadedTask, table: Table, ledger: Path | None) -> dict[st
             return as_outcome(pair[1], evaluator.score_outputs(loaded.signature, pair[0], pair[1].outputs))
 
         outcomes = map_threads(outcome, list(zip(rows, records, strict=True)), connected.threads)
+        require_ratings(evaluator.metric)
         require_ratings(evaluator.metric)
         return _scored(rows, outcomes, loaded.weigh(rows)) | {"spent": connected.ledger.spent()}
 

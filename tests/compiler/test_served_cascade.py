@@ -82,6 +82,11 @@ def test_a_deployed_cascade_is_the_next_baseline(compiled, tmp_path):
         burnish.compile(cascade_task(tmp_path, endpoint.url, "tiny", baseline=str(run)), tmp_path / "other")
 
 
+def test_eval_draws_each_row_as_often_as_the_task_repeats(compiled, tmp_path):
+    task = cascade_task(tmp_path, compiled[1].url, repeats=3)
+    assert burnish.evaluate(task, [{"question": "item 1", "answer": "code-7"}])["spent"]["calls"] == 3
+
+
 @pytest.mark.parametrize("name", ["mini", "small"])
 def test_eval_of_an_alternative_uses_its_price(compiled, name):
     rows = [{"question": f"item {number}", "answer": f"code-{7 * number}"} for number in range(4)]
