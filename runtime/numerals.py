@@ -43,6 +43,7 @@ def plain_math(text: str) -> str:
     """`text` in small letters, with LaTeX and typographic numbers respelled the way a keyboard would."""
     text = re.sub(r"[−–﹣－]", "-", text.lower()).replace("\\$", "$").replace("\r", "")
     text = re.sub(r"(?<=\d)(?:\{,\}|,?\\[,!]|[\u00a0\u2009\u202f])(?=\d{3})", ",", text)
+    text = re.sub(r"(?<=\d):00(?![\d:])", "", text)  # 2:00 pm is 2
     text = re.sub(r"(?<=\d)(?=\\[dt]?frac|[¼-¾⅐-⅞])", " ", text)
     text = re.sub(r"\\[dt]?frac ?(?:\{(-?[\d.,]{1,40})\}|(\d)) ?(?:\{([\d.,]{1,40})\}|(\d))", _plain_fraction, text)
     text = re.sub(r"(?<=\d)⁻?[⁰¹²³⁴-⁹]+", lambda m: "^" + unicodedata.normalize("NFKC", m[0]).replace("−", "-"), text)

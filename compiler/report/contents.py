@@ -61,7 +61,7 @@ def _add_compile(contents: Contents, folder: Path) -> None:
     contents.candidates = sections.candidates_table(result)
     contents.breakdown = sections.breakdown_tables(result)
     contents.importances = {program: shares for program, shares in result.importances.items() if shares}
-    if (path := folder / "candidates.json").exists():
+    if (path := folder / "candidates.json").exists() and result.winner.models:  # a lookup sends no prompt
         with _document(path) as stored:
             names = (result.baseline, result.winner.id)
             contents.prompts = prompt_diffs(*(prompt_texts(stored["candidates"][name]["program"]) for name in names))

@@ -19,14 +19,19 @@ class PromptDiff:
 
 
 def prompt_texts(program: Mapping[str, Any]) -> dict[str, str]:
-    """For each role of a saved program: its instruction, its fields and its demos."""
+    """For each role of a saved program: its instruction, the user's own turns, its fields and its demos."""
     texts = {}
     for role, prompt in program["prompts"].items():
         inputs, outputs = (", ".join(field["name"] for field in prompt[side]) for side in ("inputs", "outputs"))
-        parts = [prompt["instruction"], f"Fields: {inputs} -> {outputs}"]
+        own = prompt.get("template") or {"opening": [], "query": []}
+        turns = [f"{turn['role']}: {turn['content']}" for turn in (*own["opening"], *own["query"])]
+        parts = [prompt["instruction"], *turns, f"Fields: {inputs} -> {outputs}"]
         for number, demo in enumerate(prompt["demos"], 1):
             parts.append("\n".join([f"Demo {number}", *(f"{name}: {as_text(value)}" for name, value in demo.items())]))
-        texts[role] = "\n\n".join(parts)
+        if prompt.get("pool") and prompt.get("shots"):
+            offered = ", and only their labels are offered" * prompt["narrow"]
+            parts.append(f"Demos: the {prompt['shots']} train rows nearest to each query{offered}.")
+        texts[role] = "\n\n".join(filter(None, parts))
     return texts
 
 

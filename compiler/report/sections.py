@@ -146,28 +146,39 @@ def breakdown_tables(result: RunResult) -> list[tuple[str, Table]]:
     if ours is None or theirs is None:
         return []
 
+    kept = result.verdict == "baseline_kept"
+
     def tallies(kind: str, after: list[Tally], before: list[Tally]) -> Table:
-        recalls = {item.name: f"{item.recall:.0%}" for item in before}
+        recalls = {item.name: f"{item.recall:.0%}" for item in before if item.support}
+        header = [kind, "labels", "recall", "precision", "F1", "baseline's recall"][: 6 - kept]
         rows = [
             [
                 it.name,
                 f"{it.support:,}",
-                *(f"{x:.0%}" for x in (it.recall, it.precision, it.f1)),
+                f"{it.recall:.0%}" if it.support else "-",
+                f"{it.precision:.0%}" if it.predicted else "-",
+                f"{it.f1:.0%}",
                 recalls.get(it.name, "-"),
             ]
             for it in after
         ]
-        return Table([kind, "labels", "recall", "precision", "F1", "baseline's recall"], [("", row) for row in rows])
+        return Table(header, [("", row[: len(header)]) for row in rows])
+
+    def against(name: str, score: float, baseline: float) -> str:
+        return (
+            f"{name} is {score:.1%}."
+            if kept
+            else f"the winner's {name} is {score:.1%}; the baseline's is {baseline:.1%}."
+        )
 
     found = []
     for group, before in zip(ours.by_class, theirs.by_class, strict=True):
-        lead = f"By class of {group.field}, the winner's macro-F1 is {group.macro_f1:.1%}; "
-        lead += f"the baseline's is {before.macro_f1:.1%}."
+        lead = f"By class of {group.field}, {against('macro-F1', group.macro_f1, before.macro_f1)}"
         found.append((lead, tallies("class", group.classes, before.classes)))
         if confused := [("", [it.label, it.predicted or "no answer", f"{it.count:,}"]) for it in group.confusions]:
-            found.append(("Its commonest confusions:", Table(["label", "answer", "rows"], confused, names=2)))
+            found.append(("The commonest confusions:", Table(["label", "answer", "rows"], confused, names=2)))
     if ours.field_f1 is not None:
-        lead = f"By field, the winner's F1 is {ours.field_f1:.1%}; the baseline's is {theirs.field_f1 or 0:.1%}."
+        lead = f"By field, {against('F1', ours.field_f1, theirs.field_f1 or 0)}"
         found.append((lead, tallies("field", ours.by_field, theirs.by_field)))
     return found
 

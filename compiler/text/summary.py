@@ -90,6 +90,8 @@ _EXPORTS = {
 
 def summary(result: RunResult, run: Path) -> str:
     folder = shlex.quote(str(run))
+    if result.verdict == "worse" or result.lost_classes:  # the advice is against the winner
+        folder += f" --candidate {result.baseline}"
     return "\n".join([
         f"Verdict: {result.verdict}. {headline(result)}",
         *saving_lines(result),

@@ -229,7 +229,7 @@ def test_a_winner_that_loses_a_rare_class_is_not_recommended(serve, tmp_path):
     assert by_class["confusions"] == [{"label": "fraud", "predicted": "fine", "count": 8}]
     assert "export" not in result["advice"] and '2 of the 10 "fraud" rows' in result["advice"]
     assert re.search(r"fraud +10 +20% +100% +33% +100%", shown) and "fraud as fine (8)" in shown
-    assert shown.index("fell from 10 of 10 to 2 of 10") < shown.index("burnish export")
+    assert shown.index("fell from 10 of 10 to 2 of 10") < shown.index("--candidate direct --format python")
     page = (tmp_path / "run" / "report.html").read_text()
     assert f"macro-F1 is {by_class['macro_f1']:.1%}" in page and "fell from 10 of 10 to 2 of 10" in page
 

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from burnish.programs.saved import save_program
 from burnish.run.source_code import slice_source
 from support.endpoint import Raw, ScriptedEndpoint
 from support.exports import SCHEMA, run_bare, same_as_run, sent_during
-from support.worlds import SMALL, cli, two_hints, world, write_task
+from support.worlds import SMALL, Seen, cli, two_hints, world, write_task
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format1"
 WINNER = "self_refine-iterations2-actionable-check"
@@ -72,6 +73,38 @@ def test_without_packages_the_export_sends_and_answers_the_same(compiled, tmp_pa
         len(defined & {"direct", "vote", "best_of_n", "self_refine", "prorefine", "scratchpad", "self_questioning"})
         == 1
     )
+
+
+WRAPPED = [
+    "I looked it up.\nAnswer: code-7",
+    "[THINK]Answer: code-1[/THINK]code-7",
+    "Or code-1?</think>\n<answer>code-7</answer>",
+    "Here it is:\n```\ncode-7\n```",
+    '{"reasoning": "So.", "answer": "code-7",}',
+]
+
+
+def test_the_export_unwraps_a_reply_as_the_run_does(compiled, serve, tmp_path):
+    from burnish.answers import answer_rows
+
+    endpoint, rows = serve(lambda body: WRAPPED[Seen(body).item]), tmp_path / "rows.jsonl"
+    rows.write_text("".join(json.dumps({"question": f"item {i}"}) + "\n" for i in range(len(WRAPPED))))
+    burnish.export(compiled[0] / "run", tmp_path / "p.py", candidate="direct")
+    ours = list(answer_rows(compiled[0] / "run", rows, candidate="direct", model={"base_url": endpoint.url}))
+    done = run_bare(tmp_path / "p.py", "--input", rows, "--base-url", endpoint.url)
+    assert [json.loads(line) for line in done.stdout.splitlines()] == ours
+    assert [item["answer"] for item in ours] == ["code-7"] * len(WRAPPED)
+
+
+def test_no_two_modules_of_the_runtime_define_one_name():
+    """An export joins them in one file, where the later would replace the earlier."""
+    owners = defaultdict(set)
+    for file in Path(burnish.runtime.__file__).parent.glob("*.py"):
+        for node in ast.parse(file.read_text()).body:
+            targets = getattr(node, "targets", [getattr(node, "target", node)])
+            for name in filter(None, (getattr(one, "id", getattr(one, "name", None)) for one in targets)):
+                owners[name].add(file.name)
+    assert len(owners) > 100 and {name: files for name, files in owners.items() if len(files) > 1} == {}
 
 
 def test_exports_pass_ruff_and_mypy(compiled, tmp_path):

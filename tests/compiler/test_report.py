@@ -29,12 +29,21 @@ SEARCH = {
 FIGURES = ["cost", "ablation_cost", "iterations", "heat_map", "importances", "rounds"]
 
 
+def knows(seen):
+    """ProRefine helps too, more by its second round, and nothing always does. So many candidates stay in the race."""
+    return seen.item % 5 and (two_hints(seen) or seen.system.count("Take care") > (seen.item % 7 == 0))
+
+
+def optimizer(seen):
+    return "Give the code. Take care." + " Take care." * ("Take care" in seen.last)
+
+
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """`both` holds a compile and an ablation, `oracle` an ablation alone, `bare` a compile of the plain program."""
-    folder, endpoint = tmp_path_factory.mktemp("runs"), ScriptedEndpoint(world(two_hints))
+    folder, endpoint = tmp_path_factory.mktemp("runs"), ScriptedEndpoint(world(knows, optimizer=optimizer))
     try:
-        task = write_task(folder / "task", endpoint.url, rows=60, search=SEARCH)
+        task = write_task(folder / "task", endpoint.url, rows=150, search=SEARCH)
         burnish.compile(task, folder / "both")
         burnish.ablate(task, ["feedback", "iterations"], folder / "both", rows=12)
         burnish.ablate(task, ["gate", "k"], folder / "oracle", values={"gate": ["verifier", "oracle"]}, rows=4)
@@ -112,7 +121,10 @@ def test_the_verdict_comes_first_and_every_chart_draws(runs, visit):
         assert chart.bounding_box()["width"] > 300 and chart.locator("text").count() > 5
         assert chart.evaluate("svg => [...svg.querySelectorAll('use')].every(use => use.getBBox().height > 0)")
     tips = page.locator("#figure-cost title").all_text_contents()
-    assert sorted(tip.split(":")[0] for tip in tips) == sorted(item["id"] for item in result["candidates"])
+    drawn = [item["id"] for item in result["candidates"] if item["rows"] >= 20]
+    assert sorted(tip.split(":")[0] for tip in tips) == sorted(drawn)
+    left_out = f"{len(result['candidates']) - len(drawn)} more left the race on too few rows"
+    expect(page.locator("#figure-cost figcaption")).to_contain_text(left_out)
     expect(page.locator("#candidates tr.winner")).to_contain_text(result["winner"]["id"])
     expect(page.locator("#figure-iterations figcaption")).to_contain_text("the same 12 validation rows")
     expect(page.locator("#figure-heat_map figcaption")).to_contain_text("From the race")
@@ -148,7 +160,7 @@ def test_markup_stays_text(run, visit):
     def rename(result):
         result.update(name=MARKUP, model="<b>$x^$\0\ud800模", advice=MARKUP, warnings=[MARKUP])
         result["importances"] = {"<i>$": {"<b>$^$": 1}}
-        result["candidates"][-1]["id"] = MARKUP
+        result["candidates"][-1].update(id=MARKUP, rows=20)
 
     def reword(stored):
         winner = read(run / "result.json")["winner"]["id"]
@@ -201,6 +213,22 @@ def test_a_run_with_no_loops_says_how_to_measure_them(runs, visit):
     expect(page.locator("#figure-iterations code")).to_contain_text("--vary feedback,iterations")
     expect(page.locator("#figure-heat_map code")).to_contain_text("--vary k,iterations")
     expect(page.locator("#critic")).to_contain_text("No loop was diagnosed")
+
+
+@pytest.mark.parametrize(
+    ("search", "shown"),
+    [
+        ({"programs": ["direct"], "optimizers": ["nearest"], "shots": [2]}, "Demos: the 2 train rows nearest"),
+        ({"programs": ["chain_of_thought"], "optimizers": []}, "reasoning"),
+    ],
+)
+def test_the_prompts_show_the_users_own_turns_and_what_the_winner_adds(serve, tmp_path, visit, search, shown):
+    endpoint = serve(world(lambda seen: seen.demos or "Reasoning" in seen.system))
+    prompt = {"system": "Give the code.", "user": "Question: {question}\nCode:"}
+    burnish.compile(write_task(tmp_path, endpoint.url, 40, False, search=search, prompt=prompt), tmp_path / "run")
+    page = visit(tmp_path / "run")
+    expect(page.locator(".prompt")).to_contain_text("user: Question: {question}")
+    expect(page.locator(".prompt ins").first).to_contain_text(shown)
 
 
 def test_figures_stand_alone_and_the_page_is_reproducible(run):

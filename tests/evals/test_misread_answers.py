@@ -152,6 +152,7 @@ def test_a_reply_that_only_mentions_the_answer_misses(reply):
         ("72", "It is **72 km/h** over 2 hours.", "**Step 72:** 3"), ("72", "**Total: 72** (3 x 24)", r"\boxed{72e}"),
         ("72", r"She earns $\mathbf{72}$ in 3 days.", "Answer: 7\n\nA common wrong answer is 72."),
         ("16", "If she eats 3, the answer would be 16 eggs from 2 boxes.", "16x"), ("2x", r"\boxed{x \cdot 2}", "2"),
+        ("2", '{"reasoning": "5 - 3", "answer": "2:00 pm"}', "3:00 pm"),
         ("-5", "答案是-5。共2步", "答案是5"), ("72", "７２", "**Step 72**\nWe have 3"),
     ],
 )  # fmt: skip
