@@ -76,24 +76,25 @@ def test_without_packages_the_export_sends_and_answers_the_same(compiled, tmp_pa
 
 
 WRAPPED = [
-    "I looked it up.\nAnswer: code-7",
-    "[THINK]Answer: code-1[/THINK]code-7",
-    "Or code-1?</think>\n<answer>code-7</answer>",
-    "Here it is:\n```\ncode-7\n```",
-    '{"reasoning": "So.", "answer": "code-7",}',
+    "I looked it up.\nAnswer: RIGHT",
+    "[THINK]Answer: code-1[/THINK]RIGHT",
+    "Or code-1?</think>\n<answer>RIGHT</answer>",
+    "Here it is:\n```\nRIGHT\n```",
+    '{"reasoning": "So.", "answer": "RIGHT",}',
 ]
 
 
 def test_the_export_unwraps_a_reply_as_the_run_does(compiled, serve, tmp_path):
     from burnish.answers import answer_rows
 
-    endpoint, rows = serve(lambda body: WRAPPED[Seen(body).item]), tmp_path / "rows.jsonl"
+    endpoint = serve(lambda body: WRAPPED[Seen(body).item].replace("RIGHT", Seen(body).right))
+    rows = tmp_path / "rows.jsonl"
     rows.write_text("".join(json.dumps({"question": f"item {i}"}) + "\n" for i in range(len(WRAPPED))))
     burnish.export(compiled[0] / "run", tmp_path / "p.py", candidate="direct")
     ours = list(answer_rows(compiled[0] / "run", rows, candidate="direct", model={"base_url": endpoint.url}))
     done = run_bare(tmp_path / "p.py", "--input", rows, "--base-url", endpoint.url)
     assert [json.loads(line) for line in done.stdout.splitlines()] == ours
-    assert [item["answer"] for item in ours] == ["code-7"] * len(WRAPPED)
+    assert ours == [{"answer": f"code-{7 * item}"} for item in range(len(WRAPPED))]
 
 
 def test_no_two_modules_of_the_runtime_define_one_name():

@@ -29,9 +29,12 @@ SEARCH = {
 FIGURES = ["cost", "ablation_cost", "iterations", "heat_map", "importances", "rounds"]
 
 
-def knows(seen):
-    """ProRefine helps too, more by its second round, and nothing always does. So many candidates stay in the race."""
-    return seen.item % 5 and (two_hints(seen) or seen.system.count("Take care") > (seen.item % 7 == 0))
+def answer(seen):
+    """ProRefine helps too, and nothing always does, so many stay in the race. A hard row needs two rounds."""
+    is_hard = seen.item % 30 == 11
+    if seen.item % 5 and (two_hints(seen) or seen.system.count("Take care") > is_hard):
+        return seen.right
+    return seen.wrong + " or so" * 7 * is_hard
 
 
 def optimizer(seen):
@@ -41,7 +44,7 @@ def optimizer(seen):
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """`both` holds a compile and an ablation, `oracle` an ablation alone, `bare` a compile of the plain program."""
-    folder, endpoint = tmp_path_factory.mktemp("runs"), ScriptedEndpoint(world(knows, optimizer=optimizer))
+    folder, endpoint = tmp_path_factory.mktemp("runs"), ScriptedEndpoint(world(None, task=answer, optimizer=optimizer))
     try:
         task = write_task(folder / "task", endpoint.url, rows=150, search=SEARCH)
         burnish.compile(task, folder / "both")
