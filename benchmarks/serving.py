@@ -4,6 +4,7 @@
 
 The server is the real command with its defaults and a log, in a process of its own. The clients and the stand-in
 share one event loop, so that they leave it a core. Memory is read from /proc, so this needs Linux.
+The ideal is clients / delay. Where the machine's load is over its number of cores, only CPU time and memory hold.
 """
 
 import argparse
@@ -91,7 +92,7 @@ def measure(clients, delay, requests, route="/run", parts=5):
     def finished(work):
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
-    table = [["Requests so far", "A second", "Of the ideal", "Median ms", "99th percentile ms", "CPU ms each", "MB"]]
+    table = [["Requests", "A second", "Of the ideal", "Median ms", "99th percentile ms", "CPU ms each", "MB", "Load"]]
     with tempfile.TemporaryDirectory() as name:
         folder, search = Path(name), {"programs": "direct", "optimizers": []}
         burnish.compile(write_task(folder, finished(stand_in(delay)), rows=30, search=search), folder / "run")
@@ -102,7 +103,8 @@ def measure(clients, delay, requests, route="/run", parts=5):
                 rate, marks = size / (time.perf_counter() - began), statistics.quantiles(latencies, n=100)
                 speed = [f"{rate:.0f}", f"{rate * delay / clients:.1%}", *(f"{1000 * marks[i]:.0f}" for i in (49, 98))]
                 cpu = f"{1000 * (cpu_seconds(server.process) - used) / size:.2f}"
-                table.append([f"{start + size:,}", *speed, cpu, f"{resident_megabytes(server.process):.1f}"])
+                machine = [f"{resident_megabytes(server.process):.1f}", f"{os.getloadavg()[0]:.1f}"]
+                table.append([f"{start + size:,}", *speed, cpu, *machine])
     return table
 
 

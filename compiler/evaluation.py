@@ -155,7 +155,6 @@ def _by_metric(loaded: LoadedTask, table: Table, ledger: Path | None) -> dict[st
 
         outcomes = map_threads(outcome, list(zip(rows, records, strict=True)), connected.threads)
         require_ratings(evaluator.metric)
-        require_ratings(evaluator.metric)
         return _scored(rows, outcomes, loaded.weigh(rows)) | {"spent": connected.ledger.spent()}
 
 

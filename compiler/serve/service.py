@@ -25,7 +25,7 @@ from burnish.run.traffic import Record, TrafficLog, program_id
 from burnish.runtime.errors import BudgetExhausted, InputError, ModelError, Outage
 from burnish.runtime.loop import Trajectory
 from burnish.runtime.results import result_of
-from burnish.serve.errors import Code, Failure
+from burnish.serve.errors import Failure
 from burnish.signatures.fields import to_plain
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask
@@ -48,7 +48,7 @@ class Service:
     respond: Respond
     ledger: Ledger
     traffic: TrafficLog | None
-    _warned: dict[Code, float] = field(default_factory=dict)
+    _warned: dict[str, float] = field(default_factory=dict)
 
     def answer(self, inputs: dict[str, Any]) -> Record:
         """The record of an answered query. Any other raises Failure. Both are logged."""
@@ -76,6 +76,8 @@ class Service:
             record.stopped, record.usd = path.stopped, path.usd
             # After a failed call a loop falls back on a draft that it had rejected, which is not the program's answer.
             if path.outputs is None or (path.calls and path.calls[-1].problem == "failed"):
+                if cause := next((call.cause for call in path.calls if call.problem == "failed"), None):
+                    self._tell("failed", f"request {record.id}: {cause}")
                 return _unanswered(path)
         record.outputs = outputs
         return None
@@ -91,14 +93,14 @@ class Service:
         elif isinstance(cause, ModelError | Outage | dspy.LMError):
             failure, told = Failure("model_error", "A model failed. The server's output has the cause."), str(cause)
         else:
-            failure, told = (
-                Failure("program_error", "The task's code failed. The server's output says how."),
-                str(cause),
-            )
-        if time.monotonic() - self._warned.get(failure.code, -math.inf) > _REPEAT_SECONDS:
-            self._warned[failure.code] = time.monotonic()
-            log.warning("%s", "".join(c if c.isprintable() else " " for c in told))
+            failure, told = Failure("program_error", "The task's code failed. See the server's output."), str(cause)
+        self._tell(failure.code, told)
         return failure
+
+    def _tell(self, subject: str, message: str) -> None:
+        if time.monotonic() - self._warned.get(subject, -math.inf) > _REPEAT_SECONDS:
+            self._warned[subject] = time.monotonic()
+            log.warning("%s", "".join(c if c.isprintable() else " " for c in message))
 
 
 def _unanswered(path: Trajectory) -> Failure:

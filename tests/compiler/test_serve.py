@@ -185,10 +185,11 @@ def test_a_models_failure_is_never_an_answer_and_does_not_outlast_its_cause(serv
 
 
 def test_queries_that_the_model_rejects_fail_no_other(served, model):
-    model.script = lambda body: Raw(400, "no") if Seen(body).item in range(100, 200) else SCRIPT(body)
+    model.script = lambda body: Raw(400, "Filtered") if Seen(body).item in range(100, 200) else SCRIPT(body)
     for number in range(100, 107):
         assert served.send("/run", {"question": f"item {number}"}).code == (502, "model_error")
         assert served.send("/run", {"question": "item 3"}).status == 200
+    assert "Filtered" in served.errors()
 
 
 def test_a_rejected_draft_is_no_answer_when_its_rewrite_fails(served, model):
