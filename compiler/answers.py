@@ -49,15 +49,17 @@ def answer_rows(
                 done[index] = _answer(program, rows[index], check)
 
         size, written = 16 * loaded.task.concurrency, 0
-        for start in range(0, len(rows), size):
-            try:
-                map_threads(answer, range(start, min(start + size, len(rows))), loaded.task.concurrency)
-            finally:  # what was paid for is handed over, also when the rest fails
-                while written in done:
-                    tally.add(where(rows[written]), done[written])
-                    yield ids[written] | done.pop(written)
-                    written += 1
-        tally.report()
+        try:
+            for start in range(0, len(rows), size):
+                try:
+                    map_threads(answer, range(start, min(start + size, len(rows))), loaded.task.concurrency)
+                finally:  # what was paid for is handed over, also when the rest fails
+                    while written in done:
+                        tally.add(where(rows[written]), done[written])
+                        yield ids[written] | done.pop(written)
+                        written += 1
+        finally:
+            tally.report()
 
 
 def marking_check(loaded: LoadedTask) -> Check | None:

@@ -80,7 +80,7 @@ def evaluate(
         evaluator = connected.evaluator(rows)
         outcomes = evaluator.table([program], rows)[0]
         require_ratings(evaluator.metric)
-        loaded.warn(*failure_warnings(failed := evaluator.unanswered.rows(Path.cwd())))
+        loaded.warn(*failure_warnings(failed := evaluator.failed_rows(Path.cwd())))
         return {
             "format": formats.RUN,
             **_scored(rows, outcomes, loaded.weigh(rows)),

@@ -11,15 +11,17 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.metrics.judge import Judge
 from burnish.evals.metrics.spec import Metric
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import where
-from burnish.evals.unanswered import Unanswered
+from burnish.evals.unanswered import FailedRow, Unanswered, failure_warnings
 from burnish.evals.watchdog import Watchdog
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
 from burnish.programs.wrapped import is_unreadable, our_error
-from burnish.runtime.errors import InputError
+from burnish.runtime.client import warn_user
+from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.loop import BadCheckResult, Trajectory
 from burnish.signatures.fields import to_plain
 
@@ -84,7 +86,7 @@ class Evaluator:
     ) -> None:
         self.metric, self.threads, self.repeats, self.weigh = metric, threads, repeats, weigh
         self._shuffle, self._on_row = shuffle, on_row
-        self.unanswered, self._watchdog = Unanswered(), Watchdog()
+        self._unanswered, self._watchdog = Unanswered(), Watchdog()
         parameters = inspect.signature(metric).parameters.values()
         required = [p for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._padding = (None,) * (len(required) - 2)  # a metric for GEPA takes five arguments
@@ -126,6 +128,16 @@ class Evaluator:
         except KeyboardInterrupt:
             self._watchdog.name_stuck(1.0)
             raise
+        except ModelError:  # these rows may be why
+            for warning in failure_warnings(self.failed_rows(Path.cwd())):
+                warn_user(warning)
+            raise
+
+    def failed_rows(self, base: Path) -> list[FailedRow]:
+        """The rows so far that got no reply from the task's model, or none from the judge."""
+        return self._unanswered.rows(base) + (
+            self.metric.unanswered.rows(base) if isinstance(self.metric, Judge) else []
+        )
 
     def table(self, programs: Sequence[Any], rows: Sequence[Any]) -> list[list[Outcome]]:
         """Each program's outcomes on all the rows."""
@@ -154,7 +166,7 @@ class Evaluator:
             score, feedback = self.score(row, prediction)
             return Outcome(score, to_plain(dict(prediction.items())), None, feedback=feedback, trace=context["trace"])
         path: Trajectory = prediction.trajectory
-        self.unanswered.note(row, path)
+        self._unanswered.note(row, path.calls, answered=path.outputs is not None)
         readable = typed_outputs(program.signature, path.outputs) is not None
         score, feedback = self.score(row, prediction) if readable else (0.0, "The reply could not be read.")
         outputs = path.outputs if readable else None

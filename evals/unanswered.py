@@ -3,13 +3,14 @@
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from burnish.evals.rows import where
-from burnish.runtime.loop import Trajectory
+from burnish.runtime.loop import Call
 from burnish.runtime.results import NO_REPLY
 
 _MOST_NAMED = 5
@@ -31,12 +32,12 @@ class Unanswered:
         self._failed: dict[str, tuple[str, str]] = {}
         self._lock = threading.Lock()
 
-    def note(self, row: Any, path: Trajectory) -> None:
-        if not path.calls:
+    def note(self, row: Any, calls: Sequence[Call], *, answered: bool) -> None:
+        if not calls:
             return
-        place, first = where(row), path.calls[0]
+        place, first = where(row), calls[0]
         with self._lock:
-            if path.outputs is None and first.problem in NO_REPLY:
+            if not answered and first.problem in NO_REPLY:
                 found = (first.problem, first.cause or NO_REPLY[first.problem])
                 self._failed[place] = min(found, self._failed.get(place, found))  # the same in any order of threads
             else:

@@ -35,6 +35,7 @@ OVER_LIMIT, TOO_DEAR = "over the token limit", "too dear to test"
 
 _NO_ANSWER = {
     "thinking": "spent its whole token cap before answering. Raise models.task.max_tokens.",
+    "refused": "or its filter refused to answer. Reword the instruction, or use another model.",
     "overflow": "has too small a context for these rows. Shorten them, raise the server's context "
     "(models.task.context for a local model), or add self_questioning to search.programs.",
 }
@@ -117,7 +118,7 @@ class Searcher:
         paths = [item.trajectory for item in self.outcomes[self.baseline] if item.trajectory]
         found = {call.problem for path in paths for call in path.calls}
         in_pieces = any(item.method.reads_in_pieces for item in self.space.untuned())
-        if found == {"thinking"} or (found == {"overflow"} and not in_pieces):
+        if found in ({"thinking"}, {"refused"}) or (found == {"overflow"} and not in_pieces):
             raise ModelError(f"On each of the first rows, the task model {_NO_ANSWER[str(found.pop())]}")
         judge = self.training.evaluator.metric
         if isinstance(judge, Judge) and len(judge.unreadable) > 2 and not judge.any_readable:

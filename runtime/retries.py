@@ -73,7 +73,7 @@ class Retries:
                 "Mend those rows or the server, and run the same command again."
             )
         if 0 < failed <= FAILED_ROWS:
-            row = ascii(request.messages[-1]["content"][:80])
+            row = repr(request.messages[-1]["content"][:80])
             self._tell(row, f"The row {row} fails on every try while others succeed. {reply.cause}.")
         elif reply.cause and reply.problem != "failed":
             self._tell(reply.problem, f"{reply.cause}.")

@@ -44,7 +44,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
     by_format = format_gain(loaded.signature, proof.rows, proof.baseline, proof.winner)
     gravest = [lost_warning(lost)] * bool(lost) + ([by_format.warning] if by_format else [])
     standing, doubts = judging.review(connected, choice, proof) if loaded.metric_spec.calls_judge else (None, [])
-    failed = connected.training.evaluator.unanswered.rows(loaded.task.base)
+    failed = connected.training.evaluator.failed_rows(loaded.task.base)
     gravest += failure_warnings(failed)
     result = RunResult(
         name=loaded.task.name,

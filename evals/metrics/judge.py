@@ -6,9 +6,11 @@ import dspy
 
 from burnish.evals.metrics.scorers import outputs_of
 from burnish.evals.rows import inputs_of
+from burnish.evals.unanswered import Unanswered
 from burnish.programs.adapter import call_once
 from burnish.programs.program import Program
 from burnish.runtime.errors import ModelError
+from burnish.runtime.loop import Call
 from burnish.runtime.prompts import labelled, output_text
 from burnish.signatures.fields import fields_of, to_plain
 from burnish.signatures.roles import JUDGE
@@ -16,12 +18,18 @@ from burnish.signatures.roles import JUDGE
 
 def rate(rater: Any, criteria: str, given: str, answer: str) -> float | None:
     """A rating from 0 to 1, or None if it cannot be read. `rater` is a model, or a compiled judge."""
+    return _rating_and_calls(rater, criteria, given, answer)[0]
+
+
+def _rating_and_calls(rater: Any, criteria: str, given: str, answer: str) -> tuple[float | None, list[Call]]:
     if isinstance(rater, Program):  # its criteria are in its instruction
         with dspy.context(trace=None):  # or an optimizer would learn from the judge's calls
-            score = rater(input=given, answer=answer).score
+            prediction = rater(input=given, answer=answer)
+        score, calls = prediction.score, prediction.trajectory.calls
     else:
-        score = call_once(JUDGE, rater, criteria=criteria, input=given, answer=answer).values.get("score")
-    return None if score is None else float(score) / 10
+        reply = call_once(JUDGE, rater, criteria=criteria, input=given, answer=answer)
+        score, calls = reply.values.get("score"), reply.calls
+    return None if score is None else float(score) / 10, calls
 
 
 class Judge:
@@ -31,6 +39,7 @@ class Judge:
         self._criteria, self._signature, self._rater = criteria, signature, lm
         self.rated: set[int] = set()
         self.unreadable: set[int] = set()
+        self.unanswered = Unanswered()
 
     @property
     def any_readable(self) -> bool:
@@ -42,7 +51,8 @@ class Judge:
         if labels := {item.name: to_plain(example[item.name]) for item in outputs if item.name in example}:
             given += f"\nA reference answer: {labelled(outputs, labels)}"
         answer = output_text(outputs, outputs_of(self._signature, prediction))
-        rating = rate(self._rater, self._criteria, given, answer)
+        rating, calls = _rating_and_calls(self._rater, self._criteria, given, answer)
+        self.unanswered.note(example, calls, answered=rating is not None)
         self.rated.add(key := hash((given, answer)))
         if rating is None:
             self.unreadable.add(key)

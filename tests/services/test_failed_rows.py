@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import time
 
 import pytest
@@ -14,9 +15,12 @@ from support.contract import (
     GPT,
     KNOWS,
     RIGHT,
+    ROWS,
     always,
     answers,
+    by_run,
     compile_with,
+    exported,
     only,
 )
 from support.endpoint import Raw
@@ -98,15 +102,39 @@ def test_a_bad_row_in_every_split_spoils_no_other(stand_in, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["sim", GEMINI])
-def test_many_bad_rows_stop_the_run_and_are_asked_again(stand_in, tmp_path, model):
+def test_many_bad_rows_stop_the_run_and_are_asked_again(stand_in, tmp_path, caplog, model):
     def odd(call):
         return error(400, message="Bad bytes") if call.text[-1] in "13579" else None
 
     service, spec = stand_in(model, KNOWS, odd)
     with pytest.raises(burnish.ModelError, match=r"rows failed on every try, too many to go on.*Bad bytes"):
         compile_with(tmp_path, spec)
+    assert re.search(r"rows got no reply, and score 0: \S*rows.csv:\d+", caplog.text)
     service.rules = ()
     assert compile_with(tmp_path, spec)["test"]["winner"] == 1
+
+    service.rules, run, items = [odd], exported(tmp_path), [f"item {i}" for i in range(ROWS)]
+    with pytest.raises(Exception, match="too many to go on"):
+        [run(question=item) for item in items]
+    caplog.clear()
+    with pytest.raises(burnish.ModelError, match="too many to go on"):
+        by_run(tmp_path, *items)
+    assert "rows got no reply (see _error): rows:2" in caplog.text
+
+
+def test_a_filter_that_blocks_every_row_stops_the_compile(stand_in, tmp_path):
+    _, spec = stand_in(GEMINI, KNOWS, services.gemini_blocks_prompt)
+    with pytest.raises(burnish.ModelError, match="or its filter refused to answer"):
+        compile_with(tmp_path, spec)
+
+
+def test_a_row_that_the_judge_fails_on_is_named(stand_in, tmp_path):
+    def judge_fails(call):
+        return error(400, message="Bad bytes") if call.text.startswith("Rate") and f"item {BAD}" in call.text else None
+
+    _, spec = stand_in("sim", KNOWS, judge_fails)
+    (failed,) = compile_with(tmp_path, spec, data=SPLIT, metric="judge")["failed_rows"]
+    assert failed["row"] == PLACE and "Bad bytes" in failed["cause"]
 
 
 @pytest.mark.parametrize("reply", [error(500, message="Down"), error(400, message="Down"), Raw(200, None)])
@@ -117,7 +145,15 @@ def test_an_outage_midway_is_never_scored(stand_in, tmp_path, reply):
         compile_with(tmp_path, spec | {"patience": 0})
     assert "too many" not in str(caught.value)
     service.rules = ()
-    assert compile_with(tmp_path, spec)["test"]["winner"] == 1
+    result = compile_with(tmp_path, spec | {"patience": 0})
+    assert result["test"]["winner"] == 1 and not result["failed_rows"]
+
+    service.rules, run = [always(reply)], exported(tmp_path)
+    with pytest.raises(type(caught.value)):
+        by_run(tmp_path, "item 100")
+    with pytest.raises(Exception, match=r"Down|did not finish") as in_export:
+        run(question="item 100")
+    assert in_export.value.exit_code == caught.value.exit_code
 
 
 def test_a_prompt_that_ollama_cut_is_an_overflow(stand_in, tmp_path):
