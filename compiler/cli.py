@@ -99,7 +99,7 @@ def _run_with_private_stdout() -> int:
         return _run()
     finally:
         sys.stdout = sys.stderr
-        with contextlib.suppress(BrokenPipeError):  # as after `| head`
+        with contextlib.suppress(OSError):  # each line is flushed, so a closed pipe or a full disk has been met already
             results.close()
 
 
