@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.race import BENEFIT_OF_DOUBT, LEAST_ROWS, OUTRUN, Entry, Heat, Race
 
 _Z_95 = 1.96
 LEAST_WORTH = 0.02  # less than this is not worth a change of program
+IMAGINED_ROWS = 20  # a cascade that stops early is charged with the misses of so many more rows
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,11 @@ def rows_for_margin(size: float, differing: float) -> int:
     return math.ceil(max((_Z_95 + 0.84) ** 2 * differing / size**2 + 2 / size, -math.log(0.025) / size))
 
 
-def _imagined_losses(candidate: Candidate) -> int:
-    """There are many ways to let a cascade stop early, so the best of them owes something to luck."""
-    shortcuts, outvoted = len(candidate.settings[1:]), len(candidate.stages) - 1 > candidate.values.get("agree", 1) > 1
-    return shortcuts + 2 * outvoted if candidate.stages else 0
+def _imagined_losses(entry: Entry) -> float:
+    """A cascade can stop early in many ways: by a shortcut, or by outvoting a stage. The best of them was lucky."""
+    key = entry.key
+    stops_early = key.stages and (len(key.settings) > 1 or len(key.stages) - 1 > key.values["agree"] > 1)
+    return IMAGINED_ROWS * (1 - sum(entry.scores) / entry.rows) if stops_early else 0.0
 
 
 class MarginRace(Race):
@@ -61,7 +62,7 @@ class MarginRace(Race):
             return 0.0
         # One imagined full disagreement keeps a few identical rows from passing for certainty.
         variance, unseen = float(gaps.var()) + 1 / n, luck * math.sqrt(1 / n - 1 / self.rows)
-        gap = float(gaps.mean()) - _imagined_losses(entry.key) / n + unseen * math.sqrt(variance)
+        gap = float(gaps.mean()) - _imagined_losses(entry) / n + unseen * math.sqrt(variance)
         saved = np.subtract(baseline.costs[:n], entry.costs) / paid
         saving = min(float(saved.mean() + unseen * saved.std()), 1 - min(entry.costs) / paid)
         return math.sqrt(self.margin.chance(gap, variance, n)) * saving if gap > -self.margin.size else 0.0
