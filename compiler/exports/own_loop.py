@@ -16,7 +16,7 @@ _RUNTIME = "burnish.runtime."
 
 
 class LoopSource(NamedTuple):
-    """A loop's `name` in an export, and the runtime's `modules` that it needs. A user's own has `text` and a `folder`."""
+    """A loop's `name` in an export, and the runtime `modules` that it needs. A user's has `text` and a `folder`."""
 
     name: str
     modules: list[str]
