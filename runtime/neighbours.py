@@ -9,6 +9,7 @@ import re
 import threading
 import unicodedata
 import weakref
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -71,10 +72,11 @@ class _Index:
                     postings[feature].append(number)
         self.classes = Counter(self.labels)
         self.has_classes = few_labels(len(self.classes), len(self.rows))
-        self.postings = {feature: (self._weight(rows), rows) for feature, rows in postings.items()}
+        # Packed, since a large pool's lists would not stay in the processor's cache.
+        self.postings = {feature: (self._weight(rows), array("I", rows)) for feature, rows in postings.items()}
         sizes = [1] * len(self.rows)
-        for weight, rows in self.postings.values():
-            for number in rows:
+        for weight, holders in self.postings.values():
+            for number in holders:
                 sizes[number] += weight
         self.scales = [1 / math.sqrt(size) for size in sizes]
 
@@ -95,7 +97,7 @@ class _Index:
     def search(self, inputs: list[Any], count: int, without: Iterable[int] = ()) -> list[tuple[float, int]]:
         """The nearest rows, nearest first, as a likeness and a row's number. The earlier row wins a tie."""
         known = [self.postings[feature] for feature in _features(inputs) if feature in self.postings]
-        shared, steps = [0] * len(self.rows), 100_000 + 5 * len(self.rows)
+        shared, steps = [0] * len(self.rows), 130_000 + 2 * len(self.rows)
         # The commonest features cost the most and tell the least, so a long query does without them.
         for weight, rows in sorted(known, key=lambda entry: len(entry[1])):
             if (steps := steps - len(rows)) < 0:

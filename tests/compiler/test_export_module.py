@@ -52,7 +52,7 @@ def test_a_tuned_module_loads_in_plain_dspy_and_sends_what_was_measured(serve, t
     module = runpy.run_path(str(tmp_path / "mine.py"))["Pipeline"]()
     module.load(tmp_path / "state.json")
     _, measured = sent_during(endpoint, lambda: burnish.evaluate(run, [{"question": "item 900", "answer": "-"}]))
-    with dspy.context(lm=dspy.LM("openai/sim", api_base=endpoint.url, api_key="none", cache=False)):
+    with dspy.context(lm=dspy.LM("hosted_vllm/sim", api_base=endpoint.url, api_key="none", cache=False)):
         prediction, theirs = sent_during(endpoint, lambda: module(question="item 900"))
     measured, theirs = ([json.loads(body)["messages"] for body in bodies] for bodies in (measured, theirs))
     assert prediction.answer == "code-6300" and sorted(map(str, theirs)) == sorted(map(str, measured))

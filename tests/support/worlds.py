@@ -38,7 +38,11 @@ class Seen:
     def __init__(self, body):
         messages = body["messages"]
         self.body, self.system, self.last = body, messages[0]["content"], messages[-1]["content"]
-        starts = [i for i, message in enumerate(messages) if re.search(r"Question: item \d+", message["content"])]
+        starts = [
+            i
+            for i, message in enumerate(messages)
+            if re.search(r"(Question: |<question>\n)item \d+", message["content"])
+        ]
         self.item = int(re.findall(r"item (\d+)", messages[starts[-1]]["content"])[-1]) if starts else None
         self.demos = max(len(starts) - 1, 0)
         self.feedback = [message["content"] for message in messages[starts[-1] + 2 :: 2]] if starts else []
@@ -74,7 +78,10 @@ def world(knows, **roles):
 
     def script(body):
         seen = Seen(body)
-        return (honest | roles)[seen.role](seen)
+        reply = (honest | roles)[seen.role](seen)
+        # DSPy's own adapter, which a module runs with, asks for each output between tags.
+        tags = re.findall(r"<(\w+)>\n\{\1\}", seen.system) if isinstance(reply, str) else []
+        return "".join(f"<{tag}>{reply}</{tag}>" for tag in tags) or reply
 
     return script
 
