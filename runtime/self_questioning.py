@@ -35,7 +35,7 @@ def split_pieces(text: str, size: int) -> list[str]:
     return [" ".join(words) for words in pieces]
 
 
-def _joined(kept: list[Passage]) -> str:
+def _passages_text(kept: list[Passage]) -> str:
     return "\n".join(f"Note: {item.text}" if item.is_note else item.text for item in kept)
 
 
@@ -80,12 +80,12 @@ def self_questioning(job: Job, *, context: str, piece: int, notes: int, window: 
     rounds: list[Round] = []
     for text in split_pieces(as_text(job.inputs[context]), min(piece, window)):
         kept = _make_room(kept, window - len(text.split()))
-        inputs = {"goal": _goal(job, context), "read_so_far": _joined(kept), "new_text": text}
+        inputs = {"goal": _goal(job, context), "read_so_far": _passages_text(kept), "new_text": text}
         said = yield Step("notes", inputs, max_tokens=32 * notes)
         written = _notes(said.text, said.cut_off, notes)
         kept += [Passage(text), *written]
-        rounds.append(Round(text, None, feedback=_joined(written), partial=True))
-    final = yield Step("draft", {**job.inputs, context: _joined(_make_room(kept, window))})
+        rounds.append(Round(text, None, feedback=_passages_text(written), partial=True))
+    final = yield Step("draft", {**job.inputs, context: _passages_text(_make_room(kept, window))})
     return Trajectory([*rounds, Round(final.text, final.outputs)], len(rounds), "answered")
 
 
@@ -94,6 +94,6 @@ def scratchpad(job: Job, *, context: str, window: int) -> Loop:
     text = " ".join(as_text(job.inputs[context]).split()[-window:])
     said = yield Step("notes", {"goal": _goal(job, context), "read_so_far": "", "new_text": text})
     written = _notes(said.text, said.cut_off, None)
-    final = yield Step("draft", {**job.inputs, context: _joined([Passage(text), *written])})
-    rounds = [Round(text, None, feedback=_joined(written), partial=True), Round(final.text, final.outputs)]
+    final = yield Step("draft", {**job.inputs, context: _passages_text([Passage(text), *written])})
+    rounds = [Round(text, None, feedback=_passages_text(written), partial=True), Round(final.text, final.outputs)]
     return Trajectory(rounds, 1, "answered")

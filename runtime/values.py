@@ -162,7 +162,8 @@ def _option_in(text: str, by_text: dict[str, Any], members: dict[str, str]) -> s
 
 def _read_number(value: Any, schema: dict[str, Any], name: str) -> int | float:
     is_whole = schema.get("type") == "integer"
-    number = value if type(value) in (int, float) else read_amount(value, schema) if isinstance(value, str) else None
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    number = value if is_number else read_amount(value, schema) if isinstance(value, str) else None
     fits = number is not None and abs(number) <= 1e300 and (not is_whole or number == int(number))
     _require(fits, name, "be a whole number" if is_whole else "be a number", value)
     assert number is not None

@@ -47,7 +47,7 @@ class _Reader:
         if node.tag.endswith(":null"):
             return None
         # No schema gives these a type, and a server tells false from "false".
-        untyped = key[:1] == ("models",) and "extra_body" in key[2:]
+        untyped = (key[:1] == ("models",) and "extra_body" in key[2:]) or (key[:1] == ("schemas",) and len(key) > 2)
         return _json_value(node.value) if untyped and not getattr(node, "style", None) else node.value
 
     def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from burnish.evals.metrics.readings import as_latex, compact_math, inside_math, 
 from burnish.evals.metrics.symbolic import same_formula
 from burnish.evals.metrics.words import words_of
 from burnish.runtime.answers import final_amount, final_choice, normal_text
-from burnish.runtime.markup import unfenced
+from burnish.runtime.markup import json_values, unfenced
 
 # Wide enough for a float's rounding (0.1 + 0.2), far too narrow for a rounded answer.
 _FLOAT_TOLERANCE = Fraction(1, 10**12)
@@ -36,6 +36,8 @@ def exact_match(gold: object, predicted: object) -> float:
     if not isinstance(predicted, str):
         return float(_same(gold, predicted))
     gold = unfenced(gold.strip()) if isinstance(gold, str) else gold
+    if isinstance(gold, str) and _is_structured(gold) and _same(spelled_value(gold), _structure_in(predicted, gold)):
+        return 1.0
     return float(any(_same(gold, text) or _same_math(gold, text) for text in readings(predicted)))
 
 
@@ -72,6 +74,8 @@ def f1(gold: object, predicted: object) -> float:
     gold, predicted = _plain(gold), _plain(predicted)
     if predicted is None:
         return 0.0
+    if isinstance(gold, str) and _is_structured(gold):
+        gold, predicted = spelled_value(gold), _structure_in(predicted, gold)
     if any(_is_object(side) for side in (gold, predicted)):
         return _f1_of_fields(gold, predicted, _field_overlap)
     if isinstance(gold, list) or isinstance(predicted, list):
@@ -82,6 +86,8 @@ def f1(gold: object, predicted: object) -> float:
 
 def field_f1(gold: object, predicted: object) -> float:
     """F1 over the filled fields of an object, as in slot filling. A value earns nothing unless all of it is right."""
+    if isinstance(gold, str) and _is_structured(gold):
+        gold, predicted = spelled_value(gold), _structure_in(predicted, gold)
     return 0.0 if predicted is None else _f1_of_fields(gold, predicted, shared_items)
 
 
@@ -114,6 +120,18 @@ def _word_f1(gold: str, predicted: str) -> float:
 
 def _is_object(value: object) -> bool:
     return isinstance(spelled_value(value) if isinstance(value, str) else value, Mapping)
+
+
+def _is_structured(text: str) -> bool:
+    """Whether a text spells an object, or a list of them."""
+    value = spelled_value(text)
+    return any(isinstance(one, Mapping) for one in (value if isinstance(value, list) else [value]))
+
+
+def _structure_in(predicted: object, like: str) -> object:
+    """The first object, or list, that a reply spells among its words. A reply with none stays as it is."""
+    brackets = "[]" if like.lstrip().startswith("[") else "{}"
+    return next(json_values(predicted, brackets), predicted) if isinstance(predicted, str) else predicted
 
 
 def _field_overlap(wanted: list[object], given: list[object]) -> float:

@@ -266,3 +266,27 @@ def test_objects_are_scored_by_field(kind, label, reply, by_words, by_fields):
 )  # fmt: skip
 def test_f1_in_any_script(label, reply, expected):
     assert score("f1", label, reply) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", ["exact_match", "f1", "field_f1"])
+@pytest.mark.parametrize("form", ["{}", "[{}]"])
+def test_a_text_that_spells_objects_is_scored_as_them(metric, form):
+    label, same, swapped = (
+        form.format(text) for text in ('{"to":"x","by":"y"}', '{"by": "y", "to": "x"}', '{"to":"y","by":"x"}')
+    )
+    assert [score(metric, label, reply) for reply in (same, f"Here: {same}", swapped, "x y")] == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("schema", "label", "right", "wrong"),
+    [
+        ({"minimum": 0, "maximum": 1000}, 0.5, "1/2", "500"),
+        ({"properties": {"total": {"minimum": 0}}}, {"total": 2.5}, '{"total": "2.50"}', '{"total": -2.5}'),
+    ],
+)
+def test_a_schema_without_a_type_reads_labels_and_replies(serve, tmp_path, schema, label, right, wrong):
+    rows = "".join(json.dumps({"question": f"item {item}", "answer": label}) + "\n" for item in range(8))
+    (tmp_path / "rows.jsonl").write_text(rows)
+    url = serve(lambda body: wrong if Seen(body).item % 4 else right).url
+    task = write_task(tmp_path, url, check=False, data={"path": "rows.jsonl"}, schemas={"answer": schema})
+    assert burnish.evaluate(task, tmp_path / "rows.jsonl")["score"] == 0.25
