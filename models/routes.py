@@ -61,8 +61,22 @@ class Route:
         return bool(self.resolution.adapter == "OpenAILM")
 
     @property
+    def _access(self) -> Any:
+        """DSPy's record of a provider's variables. One that the user declared has none."""
+        from dspy._vendor.lm15.registry import lookup
+
+        return getattr(lookup(self.resolution.provider), "access", None)
+
+    @property
+    def key_env(self) -> str | None:
+        """Of the provider's variables for a key, the one that is set, or else the usual one."""
+        names = self._access.env_keys if self._access else ()
+        found: str | None = next(filter(os.environ.get, names), self.resolution.env_key)
+        return found
+
+    @property
     def key(self) -> Any:
-        from_environment = os.environ.get(self.resolution.env_key or "")
+        from_environment = os.environ.get(self.key_env or "")
         return self.lm.kwargs.get("api_key") or from_environment or self.resolution.placeholder_key
 
     @property
@@ -73,10 +87,7 @@ class Route:
 
     @property
     def _cloud_url_envs(self) -> tuple[str, ...]:
-        from dspy._vendor.lm15.registry import lookup
-
-        definition = lookup(self.resolution.provider)
-        return definition.access.host.endpoint_env if definition and definition.hosted else ()
+        return self._access.host.endpoint_env if self._access and self._access.host else ()
 
     def require_key(self) -> None:
         url = self.url or next(filter(None, map(os.environ.get, self._cloud_url_envs)), None)
@@ -108,8 +119,8 @@ class Route:
         url, home = chat_url(self.url), chat_url(None)
         if given_url(self.lm) and url != home:
             takes_key = not self.lm.kwargs.get("api_key")
-            return Address(model, url, provider_key_env=self.resolution.env_key if takes_key else None)
-        key_env, moved_by = self.resolution.env_key, self.url_envs
+            return Address(model, url, provider_key_env=self.key_env if takes_key else None)
+        key_env, moved_by = self.key_env, self.url_envs
         return Address(model, url, provider_key_env=key_env, provider_url=home, url_envs=moved_by, chat_suffix=suffix)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import burnish
 from support import services
-from support.contract import CLAUDE, GPT, KNOWS, PROREFINE, REFINED, RIGHT, compile_with, exported
+from support.contract import CLAUDE, GEMINI, GPT, KNOWS, PROREFINE, REFINED, RIGHT, compile_with, exported
 from support.services import KEY, Service
 
 
@@ -43,6 +43,14 @@ def test_an_export_for_anthropic_names_its_server_and_says_that_the_api_differs(
     model = runpy.run_path(str(tmp_path / "program.py"))["MODELS"]["task"]
     assert (model["base_url"], model["provider_key_env"]) == (service.url, "ANTHROPIC_API_KEY")
     assert model["provider_url"] == "https://api.anthropic.com/v1" and "the provider's own API" in notes[1]
+
+
+def test_an_export_reads_the_variable_that_held_the_key(stand_in, tmp_path, monkeypatch):
+    _, spec = stand_in(GEMINI, KNOWS, services.gemini)
+    monkeypatch.delenv("GEMINI_API_KEY")
+    monkeypatch.setenv("GOOGLE_API_KEY", KEY)
+    compile_with(tmp_path, spec)
+    assert exported(tmp_path)(question="item 100") == RIGHT
 
 
 def run_prompty(folder, service):
