@@ -27,7 +27,7 @@ def result_of(
             return path.outputs
         try:
             score, message = apply_check(check, inputs, path.outputs)
-        except Exception as error:  # noqa: BLE001 (the answer is paid for, and a faulty check must not lose it)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (a faulty check must not lose a paid answer)
             score, message = 0.0, str(error) if isinstance(error, BadCheckResult) else f"The check raised {error!r}."
         return path.outputs if score == 1 else {**path.outputs, FAILED_CHECK: message}
     result: dict[str, Any] = {**dict.fromkeys(names), RAW: path.rounds[path.chosen].draft}

@@ -139,6 +139,8 @@ class Standalone:
             return self.run(inputs, None, base_url)
         except BadCheckResult as error:
             raise InputError(f"Row {number}: {error}") from None
+        except SystemExit:  # it would end the file early, and perhaps as a success
+            raise InputError(f"Row {number}: the check called sys.exit. Make it return a score instead.") from None
 
     def main(self) -> int:
         """Answer a file of rows: one JSON line of outputs for each, in order."""

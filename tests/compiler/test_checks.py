@@ -104,6 +104,15 @@ def test_a_checks_bad_return_value_is_blamed_on_the_check(serve, tmp_path, metri
     assert "rows.csv:" in said and "The check valid returned 'fine'" in said and "loop.py" not in said
 
 
+@pytest.mark.parametrize(("body", "words"), [("return 'fine'", "The check valid returned"), ("exit(0)", "sys.exit")])
+def test_an_export_names_a_check_that_goes_wrong_in_production(serve, tmp_path, body, words):
+    run, _ = compile_with(tmp_path, serve, "7")
+    burnish.export(run, tmp_path / "p.py")
+    (tmp_path / "p_check.py").write_text(f"from sys import exit\ndef valid(inputs, outputs):\n    {body}\n")
+    done = run_bare(tmp_path / "p.py", "--input", write_rows(tmp_path / "new.jsonl", NEW))
+    assert done.returncode == 2 and done.stderr.startswith("Error: Row 1: ") and words in done.stderr
+
+
 def compile_with(tmp_path, serve, factor, top="", files=()):
     endpoint, home = serve(world(two_hints)), tmp_path / "home"
     task = write_task(home, endpoint.url, rows=60, search=SMALL | {"feedback": "actionable", "iterations": 2})
