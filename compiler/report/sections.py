@@ -173,7 +173,8 @@ def breakdown_tables(result: RunResult) -> list[tuple[str, Table]]:
 
     found = []
     for group, before in zip(ours.by_class, theirs.by_class, strict=True):
-        lead = f"By class of {group.field}, {against('macro-F1', group.macro_f1, before.macro_f1)}"
+        lead = f"Over the {len(group.classes):,} classes of {group.field}, "
+        lead += against("macro-F1", group.macro_f1, before.macro_f1)
         found.append((lead, tallies("class", group.classes, before.classes)))
         if confused := [("", [it.label, it.predicted or "no answer", f"{it.count:,}"]) for it in group.confusions]:
             found.append(("The commonest confusions:", Table(["label", "answer", "rows"], confused, names=2)))
