@@ -64,13 +64,18 @@ class Breakdown(_Frozen):
 
 
 class LostClass(_Frozen):
-    """Of the `support` rows of a class, how many the baseline found, and how many the winner did."""
+    """Of the `support` rows of a class, how many the baseline found, and how many the winner did.
+
+    `by_guessing` says that the baseline found them only by giving that answer to many other rows: the winner has
+    twice its F1 on the class, and the better mean recall.
+    """
 
     field: str
     name: str
     support: int
     baseline: int
     winner: int
+    by_guessing: bool = False
 
 
 # One row's values by field: as labelled, and as predicted.
@@ -117,14 +122,22 @@ def lost_classes(baseline: Breakdown | None, winner: Breakdown | None) -> list[L
     )
     # A class of which the baseline found under three rows can show no loss, so it is no chance for a false alarm.
     tested = [(key, old, after[key]) for key, old in before.items() if old.right >= 3 and key in after]
+    was, now = ({it.field: it.macro_recall for it in side.by_class} if side else {} for side in (baseline, winner))
     lost = [
-        LostClass(field=field, name=name, support=old.support, baseline=old.right, winner=new.right)
+        LostClass(
+            field=field,
+            name=name,
+            support=old.support,
+            baseline=old.right,
+            winner=new.right,
+            by_guessing=now[field] > was[field] and new.f1 >= 2 * old.f1,
+        )
         for (field, name), old, new in tested
         if old.right - new.right >= _LARGE_LOSS * old.right
         and hypergeom.sf(old.right - 1, 2 * old.support, old.right + new.right, old.support) * len(tested)
         <= _FALSE_ALARMS + 1e-9
     ]
-    return sorted(lost, key=lambda item: (item.winner - item.baseline) / item.support)
+    return sorted(lost, key=lambda item: (item.by_guessing, (item.winner - item.baseline) / item.support))
 
 
 def _pair(fields: list[Field], row: Any, outputs: Mapping[str, Any]) -> _Pair:

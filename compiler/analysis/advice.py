@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from burnish.evals.breakdown import LostClass
 from burnish.evals.statistics import FEWEST_GROUPS, widest_interval
 from burnish.optimizers.search import OVER_LIMIT, TOO_DEAR
 from burnish.run.result import LoopDiagnosis, RunResult
@@ -60,9 +61,13 @@ def _judge_in_doubt(result: RunResult) -> Advice:
         yield f"The judge is not trusted, so neither is this verdict: mend the judge, or {vote}."
 
 
+def gravely_lost(result: RunResult) -> LostClass | None:
+    """A class that is reason enough to keep the baseline."""
+    return next((item for item in result.lost_classes if not item.by_guessing), None)
+
+
 def _gain_misleads(result: RunResult) -> Advice:
-    if result.lost_classes:
-        lost = result.lost_classes[0]
+    if lost := gravely_lost(result):
         yield (
             f'The winner finds {lost.winner} of the {lost.support} "{lost.name[:60]}" rows, where the baseline finds '
             f"{lost.baseline}: if that class matters, keep the baseline, and compile again with metric: balanced."

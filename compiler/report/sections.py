@@ -172,7 +172,9 @@ def breakdown_tables(result: RunResult) -> list[tuple[str, Table]]:
         )
 
     found = []
-    for group, before in zip(ours.by_class, theirs.by_class, strict=True):
+    # With several accepted answers, a field may have classes for one program and not for the other.
+    pairs = [(new, old) for new in ours.by_class for old in theirs.by_class if old.field == new.field]
+    for group, before in pairs:
         lead = f"Over the {len(group.classes):,} classes of {group.field}, "
         lead += against("macro-F1", group.macro_f1, before.macro_f1)
         found.append((lead, tallies("class", group.classes, before.classes)))

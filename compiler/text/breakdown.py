@@ -23,6 +23,7 @@ def lost_warning(lost: list[LostClass]) -> str:
     """What to tell someone who is about to use the winner. Empty if no class was lost."""
     falls = [
         f'"{_shown(item.name)}" fell from {item.baseline} of {item.support} to {item.winner} of {item.support}'
+        + ", though the baseline gave that answer to many other rows too" * item.by_guessing
         for item in lost[:_MOST_CONFUSIONS]
     ]
     falls += [f"and {len(lost) - len(falls)} more"] if len(lost) > len(falls) else []

@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from burnish.analysis.advice import gravely_lost
 from burnish.evals.verdict import Cost, Summary
 from burnish.models.spend import Spent
 from burnish.run.result import LoopDiagnosis, RunResult
@@ -90,7 +91,7 @@ _EXPORTS = {
 
 def summary(result: RunResult, run: Path) -> str:
     folder = shlex.quote(str(run))
-    if result.verdict == "worse" or result.lost_classes:  # the advice is against the winner
+    if result.verdict == "worse" or gravely_lost(result):  # the advice is against the winner
         folder += f" --candidate {result.baseline}"
     return "\n".join([
         f"Verdict: {result.verdict}. {headline(result)}",

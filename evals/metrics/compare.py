@@ -36,7 +36,7 @@ def exact_match(gold: object, predicted: object) -> float:
     if not isinstance(predicted, str):
         return float(_same(gold, predicted))
     gold = unfenced(gold.strip()) if isinstance(gold, str) else gold
-    if isinstance(gold, str) and _is_structured(gold) and _same(spelled_value(gold), _structure_in(predicted, gold)):
+    if (objects := _as_objects(gold, predicted)) and _same(*objects):
         return 1.0
     return float(any(_same(gold, text) or _same_math(gold, text) for text in readings(predicted)))
 
@@ -74,8 +74,7 @@ def f1(gold: object, predicted: object) -> float:
     gold, predicted = _plain(gold), _plain(predicted)
     if predicted is None:
         return 0.0
-    if isinstance(gold, str) and _is_structured(gold):
-        gold, predicted = spelled_value(gold), _structure_in(predicted, gold)
+    gold, predicted = _as_objects(gold, predicted) or (gold, predicted)
     if any(_is_object(side) for side in (gold, predicted)):
         return _f1_of_fields(gold, predicted, _field_overlap)
     if isinstance(gold, list) or isinstance(predicted, list):
@@ -86,8 +85,7 @@ def f1(gold: object, predicted: object) -> float:
 
 def field_f1(gold: object, predicted: object) -> float:
     """F1 over the filled fields of an object, as in slot filling. A value earns nothing unless all of it is right."""
-    if isinstance(gold, str) and _is_structured(gold):
-        gold, predicted = spelled_value(gold), _structure_in(predicted, gold)
+    gold, predicted = _as_objects(gold, predicted) or (gold, predicted)
     return 0.0 if predicted is None else _f1_of_fields(gold, predicted, shared_items)
 
 
@@ -122,16 +120,13 @@ def _is_object(value: object) -> bool:
     return isinstance(spelled_value(value) if isinstance(value, str) else value, Mapping)
 
 
-def _is_structured(text: str) -> bool:
-    """Whether a text spells an object, or a list of them."""
-    value = spelled_value(text)
-    return any(isinstance(one, Mapping) for one in (value if isinstance(value, list) else [value]))
-
-
-def _structure_in(predicted: object, like: str) -> object:
-    """The first object, or list, that a reply spells among its words. A reply with none stays as it is."""
-    brackets = "[]" if like.lstrip().startswith("[") else "{}"
-    return next(json_values(predicted, brackets), predicted) if isinstance(predicted, str) else predicted
+def _as_objects(gold: object, predicted: object) -> tuple[object, object] | None:
+    """Where the label is text that spells an object or a list of them: that, and the first such value in the reply."""
+    wanted = spelled_value(gold) if isinstance(gold, str) else None
+    if not any(isinstance(one, Mapping) for one in (wanted if isinstance(wanted, list) else [wanted])):
+        return None
+    found = json_values(predicted, "[]" if isinstance(wanted, list) else "{}") if isinstance(predicted, str) else ()
+    return wanted, next(iter(found), predicted)
 
 
 def _field_overlap(wanted: list[object], given: list[object]) -> float:

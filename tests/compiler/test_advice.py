@@ -234,6 +234,22 @@ def test_a_winner_that_loses_a_rare_class_is_not_recommended(serve, tmp_path):
     assert f"macro-F1 is {by_class['macro_f1']:.1%}" in page and "fell from 10 of 10 to 2 of 10" in page
 
 
+def test_a_baseline_that_gives_one_class_to_every_row_is_not_kept_for_it(serve, tmp_path):
+    def answer(seen):
+        if not seen.demos:
+            return "kind0"
+        return "kind1" if seen.item % 30 in (10, 20) else f"kind{seen.item % 10}"
+
+    splits = {"train": range(20), "validation": range(100, 130), "test": range(1020, 1140)}
+    for name, items in splits.items():
+        write_rows(tmp_path / f"{name}.csv", ((f"item {item}", f"kind{item % 10}") for item in items))
+    data = {name: f"{name}.csv" for name in splits}
+    task = write_task(tmp_path, serve(world(None, task=answer)).url, check=False, data=data, search=BY_DEMOS)
+    result = burnish.compile(task, tmp_path / "run")
+    assert "fell from 12 of 12 to 4 of 12, though the baseline gave that answer to many" in result["warnings"][0]
+    assert result["advice"].endswith("export the winner.")
+
+
 def test_an_object_is_reported_by_field(serve, tmp_path):
     def deal(item):
         return {"buyer": f"b{item}", "seller": f"s{item}"}
