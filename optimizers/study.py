@@ -120,8 +120,9 @@ class Study:
                         self.optuna.tell(number, values)
                 self._storage.set_trial_state_values(number, state, values)
                 self._told[entry.key] = news
+        shown = sorted(self._trials[entry.key] for entry in entries if entry.rows or not final)
         for dashboard in self._dashboards:
-            dashboard.show([self._trial(entry.key) for entry in entries if entry.rows or not final], final=final)
+            dashboard.show(list(map(self._storage.get_trial, shown)), final=final)
 
     def measured(self) -> optuna.Study:
         """The study with one trial for each measured candidate, in the order in which they were asked."""

@@ -72,7 +72,7 @@ def test_every_command_has_the_options_shown_and_every_script_exists(page):
 
 @each_page
 def test_every_piece_of_a_task_file_is_valid(page):
-    for text in blocks(page, "yaml"):
+    for text in (text for text in blocks(page, "yaml") if "plugins" not in text):  # test_extending.py runs that one
         task = {"signature": "a -> b", "data": "rows.csv", "models": {"task": "small"}} | yaml.safe_load(text)
         assert validate_task(task, page.name, ROOT).signature == task["signature"]
 

@@ -75,3 +75,22 @@ def test_a_bad_grid_is_refused_before_any_call(serve, tmp_path, vary, values, me
     with pytest.raises(burnish.InputError, match=message):
         burnish.ablate(write_task(tmp_path, endpoint.url), vary, tmp_path / "run", values=values)
     assert not endpoint.requests
+
+
+def test_an_ablation_starts_from_a_winners_demos_and_a_second_one_keeps_the_first(serve, tmp_path):
+    endpoint = serve(world(lambda seen: seen.demos and (seen.item % 2 or seen.feedback)))
+    models = {"task": {"model": "sim", "base_url": endpoint.url, "max_tokens": 60, "price": {"input": 1, "output": 2}}}
+    search = {"programs": ["self_refine"], "critic": ["check"], "iterations": [1], "optimizers": ["labelled"]}
+    run = tmp_path / "run"
+    winner = burnish.compile(write_task(tmp_path, endpoint.url, models=models, search=search), run)["winner"]
+
+    first = burnish.ablate(run, ["iterations"], run, values={"iterations": [0, 1]})
+    assert first["start"] == winner["id"] and 0.3 < first["baseline"]["score"] < 0.7
+    assert [cell["score"] for cell in first["cells"]] == [first["baseline"]["score"], 1]
+    table = (run / first["folder"] / "ablation.md").read_text()
+    assert "self_refine" in table.replace("\\", "") and "$" in table
+
+    second = burnish.ablate(run, ["feedback"], run)
+    assert second["folder"] != first["folder"] and (run / first["folder"] / "ablation.md").read_text() == table
+    report = (run / "report.html").read_text()
+    assert "Varied iterations" in report and "Varied feedback" in report
