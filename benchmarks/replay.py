@@ -16,6 +16,7 @@ import optuna
 from burnish.evals.evaluator import Outcome
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.race import Entry, choose
+from burnish.optimizers.samplers import BayesSampler
 from burnish.optimizers.search import Searcher
 from burnish.optimizers.space import Space
 from burnish.optimizers.study import quietly
@@ -93,7 +94,7 @@ class Tokens(Allowance):
 def burnish_search(table, rows, seed, sampler=None, tokens=math.inf, share=EXPLORING):
     """The product's own search, with the table standing in for programs and their evaluator."""
     meter, space = Meter(table), copy.copy(table.space)
-    if sampler:
+    if sampler and not isinstance(sampler, BayesSampler):
         space.spec = space.spec.model_copy(update={"trials": MOST_TRIALS})
 
     def outcome(candidate, row):

@@ -14,10 +14,18 @@ import optuna
 from landscapes import simulated_table
 from replay import burnish_search, tpe
 
+from burnish.optimizers.samplers import BayesSampler, Exhausted
 from burnish.optimizers.study import quietly
 from burnish.text.tables import as_markdown
 
 DEFAULT = "burnish's default"
+
+
+class OpeningOnly(BayesSampler):
+    """The default's opening, with its Gaussian process taken out."""
+
+    def pick(self, trials):
+        raise Exhausted
 
 
 def strategies(seed, rows):
@@ -30,6 +38,7 @@ def strategies(seed, rows):
         samplers = {"random": optuna.samplers.RandomSampler(seed), "TPE": optuna.samplers.TPESampler(seed=seed)}
     for name, sampler in samplers.items():
         found[f"{name}, with the same racing"] = burnish_search(table, order, seed, sampler, tokens)
+    found["the default's opening alone"] = burnish_search(table, order, seed, OpeningOnly(table.space, seed))
     found["plain cached TPE"] = tpe(table, order, seed, tokens=tokens)
     found["plain cached TPE, five times the tokens"] = tpe(table, order, seed, tokens=5 * tokens)
     return {

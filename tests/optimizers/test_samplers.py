@@ -7,28 +7,41 @@ import dspy
 import optuna
 import pytest
 from landscapes import simulated_table
-from replay import burnish_search
+from replay import Table, burnish_search
 
 import burnish
 from burnish.optimizers.samplers import BayesSampler, Exhausted
-from support.worlds import SMALL, two_hints, world, write_task
+from support.worlds import SMALL, luck, two_hints, world, write_task
+
+
+def truth(candidate):
+    """Four choices each add to the score, so the best candidates are combinations that no opening holds."""
+    gains = (
+        candidate.shots == 4,
+        ("task", "third") in candidate.models,
+        candidate.values.get("feedback") == "generic",
+        candidate.iterations >= 3,
+    )
+    return 0.15 + 0.2 * sum(gains)
 
 
 def true_score_of_choices():
-    tables = [simulated_table(seed, 60, large=True) for seed in range(6)]
+    def cell(candidate, row):
+        return float(luck(row) < truth(candidate)), {(candidate.id, row): 100 + 10 * candidate.iterations}
+
+    table = Table(simulated_table(0, large=True).space, 100, cell, truth)
     return fmean(
-        table.truth(burnish_search(table, random.Random(seed).sample(range(60), 60), seed)[0])
-        for seed, table in enumerate(tables)
+        truth(burnish_search(table, random.Random(seed).sample(range(100), 100), seed)[0]) for seed in range(3)
     )
 
 
-def test_without_its_sampler_the_search_chooses_clearly_worse(monkeypatch):
+def test_the_sampler_finds_combinations_that_a_search_without_it_misses(monkeypatch):
     def stub(self, trials):
         raise Exhausted
 
-    with_sampler = true_score_of_choices()
+    assert true_score_of_choices() > 0.85
     monkeypatch.setattr(BayesSampler, "pick", stub)
-    assert with_sampler > true_score_of_choices() + 0.03
+    assert true_score_of_choices() < 0.6
 
 
 def test_any_optuna_sampler_decides_what_is_tried(serve):
