@@ -22,6 +22,7 @@ from burnish.programs.program import Program
 from burnish.programs.wrapped import is_unreadable, our_error
 from burnish.runtime.client import warn_user
 from burnish.runtime.errors import InputError, ModelError
+from burnish.runtime.failed_rows import too_many
 from burnish.runtime.loop import BadCheckResult, Trajectory
 from burnish.signatures.fields import to_plain
 
@@ -50,6 +51,21 @@ class Outcome:
 def mean_usd(outcomes: Sequence[Outcome]) -> float | None:
     known = [item.usd for item in outcomes if item.usd is not None]
     return fmean(known) if known and len(known) == len(outcomes) else None
+
+
+def require_replies(rows: Sequence[Any], baseline: Sequence[Outcome]) -> None:
+    """Stop where the baseline is refused on many rows: a verdict would then measure the filter."""
+    refused = [
+        where(row)
+        for row, item in zip(rows, baseline, strict=False)
+        if item.outputs is None and item.trajectory and [c.problem for c in item.trajectory.calls[:1]] == ["refused"]
+    ]
+    if too_many(len(refused), len(baseline)):
+        raise ModelError(
+            f"On {len(refused):,} of {len(baseline):,} rows, too many to go on, the task model or its filter refused "
+            f"to answer: {', '.join(refused[:3])}, and more. Reword the instruction, take those rows out, "
+            "or use another model."
+        )
 
 
 def blame(error: Exception | SystemExit, row: Any, culprit: str) -> Exception:

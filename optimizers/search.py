@@ -12,7 +12,7 @@ from statistics import fmean, pstdev
 
 from optuna.samplers import BaseSampler
 
-from burnish.evals.evaluator import Outcome
+from burnish.evals.evaluator import Outcome, require_replies
 from burnish.evals.metrics.judge import Judge
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.candidate import PLAIN, Candidate
@@ -289,6 +289,7 @@ class Searcher:
         singles = sorted((it for it in heat.entries if not it.key.is_composed), key=lambda entry: -entry.key.iterations)
         programs = [self.factory.build(entry.key) for entry in singles]
         self._record(singles, self.training.evaluator.table(programs, self.rows[start : heat.rows]))
+        require_replies(self.rows, self.outcomes[self.baseline])
         cascades = [entry for entry in heat.entries if entry.key.is_composed]
         self._record(cascades, self._cascades.table([entry.key for entry in cascades], range(start, heat.rows)))
 

@@ -9,6 +9,10 @@ FAILED_ROWS, FAILED_SHARE = 4, 0.1  # this many may fail, and this share of the 
 _MOST_REMEMBERED = 50_000
 
 
+def too_many(failed: int, asked: int) -> bool:
+    return failed > FAILED_ROWS + FAILED_SHARE * asked
+
+
 class FailedRows:
     """A row is known by a request's last message, and is counted once under each system message.
 

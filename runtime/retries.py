@@ -10,7 +10,7 @@ from .adaptations import Adaptations
 from .chat import Reply, Request
 from .client import warn_user
 from .errors import ModelError, Outage
-from .failed_rows import FAILED_ROWS, FAILED_SHARE, FailedRows
+from .failed_rows import FAILED_ROWS, FailedRows, too_many
 from .faults import Rejected, Transient
 from .thinking import FIRST_ROOM, MOST_ROOM, Attempt, room_for
 
@@ -67,7 +67,7 @@ class Retries:
         if self._adapted.thinking_room and not reply.problem:
             self._adapted.thinking_room = max(self._adapted.thinking_room, room_for(reply.thinking_tokens))
         failed, asked = self._rows.count(request, reply) if self._counts_rows else (0, 0)
-        if failed > FAILED_ROWS + FAILED_SHARE * asked and not stored:
+        if too_many(failed, asked) and not stored:
             raise ModelError(
                 f"{failed} of {asked} rows failed on every try, too many to go on. {reply.cause}. "
                 "Mend those rows or the server, and run the same command again."

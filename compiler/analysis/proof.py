@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
-from burnish.evals.evaluator import Outcome
+from burnish.evals.evaluator import Outcome, require_replies
 from burnish.evals.verdict import Verdict, Weights, compare, summarise, verdict_of
 from burnish.models.spend import Spend, Spent
 from burnish.optimizers.allowance import mean_cost
@@ -56,6 +56,7 @@ def prove(connected: ConnectedTask, choice: Choice) -> Proof:
         proof.rows += batch
         proof.baseline += table[0]
         proof.winner += table[-1]
+    require_replies(proof.rows, proof.baseline)
     proof.weights = evaluator.weigh(proof.rows)
     return proof
 

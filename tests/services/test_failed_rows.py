@@ -128,6 +128,13 @@ def test_a_filter_that_blocks_every_row_stops_the_compile(stand_in, tmp_path):
         compile_with(tmp_path, spec)
 
 
+@pytest.mark.parametrize(("blocked", "named"), [(range(14, 20), "validation"), (range(24, 30), "test")])
+def test_a_filter_that_blocks_many_rows_stops_the_compile(stand_in, tmp_path, blocked, named):
+    _, spec = stand_in(GEMINI, KNOWS, only(blocked, services.gemini_blocks_prompt))
+    with pytest.raises(burnish.ModelError, match=rf"On 6 of 10 rows, too many to go on.*{named}.csv:\d"):
+        compile_with(tmp_path, spec, data=SPLIT)
+
+
 def test_a_row_that_the_judge_fails_on_is_named(stand_in, tmp_path):
     def judge_fails(call):
         return error(400, message="Bad bytes") if call.text.startswith("Rate") and f"item {BAD}" in call.text else None
