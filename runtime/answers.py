@@ -116,10 +116,10 @@ def final_amount(text: str) -> Fraction | str | None:
         found, value = _answer_leading(rest)
         if found:
             return value
-        if stated[0].endswith("is") and not re.match(r" (?:not|as follows|\w+ed|found)\b|:", rest):
-            sentence = re.split(r"[.!?]\s|\n", rest, maxsplit=1)[0]
-            if numbers := list(re.finditer(DIGITS, sentence)):
-                return _answer_amount(numbers[-1])
+        sentence, *more = re.split(r"[.!?]\s|\n", rest.strip(), maxsplit=1)
+        goes_on = stated[0].endswith("is") and not re.match(r" (?:not|as follows|\w+ed|found)\b|:|\s*\n", rest)
+        if (goes_on or not more) and (number := _answer_in_sentence(sentence)):
+            return _answer_amount(number) if goes_on else _answer_unstated(sentence)
     return _answer_unstated(text)
 
 
@@ -261,6 +261,21 @@ def _answer_amount(match: re.Match[str]) -> Fraction | str | None:
     return formula_at(match.string, match.end() - 1) or numeral_value(match)
 
 
+def _answer_in_sentence(sentence: str) -> re.Match[str] | None:
+    """A sentence's last number, but for those that only say when or among how many: "72 clips in 2 months".
+
+    In "reads the 120 pages in 4 hours" the first number was given, so the last is the answer.
+    """
+    numbers = list(re.finditer(DIGITS, sentence))[-20:]
+    setting = r"\b(?:in|over|for|after|during|within|across|among|from|per|every) (?:(?:the|all|those|these) )?\Z"
+    for number in reversed(numbers):
+        before = sentence[max(0, number.start() - 20) : number.start()]
+        if re.search(setting, before) and re.match(r" [a-z]", sentence[number.end() : number.end() + 2]):
+            continue
+        return numbers[-1] if re.search(r"\b(?:the|all|his|her|their|those|these) \$?\Z", before) else number
+    return numbers[-1] if numbers else None
+
+
 def _answer_unstated(text: str) -> Fraction | str | None:
     """The answer of plain math that states none."""
     text = re.sub(r"__([^_\n]{1,40})__|\\(?:math|text)bf\{([^{}]{1,40})\}", r"**\1\2**", text)
@@ -277,7 +292,8 @@ def _answer_unstated(text: str) -> Fraction | str | None:
         if not listed and not re.search(r"\b(?:wait|actually)\b" if explained else _ANSWER_GOES_ON, rest):
             return _answer_amount(match)
     if numbers := list(re.finditer(DIGITS, text)):
-        return _answer_amount(numbers[-1])
+        is_working = re.search(r"=|[.!?]\s|\n", text.strip())
+        return _answer_amount(numbers[-1] if is_working else _answer_in_sentence(text) or numbers[-1])
     pronoun = r"\b(?:no|this|that|the|which|each|any|every|a \w+) one\b|\bone (?:of|another|can|could|might)\b"
     numbers = list(re.finditer(NUMBER_WORDS, re.sub(pronoun, "", text)))
     return numeral_value(numbers[-1]) if numbers else formula_at(text, len(text.rstrip(" \n.$*")) - 1)

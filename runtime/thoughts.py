@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+from .markup import find_fences
+
 # The marks that models are trained to write: how a block opens, and how it closes.
 _THINKING_MARKS = (
     (r"<(?:\w{1,12}:)?think ?>", r"</(?:\w{1,12}:)?think ?>"),
@@ -29,6 +31,7 @@ THINKING_TAGS = (
     "thinking", "thought", "thoughts", "reasoning", "reflection", "analysis", "scratchpad", "scratch_pad",
     "inner_monologue",
 )  # fmt: skip
+_THINKING_FENCE = r"(?i)\s{0,8}(?:`{3,9}|~{3,9}) ?(?:think(?:ing)?|thoughts?|reasoning) {0,8}\r?\n"
 _THINKING_MOST_BLOCKS = 20
 
 
@@ -37,6 +40,8 @@ def split_thinking(text: str, tags: Collection[str] = ()) -> tuple[str, str]:
 
     A mark that is quoted, fenced or in the middle of a sentence is being talked about, and stays.
     """
+    if re.match(_THINKING_FENCE, text) and (fences := find_fences(text)):
+        return text[: fences[0].end].strip(), text[fences[0].end :].strip()
     marks = [*_THINKING_MARKS, *((rf"<{tag}>|\[{tag}\](?=.*?\[/{tag}\])", rf"</{tag}>|\[/{tag}\]") for tag in tags)]
     openings, closings = map("|".join, zip(*marks, strict=True))
     if not (re.search(closings, text, re.IGNORECASE) or re.match(rf"(?is)\s{{0,20}}(?:{openings})", text)):

@@ -104,6 +104,7 @@ def test_a_model_that_reasons_unasked_gains_nothing_from_being_asked(serve, tmp_
         "La respuesta es {}.", "「{}」", "Answer - {}", "The answer must be {}.", "答えは{}です。", "उत्तर: {}",
         "The answer is {} because it is so.", "I checked.\nAnswer: {}\nHope that helps!", "Final Answer\n{}",
         "<Thought>Rome?</Thought><Output>{}</Output>", "<analysis>Rome?</analysis>\n{}", "<ANSWER>{}</answer>",
+        "```thinking\nAnswer: Rome\n```\n{}", "```think\nTry:\n```python\nx = 27\n```\nRome?\n```\n\nAnswer: {}",
     ],
 )  # fmt: skip
 @pytest.mark.parametrize(
@@ -126,7 +127,7 @@ def test_each_way_to_state_an_answer(form, metric, kind, right, wrong):
     [
         "The answer is not Oslo.", "The answer is Oslo or Bergen.", "Oslo, Norway", "Oslo\n\nBergen", "Osloer",
         "The answer is Oslo. No wait, the answer is Bergen.", "Oslo\n\nActually it is Bergen.", "<think>Oslo",
-        "Oslo, which is wrong, but Bergen fits",
+        "Oslo, which is wrong, but Bergen fits", "```thinking\nOslo", "```thinking\nOslo\n```",
         "It is not Oslo.\nAnswer: Bergen", "[THINK]The answer is Oslo[/THINK]Bergen", "Oslo\nBergen is one too",
     ],
 )  # fmt: skip
@@ -153,6 +154,11 @@ def test_a_reply_that_only_mentions_the_answer_misses(reply):
         ("72", r"She earns $\mathbf{72}$ in 3 days.", "Answer: 7\n\nA common wrong answer is 72."),
         ("16", "If she eats 3, the answer would be 16 eggs from 2 boxes.", "16x"), ("2x", r"\boxed{x \cdot 2}", "2"),
         ("2", '{"reasoning": "5 - 3", "answer": "2:00 pm"}', "3:00 pm"),
+        ("72", "Answer: She sold 72 clips in 2 months", "She sold 72 clips in May, and 2 in June."),
+        ("72", "48 + 24 = 72.\nAnswer: She sold 72 clips over the 2 months.", "Answer: 48 in May.\nSo 72, less 2."),
+        ("72", "The answer is that he earns $72 for 3 days of work.", "He buys 72 pens for $3."),
+        ("4", "She reads the 120 pages in 4 hours.", "She reads 4 pages in 2 hours, or 2 an hour."),
+        ("4", "120 / 30 = 4. So she reads 120 pages in 4 hours.", "She reads all 4 pages in 2 hours."),
         ("-5", "答案是-5。共2步", "答案是5"), ("72", "７２", "**Step 72**\nWe have 3"),
     ],
 )  # fmt: skip
