@@ -21,12 +21,15 @@ class Accepted(list[Any]):
     as_one: str | None = None
 
 
+def from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def open_table(source: Any, base: Path, expected: list[str]) -> Table:
     """A file, a `datasets.Dataset`, or a list of dicts or `dspy.Example`s."""
     if isinstance(source, str | Path):
-        path = base / source
         expected = [*expected, *(name.partition(".")[0] for name in expected)]
-        return read_table(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path, expected=expected)
+        return read_table(from_here(base / source), expected=expected)
     if hasattr(source, "column_names"):
         return from_dataset(source)
     if not (isinstance(source, list | tuple) and source and all(isinstance(r, Mapping | dspy.Example) for r in source)):

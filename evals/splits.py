@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from burnish.evals.overlap import overlap_warning
 from burnish.evals.parts import NAMES, DataSource, Rows, read_parts
-from burnish.evals.rows import group_of, inputs_of
+from burnish.evals.rows import from_here, group_of, inputs_of
 from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.runtime.errors import InputError
 from burnish.signatures.data_spec import Split
@@ -185,5 +188,10 @@ def load_splits(task: DataSource, signature: Any, *, labels: bool, exact: bool =
     warning = (
         _too_few_groups(splits, task) if data.group else overlap_warning(splits.test, splits.train + splits.validation)
     )
-    splits.notes = [*notes, *splits.notes, *filter(None, [warning])]
+    splits.notes = [_as_written(note, task.base) for note in (*notes, *splits.notes, warning) if note]
     return splits
+
+
+def _as_written(note: str, base: Path) -> str:
+    """A note goes into the result and the report, so it names files as the task does, and not by this machine."""
+    return re.sub(rf"(?<!\S){re.escape(f'{from_here(base)}{os.sep}')}", "", note)
