@@ -7,29 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from burnish.compilation import validate
-from burnish.evals.evaluator import blame
 from burnish.models.spend import Spend
-from burnish.programs.dry_run import first_sent
-from burnish.programs.query import given_inputs
 from burnish.runtime import formats
-from burnish.runtime.chat import Message
 from burnish.runtime.errors import InputError
 from burnish.task.bounds import first_request, least_budget, most_spend
-from burnish.task.connected import ConnectedTask, connect
+from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.savings import margin_needs, margin_text
-
-
-def _first_prompt(connected: ConnectedTask) -> list[Message]:
-    """A module writes its own, so it is run as far as its first call."""
-    row, plain = connected.loaded.splits.validation[0], connected.plain
-    if plain.module is None:
-        return first_request(connected, row).messages
-    try:
-        request = first_sent(plain, plain.module, given_inputs(plain.signature, row.inputs().toDict()))
-    except (Exception, SystemExit) as error:
-        raise blame(error, row, "module") from error
-    return request.messages if request else []
 
 
 def preflight(task: Path) -> dict[str, Any]:
@@ -54,7 +38,7 @@ def preflight(task: Path) -> dict[str, Any]:
             "rows": {name: part["rows"] for name, part in record["data"].items()},
             "models": {role: lm.model for role, lm in (dict(connected.lms) | connected.named).items()},
             "candidates": len(loaded.space.untuned()),
-            "prompt": _first_prompt(connected),
+            "prompt": first_request(connected, loaded.splits.validation[0]).messages,
             "margin": margin_needs(loaded),
             "bound": plain(most_spend(connected)),
             "minimum": plain(least_budget(connected)),

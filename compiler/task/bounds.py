@@ -3,10 +3,12 @@
 import functools
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from burnish.analysis.proof import FEWEST_ROWS
 from burnish.analysis.rivals import MOST_SAMPLES, critic_answering
+from burnish.evals.evaluator import blame
 from burnish.evals.rows import inputs_of
 from burnish.evals.splits import identity
 from burnish.models.spend import UNLIMITED, Spend, most_input_tokens
@@ -15,7 +17,9 @@ from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.cascades import MOST_STAGES
 from burnish.optimizers.race import FIRST_ROWS
 from burnish.optimizers.tuners import TUNERS
+from burnish.programs.dry_run import first_sent
 from burnish.programs.program import Program
+from burnish.programs.query import given_inputs
 from burnish.run.deployed import baseline_of
 from burnish.runtime.chat import Request, estimate_tokens
 from burnish.runtime.errors import InputError
@@ -29,7 +33,16 @@ _PROPOSAL_BYTES = 1000  # the longest instruction that a teleprompter may add
 
 
 def first_request(connected: ConnectedTask, row: Any) -> Request:
-    return build_request(connected.plain.prompts(), Step("draft", inputs_of(row)))
+    """A module writes its own, so it is run as far as its first call. If it makes none, there are no messages."""
+    plain = connected.plain
+    ours = build_request(plain.prompts(), Step("draft", inputs_of(row)))
+    if plain.module is None:
+        return ours
+    try:
+        sent = first_sent(plain, plain.module, given_inputs(plain.signature, row.inputs().toDict()))
+    except (Exception, SystemExit) as error:
+        raise blame(error, row, "module") from error
+    return sent or replace(ours, messages=[])
 
 
 def _call(lm: Any, read: float, written: float) -> Spend:
@@ -135,7 +148,8 @@ def least_budget(connected: ConnectedTask) -> Spend:
     If every reply runs to its cap, it is still enough to measure the plain program.
     """
     splits = connected.loaded.splits
-    requests = [first_request(connected, row) for row in splits.validation[:50]]
+    sampled = 50 if connected.plain.module is None else 3  # a module may do slow work before its first call
+    requests = [first_request(connected, row) for row in splits.validation[:sampled]]
     read = sum(estimate_tokens(message["content"]) + 4 for item in requests for message in item.messages) / len(
         requests
     )
@@ -171,6 +185,8 @@ def require_enough(connected: ConnectedTask) -> None:
             f"{test} test rows are too few to show a gain under {math.ceil(600 / test)} points. "
             "Add rows for a finer verdict."
         )
+    if loaded.cap == UNLIMITED:
+        return
     least = least_budget(connected)
     for name in least.over(loaded.cap):
         raise InputError(

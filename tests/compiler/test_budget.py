@@ -9,7 +9,7 @@ from burnish.report import report
 from burnish.runtime.errors import BudgetExhausted, InputError
 from burnish.task.loaded import LoadedTask
 from support.faults import bill_of, priced
-from support.worlds import SMALL, two_hints, world, write_task
+from support.worlds import PIPELINE, SMALL, two_hints, world, write_task
 
 CURRENCIES = ("calls", "tokens", "usd")
 
@@ -50,6 +50,13 @@ def test_the_minimum_holds_when_every_reply_runs_to_its_cap(serve, tmp_path):
     result = compile_within(tmp_path, server, "tokens", 1, models=priced(server.url, max_tokens=800))
     assert result["verdict"] == "baseline_kept"
     assert any("The budget covered" in warning for warning in result["warnings"])
+
+
+def test_the_minimum_of_a_module_counts_its_own_prompt(serve, tmp_path):
+    server = serve(world(two_hints))
+    (tmp_path / "mine.py").write_text(PIPELINE.replace('"Plan."', '"Plan. " * 300'))
+    result = compile_within(tmp_path, server, "tokens", 1, module="mine.py:Pipeline", search=SMALL, rows=75)
+    assert result["test"]["n"] >= 20
 
 
 def test_a_judges_calls_are_held_back_too(serve, tmp_path):
