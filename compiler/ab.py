@@ -7,6 +7,7 @@ from typing import Any
 
 from burnish.evals import blind
 from burnish.evals.correction import correct
+from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.run.folder import RunFolder
 from burnish.run.judgements import CORRECTION, StoredCorrection, answers_hash
 from burnish.run.record import has_python_model
@@ -96,15 +97,20 @@ def _corrected(run: RunFolder, pairs: list[blind.Pair], preference: blind.Prefer
     gains = [fmean(gain[name] for name in names) for names in duplicates.values()]
     cast = ([vote[name] for name in names if name in vote] for names in duplicates.values())
     votes = {index: fmean(points) for index, points in enumerate(cast) if points}
-    identical = len({pair.input_text for pair in pairs} - duplicates.keys())
+    group = {pair.input_text: row.get("group") or pair.input_text for pair, row in zip(pairs, stored, strict=True)}
+    identical = sorted(group.keys() - duplicates.keys())
+    groups = [group[text] for text in (*duplicates, *identical)]
 
     warnings = []
+    if (heard := len({groups[index] for index in votes})) < min(FEWEST_GROUPS, len(votes)):
+        warnings.append(f"The votes come from {heard} groups. With fewer than {FEWEST_GROUPS}, they settle nothing.")
     if skipped := max(index for index, pair in enumerate(order, start=1) if pair.id in vote) - len(vote):
         warnings.append(
             f"{skipped:,} pairs before the last vote were skipped. The corrected verdict holds only if they were "
             "skipped at random: fill in the sheet from the top."
         )
-    return StoredCorrection(**dict(correct(gains, votes, identical)), answers=answers_hash(run), warnings=warnings)
+    correction = correct(gains, votes, len(identical), groups)
+    return StoredCorrection(**dict(correction), answers=answers_hash(run), warnings=warnings)
 
 
 def preference_text(result: dict[str, Any]) -> str:

@@ -8,8 +8,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from burnish.evals.statistics import FEWEST_GROUPS, Floats
 from burnish.evals.verdict import verdict_of
 
 _WORST_MISS = 2.0  # a loss where a win was foretold
@@ -27,11 +29,34 @@ class Correction(BaseModel):
     weight: float
 
 
-def correct(gains: Sequence[float], votes: Mapping[int, float], identical: int = 0) -> Correction:
+def _half_width_by_group(foretold: Floats, voted: list[int], misses: Floats, groups: Sequence[str]) -> float:
+    """From how far the estimate moves when each group in turn is left out: the jackknife."""
+    from scipy.special import stdtrit
+
+    members = np.unique(np.array(groups, dtype=object), return_inverse=True)[1]
+    count, differing = int(members.max()) + 1, members[: len(foretold)]
+    heard = np.bincount(members[voted])
+    if np.count_nonzero(heard) < FEWEST_GROUPS:
+        return math.inf
+    freedom = max(len(voted) ** 2 / float((heard**2).sum()) - 1, 1)  # unequal groups are worth fewer equal ones
+
+    def without_each(rows: NDArray[np.intp], values: Floats | None = None) -> Floats:
+        sums = np.bincount(rows, values, count).astype(float)
+        return float(sums.sum()) - sums
+
+    level = without_each(members[voted], misses) / without_each(members[voted])
+    estimates = (without_each(differing, foretold) + level * without_each(differing)) / without_each(members)
+    return float(stdtrit(freedom, 0.975)) * math.sqrt((count - 1) * float(estimates.var()))
+
+
+def correct(
+    gains: Sequence[float], votes: Mapping[int, float], identical: int = 0, groups: Sequence[str] = ()
+) -> Correction:
     """`gains` are the winner's scores less the baseline's, on the rows where their answers differ.
 
     `votes` are people's on a random sample of those, by index: 1 for the winner, -1 for the baseline, 0 for a tie.
     On the `identical` other rows the answers are the same, so they are known ties.
+    `groups` has a key for each of the `gains`, and then for each identical row.
     """
     everywhere, people = np.array(gains, dtype=float).round(12), np.array(list(votes.values()), dtype=float)
     sampled, n, rows = everywhere[list(votes)], len(votes), len(gains) + identical
@@ -47,6 +72,8 @@ def correct(gains: Sequence[float], votes: Mapping[int, float], identical: int =
         # One imagined miss keeps a short run of votes that all went as foretold from giving an interval of no width.
         variance = (n * float(misses.var()) + _WORST_MISS**2) / freedom / n + weight**2 * spread / len(gains)
         half = float(stdtrit(freedom, 0.975)) * math.sqrt(share**2 * variance + mean**2 * share * (1 - share) / rows)
+        if len(set(groups)) < len(groups):
+            half = max(half, _half_width_by_group(weight * everywhere, list(votes), misses, groups))
         return share * mean, (max(share * mean - half, -1.0), min(share * mean + half, 1.0))
 
     # The spread is that of all rows, so that a sample of nearly equal gains cannot give them a huge weight.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from burnish.evals.evaluator import Outcome
-from burnish.evals.rows import inputs_of
+from burnish.evals.rows import group_of, inputs_of
 from burnish.signatures.fields import to_plain
 
 MOST_STORED_ROWS = 5000
@@ -26,6 +26,7 @@ def walk(
     stored: list[Mapping[str, Any]] = [
         {
             "inputs": inputs_of(row),
+            **({"group": group_of(row)} if group_of(row) else {}),
             "labels": {field: to_plain(row[field]) for field in signature.output_fields if field in row},
             "plain": {"score": base.score, "answer": base.trajectory.rounds[base.trajectory.chosen].draft},
             "score": ours.score,

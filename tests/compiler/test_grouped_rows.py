@@ -1,10 +1,12 @@
 """`data.group` through compile, eval and ablate, on a model whose gain comes and goes by document."""
 
 import csv
+import re
 
 import pytest
 
 import burnish
+from burnish.ab import read_blind_sheet, write_blind_sheet
 from burnish.task.loaded import LoadedTask
 from support.worlds import cli, world, write_task
 
@@ -62,3 +64,29 @@ def test_eval_weighs_groups_and_says_when_it_cannot(task, tmp_path, caplog):
     assert "These rows have no document" in caplog.text
     assert grouped["score"] == alone["score"] == 0.5
     assert grouped["interval"][0] < 0.25 and alone["interval"][0] > 0.35
+
+
+@pytest.mark.parametrize("folder", ["task", ".", "elsewhere"])
+def test_a_warning_names_a_file_as_the_task_does(tmp_path, monkeypatch, folder):
+    path = write_task(tmp_path / "task", "http://127.0.0.1:9/v1", data={"path": "../rows.csv", "skip_unlabelled": True})
+    rows = [" ".join(f"{word}{i % 5}" for word in "abcdefgh") + f" {i},code\n" for i in range(100)]
+    (tmp_path / "rows.csv").write_text("question,answer\nunlabelled,\n" + "".join(rows))
+    (tmp_path / folder).mkdir(exist_ok=True)
+    monkeypatch.chdir(tmp_path / folder)
+    notes = LoadedTask(burnish.read_task(path)).splits.notes
+    assert len(notes) == 2 and "near-duplicate" in notes[1]
+    assert [set(re.findall(r"\S*rows.csv", note)) for note in notes] == [{"../rows.csv"}] * 2
+
+
+@pytest.mark.parametrize(("documents", "verdict"), [(10, "inconclusive"), (16, "improved")])
+def test_peoples_votes_weigh_groups(task, tmp_path, documents, verdict):
+    run, sheet = tmp_path / "run", tmp_path / "blind.csv"
+    burnish.compile(task(documents, after_feedback, group="document"), run)
+    write_blind_sheet(run, sheet)
+    with sheet.open(newline="", encoding="utf-8-sig") as stream:
+        header, *rows = csv.reader(stream)
+    with sheet.open("w", newline="") as stream:
+        csv.writer(stream).writerows([header, *([*row[:-1], "A" if "code" in row[-3] else "B"] for row in rows)])
+    found = read_blind_sheet(run, sheet)[1]
+    assert (found.difference, found.verdict) == (1, verdict)
+    assert ("The votes come from 4 groups" in str(found.warnings)) == (documents == 10)

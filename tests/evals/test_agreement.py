@@ -102,3 +102,23 @@ def test_a_few_votes_settle_nothing_and_identical_answers_are_ties():
     assert [correct([0.5] * 50, dict.fromkeys(range(n), 1)).verdict for n in (1, 2, 3, 5)] == ["inconclusive"] * 4
     found = correct([0.5] * 50, dict.fromkeys(range(30), 1), identical=150)
     assert (found.verdict, found.difference, found.n, found.labelled) == ("improved", 0.25, 200, 30)
+
+
+def voted_by_group(seed, count, gain=0.0):
+    """People's taste goes by the group, and the judge half sees it. Returns the verdicts with and without groups."""
+    random = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(count), random.integers(5, 60, count))
+    gap = gain + random.normal(0, 1, count)[groups] + random.normal(0, 0.7, len(groups))
+    gains = list(np.tanh(gap + random.normal(1, 1, len(groups))))
+    votes = {int(row): np.sign(gap[row]) for row in random.permutation(len(groups))[:60]}
+    return [correct(gains, votes, groups=keys).verdict == "improved" for keys in (list(map(str, groups)), ())]
+
+
+@pytest.mark.parametrize("count", [5, 10, 20])
+def test_votes_that_go_by_group_are_as_uncertain_as_the_groups(count):
+    grouped, alone = np.mean([voted_by_group(seed, count) for seed in range(400)], axis=0)
+    assert grouped <= 0.05 < alone
+
+
+def test_a_gain_across_groups_is_still_found_by_votes():
+    assert np.mean([voted_by_group(seed, 20, gain=1.2)[0] for seed in range(100)]) > 0.85
