@@ -1,6 +1,7 @@
 """`burnish serve`."""
 
 import math
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -56,3 +57,6 @@ def serve(
         print(f"Serving {run} at {server.url_of(listener)}", file=results, flush=True)
         http.run([listener])
         print(f"Stopped. Spent {spend_text(service.ledger.spent())}.", file=sys.stderr)
+    if service.abandoned:  # an orderly exit would wait for that query's thread, however long its model takes
+        sys.stderr.flush()
+        os._exit(0)

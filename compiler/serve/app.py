@@ -47,6 +47,7 @@ def make_app(service: Service, limits: Limits, key: str | None) -> FastAPI:
         try:
             return await anyio.to_thread.run_sync(service.answer, given, abandon_on_cancel=True, limiter=threads)
         except asyncio.CancelledError:
+            service.abandoned = True
             raise Failure("shutting_down", "The server stopped before the answer was ready. Try again.") from None
 
     @app.exception_handler(HTTPException)

@@ -40,7 +40,10 @@ Respond = Callable[[dict[str, Any]], tuple[dict[str, Any], Trajectory | None]]
 
 @dataclass
 class Service:
-    """`signature` is the task's. `program` names the program in the log."""
+    """`signature` is the task's. `program` names the program in the log.
+
+    `abandoned` says that the server stopped while a thread was still at work on a query.
+    """
 
     name: str
     signature: Any
@@ -48,6 +51,7 @@ class Service:
     respond: Respond
     ledger: Ledger
     traffic: TrafficLog | None
+    abandoned: bool = False
     _warned: dict[str, float] = field(default_factory=dict)
 
     def answer(self, inputs: dict[str, Any]) -> Record:

@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -239,6 +240,25 @@ def test_a_key_guards_all_but_health_and_a_stop_finishes_what_is_in_flight(compi
             assert waiting.result().body["answer"] == "code-28"
         assert server.process.wait(60) == 0 and "Stopped. Spent 3 calls" in server.errors()
         assert "open-sesame" not in server.errors() + str(model.headers)
+
+
+def test_a_query_that_outlasts_the_stop_gets_a_503(compiled, model, monkeypatch):
+    hasty = (
+        "import runpy, burnish.serve.server as s; s.SHUTDOWN_SECONDS = 0.2; runpy.run_module('burnish', {}, '__main__')"
+    )
+    monkeypatch.setattr("support.served.command", lambda *words: [sys.executable, "-c", hasty, *map(str, words)])
+    release = threading.Event()
+    model.script = lambda body: release.wait(60) and SCRIPT(body)
+    with Served(compiled[0]) as server, ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(server.send, "/run", {"question": "item 4"})
+        try:
+            wait_for(lambda: model.in_flight)
+            server.process.send_signal(signal.SIGTERM)
+            assert waiting.result().code == (503, "shutting_down")
+            assert server.process.wait(30) == 0 and model.in_flight == 1  # it did not wait for the model
+        finally:
+            release.set()
+    wait_for(lambda: not model.in_flight)
 
 
 def test_the_spend_cap_holds_under_many_clients(compiled, model):
