@@ -4,7 +4,6 @@ import pytest
 
 import burnish
 from burnish.check import preflight
-from burnish.optimizers import study
 from burnish.report import report
 from burnish.runtime.errors import BudgetExhausted, InputError
 from burnish.task.loaded import LoadedTask
@@ -16,8 +15,7 @@ CURRENCIES = ("calls", "tokens", "usd")
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    """Drawing the report and storing the study would take most of each compile."""
-    monkeypatch.setattr(study, "store", lambda *_: None)
+    """Drawing the report would take most of each compile."""
     monkeypatch.setattr(report, "write_report", lambda *_: None)
 
 
