@@ -22,6 +22,7 @@ from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.schema import ROLES
 from burnish.text import tables
 from burnish.text.progress import Progress
 
@@ -79,9 +80,7 @@ def write_task(
         served = (
             {} if not critic or critic.startswith("local/") else {key: given[key] for key in given if key != "model"}
         )
-        models |= {
-            role: {"model": critic} | served for role in ("feedback", "optimizer", "verifier", "judge") if critic
-        }
+        models |= {role: {"model": critic} | served for role in ROLES if critic and role != "task"}
     stamp = folder / ".written"
 
     def editable() -> str:

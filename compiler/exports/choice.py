@@ -1,6 +1,7 @@
 """Which format can carry a program. Advice and `burnish export` go by the same rules."""
 
 from burnish.exports.own_loop import loop_source
+from burnish.programs.method import TaskTraits
 from burnish.programs.methods import METHODS, Direct
 from burnish.programs.saved import SavedProgram
 from burnish.runtime.errors import InputError
@@ -15,7 +16,7 @@ def is_one_pass(saved: SavedProgram) -> bool:
 def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | None:
     """Why a format cannot hold a program, and what to use."""
     if saved.stages and kind != "python":
-        stages = ", ".join(saved.evidence.get("candidate", "").partition(":")[2].split(","))
+        stages = saved.evidence.get("candidate", "").partition(":")[2].replace(",", ", ")
         return f"A cascade is a loop, which only --format python holds. Or give --candidate one of: {stages}."
     if saved.module_state is not None:
         return _module_refusal(saved, kind)
@@ -36,7 +37,7 @@ def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | N
                 loop_source(METHODS[part.program])
         except InputError as error:
             return str(error)
-    elif saved.program == "lookup":
+    elif not METHODS[saved.program].model_roles(saved.settings, TaskTraits()):
         return "This program calls no model, so it has no prompt to write. Use --format python."
     elif kind == "prompty" and draft.shots:
         return "This program chooses its demos for each query, which a Prompty file cannot. Use --format python."

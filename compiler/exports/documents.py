@@ -7,6 +7,7 @@ from typing import Any
 
 from burnish.exports.source import Source
 from burnish.exports.templates import describe_predictors, describe_role, fill
+from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
 from burnish.run.programs import read_program
 from burnish.runtime import formats
@@ -117,7 +118,7 @@ def markdown(source: Source, document: dict[str, Any]) -> str:
             blocks += _changes(originals[name].signature.instructions, described["instruction"])
             blocks += _prompt(source, document, described)
     else:
-        original = read_program(source.run.path, "direct").prompts["draft"].instruction
+        original = read_program(source.run.path, PLAIN.id).prompts["draft"].instruction
         blocks.append("## The instruction, against the original")
         blocks += _changes(original, source.saved.prompts["draft"].instruction)
     for role, described in document["roles"].items():

@@ -10,6 +10,7 @@ import dspy
 from burnish.evals.readers import Table
 from burnish.evals.rows import labelled_part, make_rows, open_table
 from burnish.evals.splits import identity
+from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
 from burnish.run.folder import RunFolder
@@ -29,7 +30,7 @@ def task_of(run: Path, candidate: str | None = None, model: Mapping[str, Any] | 
     saved, task = read_program(run, candidate), RunFolder(run).task()
     changes: dict[str, Any] = {}
     if task.signature == IN_PYTHON:
-        plain = read_program(run, "direct").prompts["draft"]
+        plain = read_program(run, PLAIN.id).prompts["draft"]
         rebuilt = signature_of(plain.inputs, plain.outputs, plain.instruction)
         if all(info.annotation is not Any for info in rebuilt.fields.values()):  # else cells would go unparsed
             changes["signature"] = rebuilt

@@ -10,6 +10,7 @@ from burnish.evals.format_gain import FormatGain
 from burnish.evals.unanswered import FailedRow
 from burnish.evals.verdict import Comparison, Interval, Summary, Verdict
 from burnish.models.spend import Spent
+from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.standings import Standing
 from burnish.programs.method import SettingValues
 from burnish.runtime import formats
@@ -99,7 +100,7 @@ class RunResult(BaseModel):
     verdict: Verdict
     margin: float | None = None
     reference: str | None = None
-    baseline: str = "direct"
+    baseline: str = PLAIN.id
     winner: Standing
     test: HeldOut
     breakdown: Breakdown | None = None

@@ -15,9 +15,10 @@ from burnish.programs.methods import METHODS
 from burnish.runtime.errors import InputError
 from burnish.task.file import validate_task
 from burnish.task.loaded import LoadedTask
+from burnish.task.schema import ROLES
 
 MAX_CELLS = 2000
-MODEL_SETTINGS = {f"{role}_model": role for role in ("task", "feedback", "optimizer", "verifier")}
+MODEL_SETTINGS = {f"{role}_model": role for role in ROLES if role != "judge"}
 NO_VALUE = (None, "none")  # for `optimizer` and `prompt`: without one
 _IN_SEARCH = {"program": "programs", "optimizer": "optimizers"}
 
