@@ -16,6 +16,14 @@ from burnish.runtime.files import write_atomically
 MOST_DATA_BYTES = 100_000_000
 
 
+class _CannotTravel(InputError):
+    """The user's code does not run beside the export. `note` says so where the export goes on without it."""
+
+    def __init__(self, fault: str, cure: str) -> None:
+        super().__init__(f"{fault}, so nothing was written. {cure}")
+        self.note = f"{fault}. {cure}"
+
+
 @dataclass
 class Bundle:
     """`files` are by their paths from the export's folder. `homes` are the folders that the user's code came from."""
@@ -38,11 +46,11 @@ class Bundle:
         original = next((home / name for home in self.homes if name and (home / name).is_file()), None)
         fault = f"Your code opens {name or missing}, which"
         if name is None or original is None or str(name) in self.files:
-            raise InputError(f"{fault} is no file in its own folder, so nothing was written. Put it there.")
+            raise _CannotTravel(f"{fault} is no file in its own folder", "Put it there.")
         if any(part.startswith(".") for part in name.parts):
-            raise InputError(f"{fault} is hidden and may hold keys, so nothing was written. Give it a plain name.")
+            raise _CannotTravel(f"{fault} is hidden and may hold keys", "Give it a plain name.")
         if original.stat().st_size > MOST_DATA_BYTES:
-            raise InputError(f"{fault} is over 100 MB, so nothing was written. Open it by its full path.")
+            raise _CannotTravel(f"{fault} is over 100 MB", "Open it by its full path.")
         self.files[str(name)] = original.read_bytes()
         if not Path(missing).is_absolute():
             self.notes.append(f"Your code opens {name} in the working folder, so run the export from its own.")
@@ -81,9 +89,10 @@ def _proved(source: Source, name: str, requests: list[Sent], with_check: bool) -
             except (Exception, SystemExit) as error:
                 if not (isinstance(error, FileNotFoundError) and error.filename):
                     said = f"{type(error).__name__}: {error}".replace(f"{scratch}/", "")
-                    raise InputError(
-                        f"Your code fails away from its folder ({said}), so nothing was written. Only the modules "
-                        "beside it, and the files that it opens by name, go with it. Or use burnish.load."
+                    raise _CannotTravel(
+                        f"Your code fails away from its folder ({said})",
+                        "Only the modules beside it, and the files that it opens by name, go with it. "
+                        "Or use burnish.load.",
                     ) from None
                 bundle.bring_data(str(error.filename), scratch)
 
@@ -100,7 +109,7 @@ def python_bundle(source: Source, name: str, requests: list[Sent]) -> Bundle:
         try:
             return _proved(source, name, requests, with_check=True)
         except InputError as error:
-            cause = str(error).replace(", so nothing was written", "")
+            cause = error.note if isinstance(error, _CannotTravel) else str(error)
     bundle = _proved(source, name, requests, with_check=False)
     bundle.notes.append(f"The check was left out, so no answer is marked as failing it. {cause}")
     return bundle

@@ -25,9 +25,6 @@ for call in {calls!r}:
     print(ascii(eval(call, namespace)), file=results, flush=True)
 """
 
-# Parsing a reply's "\\d" would otherwise warn on the user's terminal.
-warnings.filterwarnings("ignore", module="<reply>")
-
 
 @dataclass(frozen=True)
 class Outcome:
@@ -42,6 +39,7 @@ class Outcome:
 
 
 def parse(program: str) -> ast.Module | None:
+    warnings.filterwarnings("ignore", module="<reply>")  # or a reply's "\d" would warn on the user's terminal
     try:
         return ast.parse(program, "<reply>")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
