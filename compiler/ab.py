@@ -46,13 +46,13 @@ def asker(judge: Any) -> Callable[[list[Message]], str]:
     return lambda messages: judge.metered.ask(Request(messages, judge.kwargs["max_tokens"] or 64)).text
 
 
-def ask_judge(connected: ConnectedTask, pairs: list[blind.Pair]) -> dict[str, Any]:
+def ask_judge(connected: ConnectedTask, pairs: list[blind.Pair]) -> blind.PreferenceSummary:
     judge, task = connected.lms["judge"], connected.loaded.task
     criteria = connected.loaded.criteria
-    return blind.judge_pairs(pairs, criteria, asker(judge), task.concurrency).as_dict() | {"judge": judge.model}
+    return blind.judge_pairs(pairs, criteria, asker(judge), task.concurrency).summary(judge.model)
 
 
-def judge_run(path: Path) -> dict[str, Any]:
+def judge_run(path: Path) -> blind.PreferenceSummary:
     run = RunFolder(path)
     pairs = _winner_pairs(run)
     task = run.task().model_copy(update={"runs_code": False})
@@ -70,7 +70,7 @@ def write_blind_sheet(path: Path, sheet: Path, sample: int | None = None) -> int
     return len(blind.sheet_order(pairs)[:sample])
 
 
-def read_blind_sheet(path: Path, sheet: Path) -> tuple[dict[str, Any], StoredCorrection]:
+def read_blind_sheet(path: Path, sheet: Path) -> tuple[blind.PreferenceSummary, StoredCorrection]:
     """The person's preference, and the verdict that follows from it, which is stored in the run."""
     run = RunFolder(path)
     pairs = _winner_pairs(run)
@@ -83,7 +83,7 @@ def read_blind_sheet(path: Path, sheet: Path) -> tuple[dict[str, Any], StoredCor
                 from burnish.report.report import write_report  # matplotlib is slow to import
 
                 write_report(path)
-    return preference.as_dict() | {"judge": "a person"}, correction
+    return preference.summary("a person"), correction
 
 
 def _corrected(run: RunFolder, pairs: list[blind.Pair], preference: blind.Preference) -> StoredCorrection:
@@ -113,14 +113,13 @@ def _corrected(run: RunFolder, pairs: list[blind.Pair], preference: blind.Prefer
     return StoredCorrection(**dict(correction), answers=answers_hash(run), warnings=warnings)
 
 
-def preference_text(result: dict[str, Any]) -> str:
+def preference_text(result: blind.PreferenceSummary) -> str:
     text = (
-        f"Blind A/B by {result['judge']}: {result['wins']} for the refined answer, {result['losses']} for "
-        "the plain one, "
-        f"{result['ties']} ties ({result['identical']} identical), {result['unjudged']} unjudged."
+        f"Blind A/B by {result.judge}: {result.wins} for the refined answer, {result.losses} for the plain one, "
+        f"{result.ties} ties ({result.identical} identical), {result.unjudged} unjudged."
     )
-    if result["win_rate"] is not None:
-        text += f" Win rate {result['win_rate']:.0%} ({span(result['win_interval'])})."
-    if result["order_bias"] is not None:
-        text += f" The answer shown first got {result['order_bias']:.0%} of the votes."
+    if result.win_rate is not None:
+        text += f" Win rate {result.win_rate:.0%} ({span(result.win_interval)})."
+    if result.order_bias is not None:
+        text += f" The answer shown first got {result.order_bias:.0%} of the votes."
     return text

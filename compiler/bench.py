@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from burnish import ab
 from burnish.analysis.rivals import critic_answering
 from burnish.evals.benchmarks import BENCHMARKS, Benchmark, find
+from burnish.evals.blind import PreferenceSummary
 from burnish.evals.diagnosis import Problems, problems
 from burnish.evals.verdict import Comparison, Summary, compare, summarise
 from burnish.models.spend import Spent
@@ -106,7 +107,7 @@ class BenchResult(BaseModel):
     model: str
     methods: dict[str, Measured]
     skipped: list[str]
-    blind_ab: Mapping[str, Any] | None
+    blind_ab: PreferenceSummary | None
     published: dict[str, float]
     published_setting: str
     spent: Spent
@@ -191,5 +192,5 @@ def results_text(results: Sequence[BenchResult]) -> str:
         notes += [
             f"{result.name}: {name} needs train and validation rows, and there are none." for name in result.skipped
         ]
-        notes += [f"{result.name}: {ab.preference_text(dict(result.blind_ab))}"] if result.blind_ab else []
+        notes += [f"{result.name}: {ab.preference_text(result.blind_ab)}"] if result.blind_ab else []
     return "\n".join([tables.as_text(table), "", f"Model: {results[0].model}", *notes])

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+
+from pydantic import BaseModel
 
 from burnish.evals.parallel import map_threads
 from burnish.evals.readers import read_table
@@ -37,6 +39,28 @@ class Pair:
     @property
     def identical(self) -> bool:
         return self.plain.strip() == self.refined.strip()
+
+
+class PreferenceSummary(BaseModel):
+    """What `burnish ab --json` prints."""
+
+    n: int
+    wins: int
+    losses: int
+    ties: int
+    identical: int
+    inconsistent: int
+    unjudged: int
+    unparseable: int
+    win_rate: float | None
+    win_interval: tuple[float, float]
+    loss_rate: float | None
+    loss_interval: tuple[float, float]
+    tie_rate: float | None
+    tie_interval: tuple[float, float]
+    order_bias: float | None
+    order_bias_interval: tuple[float, float]
+    judge: str
 
 
 @dataclass(frozen=True)
@@ -84,19 +108,13 @@ class Preference:
     def interval(self, outcome: Outcome) -> tuple[float, float]:
         return mean_interval([float(each == outcome) for each in self.outcomes.values() if each != "unjudged"])
 
-    def as_dict(self) -> dict[str, Any]:
-        counts = ("n", "wins", "losses", "ties", "identical", "inconsistent", "unjudged", "unparseable")
-        result: dict[str, Any] = {name: getattr(self, name) for name in counts}
+    def summary(self, judge: str) -> PreferenceSummary:
+        counts = ("n", "wins", "losses", "ties", "identical", "inconsistent", "unjudged", "unparseable", "order_bias")
+        figures = {name: getattr(self, name) for name in counts}
         for outcome in ("win", "loss", "tie"):
-            result |= {
-                f"{outcome}_rate": self.rate(outcome),
-                f"{outcome}_interval": list(self.interval(outcome)),
-            }
+            figures |= {f"{outcome}_rate": self.rate(outcome), f"{outcome}_interval": self.interval(outcome)}
         chose_first = [float(vote == "A") for vote in self.votes if vote in ("A", "B")]
-        return result | {
-            "order_bias": self.order_bias,
-            "order_bias_interval": list(mean_interval(chose_first)),
-        }
+        return PreferenceSummary(**figures, order_bias_interval=mean_interval(chose_first), judge=judge)
 
     def _count(self, outcome: Outcome) -> int:
         return sum(each == outcome for each in self.outcomes.values())

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import dspy
 import pydantic
@@ -22,6 +22,24 @@ from burnish.runtime.prompts import Field, Prompt
 from burnish.signatures.fields import fields_of, signature_of, task_signature, to_plain, with_instruction
 from burnish.signatures.roles import PromptRole
 from burnish.signatures.strict import Strict
+
+
+class Tested(TypedDict):
+    n: int
+    score: float
+    interval: tuple[float, float]
+
+
+class Evidence(TypedDict, total=False):
+    """How a program was measured. Only the winner and the baseline have `test`, and only the winner a `verdict`."""
+
+    model: str
+    data: Mapping[str, Mapping[str, object]]
+    versions: Mapping[str, str]
+    candidate: str
+    validation: Mapping[str, float]
+    test: Tested
+    verdict: str
 
 
 class SavedProgram(Strict):
@@ -42,7 +60,8 @@ class SavedProgram(Strict):
     shared_pool: str | None = None
     validated: list[str] = []
     stages: list["SavedProgram"] = []
-    evidence: dict[str, Any] = {}
+    # It changes no answer, so it is kept as it is, and cannot stop a program from loading.
+    evidence: Annotated[Evidence, pydantic.GetPydanticSchema(lambda _, schema: schema(dict[str, Any]))] = {}
 
     def parts(self) -> list["SavedProgram"]:
         """The programs that send requests: a cascade's stages, or this one."""
@@ -73,7 +92,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return dict(document)
 
 
-def save_program(program: Program, name: str, evidence: Mapping[str, Any] | None = None) -> SavedProgram:
+def save_program(program: Program, name: str, evidence: Evidence | None = None) -> SavedProgram:
     state = None
     if program.module is not None:
         bare = clone(program.module)

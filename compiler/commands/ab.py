@@ -34,8 +34,8 @@ def ab(
         return
     with working():
         result, correction = ab.read_blind_sheet(run, read) if read else (ab.judge_run(run), None)
-    lines = [ab.preference_text(result)]
+    document, lines = result.model_dump(mode="json"), [ab.preference_text(result)]
     if correction:
-        result["correction"] = correction.model_dump(mode="json")
+        document["correction"] = correction.model_dump(mode="json")
         lines += [correction_text(correction), *(f"Warning: {warning}" for warning in correction.warnings)]
-    show(result, "\n".join(lines), as_json)
+    show(document, "\n".join(lines), as_json)

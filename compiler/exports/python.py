@@ -84,7 +84,8 @@ def _entry(source: Source, loops: list[str], check_file: str, types_file: str) -
     complete, base_url = (name + "_" * (name in names) for name in ("complete", "base_url"))
     parameters = [f"{item.name}: {_annotation(item)}" for item in draft.inputs]
     parameters += [f"{complete}: Complete | None = None", f"{base_url}: str | None = None"]
-    needs_check, check_name = source.saved.needs_check, source.record["code"].get("check", {}).get("name", "")
+    needs_check, code = source.saved.needs_check, source.record["code"]
+    check_name = code["check"]["name"] if "check" in code else ""
     return _ENTRY.format(
         outputs="\n".join(f"    {item.name}: {_annotation(item)} | None" for item in draft.outputs),
         kind="StandaloneCascade" if stages else "Standalone",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from burnish.models.ledger import stored_address
 from burnish.models.roles import is_embedded, remote_for
@@ -13,6 +13,7 @@ from burnish.programs.saved import SavedProgram, method_of
 from burnish.run.folder import RunFolder
 from burnish.run.opened import task_of
 from burnish.run.programs import is_trained, read_program
+from burnish.run.record import StoredRecord
 from burnish.runtime.errors import InputError
 from burnish.runtime.servers import Address
 from burnish.signatures.user_code import split_reference
@@ -27,7 +28,7 @@ class Source:
     run: RunFolder
     saved: SavedProgram
     task: Task
-    record: dict[str, Any]
+    record: StoredRecord
     recorded: list[tuple[dict[str, Any], dict[str, Any] | None]]
 
     @cached_property
@@ -36,7 +37,7 @@ class Source:
 
     @property
     def candidate(self) -> str:
-        return str(self.saved.evidence["candidate"])
+        return self.saved.evidence["candidate"]
 
     @property
     def methods(self) -> list[type[Program]]:
@@ -106,9 +107,8 @@ def read_source(path: Path, candidate: str | None) -> Source:
     stored = run.read("candidates.json")
     try:
         outputs = stored["candidates"][saved.evidence["candidate"]]["outputs"]
-        source = Source(
-            run, saved, run.task(), run.read("task.json"), list(zip(stored["inputs"], outputs, strict=False))
-        )
+        task, record = run.task(), cast(StoredRecord, run.read("task.json"))
+        source = Source(run, saved, task, record, list(zip(stored["inputs"], outputs, strict=False)))
         source.facts()
         method_of(saved, str(path))
     except (KeyError, TypeError, AttributeError, ValueError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from burnish.analysis.judging import correction_text
 from burnish.models.spend import Spent
-from burnish.programs.saved import read_json
+from burnish.programs.saved import read_json, validate_program
 from burnish.report import measures, sections
 from burnish.report.prompt_diff import PromptDiff, prompt_diffs, prompt_texts
 from burnish.run.ablations import ablation_folders
@@ -63,8 +63,8 @@ def _add_compile(contents: Contents, folder: Path) -> None:
     contents.importances = {program: shares for program, shares in result.importances.items() if shares}
     if (path := folder / "candidates.json").exists() and result.winner.models:  # a lookup sends no prompt
         with _document(path) as stored:
-            names = (result.baseline, result.winner.id)
-            contents.prompts = prompt_diffs(*(prompt_texts(stored["candidates"][name]["program"]) for name in names))
+            programs = [stored["candidates"][name]["program"] for name in (result.baseline, result.winner.id)]
+        contents.prompts = prompt_diffs(*(prompt_texts(validate_program(item, str(path))) for item in programs))
     if (path := folder / "trajectories.json").exists():
         with _document(path) as stored:
             contents.walks += sections.walks(stored, "Compile")

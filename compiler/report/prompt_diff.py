@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any
 
+from burnish.programs.saved import SavedProgram
 from burnish.runtime.prompts import as_text
 
 
@@ -18,19 +18,19 @@ class PromptDiff:
     pieces: list[tuple[str, str]]
 
 
-def prompt_texts(program: Mapping[str, Any]) -> dict[str, str]:
+def prompt_texts(program: SavedProgram) -> dict[str, str]:
     """For each role of a saved program: its instruction, the user's own turns, its fields and its demos."""
-    texts = {}
-    for role, prompt in program["prompts"].items():
-        inputs, outputs = (", ".join(field["name"] for field in prompt[side]) for side in ("inputs", "outputs"))
-        own = prompt.get("template") or {"opening": [], "query": []}
-        turns = [f"{turn['role']}: {turn['content']}" for turn in (*own["opening"], *own["query"])]
-        parts = [prompt["instruction"], *turns, f"Fields: {inputs} -> {outputs}"]
-        for number, demo in enumerate(prompt["demos"], 1):
+    texts: dict[str, str] = {}
+    for role, prompt in program.prompts.items():
+        inputs, outputs = (", ".join(field.name for field in side) for side in (prompt.inputs, prompt.outputs))
+        own = prompt.template
+        turns = [f"{turn['role']}: {turn['content']}" for turn in (*own.opening, *own.query)] if own else []
+        parts = [prompt.instruction, *turns, f"Fields: {inputs} -> {outputs}"]
+        for number, demo in enumerate(prompt.demos, 1):
             parts.append("\n".join([f"Demo {number}", *(f"{name}: {as_text(value)}" for name, value in demo.items())]))
-        if prompt.get("pool") and prompt.get("shots"):
-            offered = ", and only their labels are offered" * prompt["narrow"]
-            parts.append(f"Demos: the {prompt['shots']} train rows nearest to each query{offered}.")
+        if prompt.pool and prompt.shots:
+            offered = ", and only their labels are offered" * prompt.narrow
+            parts.append(f"Demos: the {prompt.shots} train rows nearest to each query{offered}.")
         texts[role] = "\n\n".join(filter(None, parts))
     return texts
 

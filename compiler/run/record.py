@@ -43,6 +43,12 @@ class TaskRecord(TypedDict):
     versions: dict[str, str]
 
 
+class StoredRecord(TaskRecord):
+    """`identities` has the name on the ledger of each model that a candidate calls."""
+
+    identities: dict[str, str]
+
+
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 

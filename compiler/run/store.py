@@ -14,7 +14,7 @@ from burnish.optimizers.dashboard import StoredStudy
 from burnish.optimizers.race import FIRST_ROWS
 from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import Standing
-from burnish.programs.saved import dump_sharing_pool, save_program
+from burnish.programs.saved import Evidence, dump_sharing_pool, save_program
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord
 from burnish.run.result import RunResult
@@ -112,15 +112,15 @@ def _with_looks(result: RunResult, looks: int) -> RunResult:
     return result.model_copy(update={"test": test, "warnings": result.warnings + [note] * (looks > 1)})
 
 
-def _evidence(record: TaskRecord, result: RunResult, row: Standing) -> dict[str, Any]:
-    """What a saved program says of how it was measured."""
+def _evidence(record: TaskRecord, result: RunResult, row: Standing) -> Evidence:
     validation = {"score": row.score, "rows": row.rows, "tokens_per_query": row.tokens_per_query}
-    evidence = {"model": result.model, "data": record["data"], "versions": record["versions"]}
+    evidence = Evidence(model=result.model, data=record["data"], versions=record["versions"])
     evidence |= {"candidate": row.id, "validation": validation}
     if (won := row.id == result.winner.id) or row.id == result.baseline:
         tested = result.test.of("winner" if won else "baseline")
         evidence["test"] = {"n": tested.n, "score": tested.score, "interval": tested.interval}
-        evidence |= {"verdict": result.verdict} if won else {}
+    if won:
+        evidence["verdict"] = result.verdict
     return evidence
 
 

@@ -43,7 +43,7 @@ def test_each_differing_pair_is_asked_in_both_orders_without_names():
     assert (result.wins, result.losses, result.ties, result.identical) == (7, 3, 2, 2)
     assert len({json.dumps(messages) for messages in asked}) == len(asked) == 20
     assert all("Be good." in str(messages) and "refined" not in str(messages) for messages in asked)
-    report = json.loads(json.dumps(result.as_dict()))
+    report = result.summary("fair").model_dump(mode="json")
     assert (report["win_rate"], report["order_bias"]) == (7 / 12, 0.5)
     assert report["win_interval"] == pytest.approx(list(binomtest(7, 12).proportion_ci(method="wilson")))
 
@@ -61,7 +61,7 @@ def test_a_vote_and_a_tie_add_up_to_that_vote():
 def test_unreadable_votes_are_counted_and_are_not_ties():
     result = judge_pairs(PAIRS[:10], "", lambda messages: fair_judge(messages).replace("B", "Hard to say."))
     assert (result.unparseable, result.unjudged, result.ties, result.n) == (10, 10, 0, 0)
-    assert result.as_dict()["win_rate"] is None
+    assert result.summary("fair").win_rate is None
 
 
 def test_an_outage_is_no_vote():
