@@ -204,6 +204,11 @@ def _nothing_won(result: RunResult) -> Advice:
     if faults := [fault for loop in loops for fault in _loop_faults(loop)]:
         yield max(faults)[1]
     yield from _barred(result)
+    if not test.baseline and not any(item.score for item in result.candidates):
+        yield (
+            "No program scored on any row: read some answers in the report beside their labels, "
+            "and mend the instruction, the metric or the choice of model."
+        )
     if test.n < FEW_ROWS:
         rows = f"{result.winner.rows} validation and {test.n} test rows"
         yield f"{rows} are too few to tell whether anything beats the plain program: add rows, 50 or more of each."

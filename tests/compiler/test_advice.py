@@ -124,6 +124,10 @@ def test_when_nothing_is_amiss_the_plain_program_is_kept(compiled, knows, search
     assert advice in compiled(world(knows), search, splits=with_test_rows(40), check=False)["advice"]
 
 
+def test_a_program_that_is_never_right_is_not_to_be_kept(compiled):
+    assert compiled(world(lambda seen: False), BY_CHECK)["advice"].startswith("No program scored on any row")
+
+
 def test_a_critic_whose_ties_keep_the_first_draft_is_named(compiled):
     script = world(lambda seen: bool(seen.feedback), critic=lambda seen: "Feedback: Multiply by seven.\nScore: 5")
     result = compiled(script, BY_CRITIC, splits=with_test_rows(40), check=False)
