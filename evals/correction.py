@@ -41,7 +41,7 @@ def _half_width_by_group(foretold: Floats, voted: list[int], misses: Floats, gro
     freedom = max(len(voted) ** 2 / float((heard**2).sum()) - 1, 1)  # unequal groups are worth fewer equal ones
 
     def without_each(rows: NDArray[np.intp], values: Floats | None = None) -> Floats:
-        sums = np.bincount(rows, values, count).astype(float)
+        sums: Floats = np.bincount(rows, values, count).astype(float)
         return float(sums.sum()) - sums
 
     level = without_each(members[voted], misses) / without_each(members[voted])

@@ -15,7 +15,7 @@ from burnish.evals.metrics.judge import Judge
 from burnish.evals.metrics.spec import Metric
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import where
-from burnish.evals.unanswered import FailedRow, Unanswered, failure_warnings
+from burnish.evals.unanswered import FailedRow, Unanswered, failure_warnings, lost_call
 from burnish.evals.watchdog import Watchdog
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
@@ -58,7 +58,8 @@ def require_replies(rows: Sequence[Any], baseline: Sequence[Outcome]) -> None:
     refused = [
         where(row)
         for row, item in zip(rows, baseline, strict=False)
-        if item.outputs is None and item.trajectory and [c.problem for c in item.trajectory.calls[:1]] == ["refused"]
+        if item.outputs is None and item.trajectory and (lost := lost_call(item.trajectory.calls))
+        if lost.problem == "refused"
     ]
     if too_many(len(refused), len(baseline)):
         raise ModelError(

@@ -24,6 +24,12 @@ class FailedRow(BaseModel):
     cause: str
 
 
+def lost_call(calls: Sequence[Call]) -> Call | None:
+    """The call that left a row without a draft. In a module, that may be a later step's."""
+    drafts = [*calls[:1], *(call for call in calls if call.role == "draft")]
+    return next((call for call in drafts if call.problem in NO_REPLY), None)
+
+
 class Unanswered:
     """A row that any program got a reply for is left out: there the fault lay in a demo, or in a prompt's length."""
 
@@ -35,9 +41,9 @@ class Unanswered:
     def note(self, row: Any, calls: Sequence[Call], *, answered: bool) -> None:
         if not calls:
             return
-        place, first = where(row), calls[0]
+        place, first = where(row), lost_call(calls)
         with self._lock:
-            if not answered and first.problem in NO_REPLY:
+            if not answered and first and first.problem:
                 found = (first.problem, first.cause or NO_REPLY[first.problem])
                 self._failed[place] = min(found, self._failed.get(place, found))  # the same in any order of threads
             else:

@@ -25,7 +25,7 @@ from support.contract import (
 )
 from support.endpoint import Raw
 from support.faults import error
-from support.worlds import cli, world
+from support.worlds import PIPELINE, cli, world
 
 SPLIT = {name: f"{name}.csv" for name in ("train", "validation", "test")}
 BAD, PLACE = 23, "test.csv:5"
@@ -133,6 +133,16 @@ def test_a_filter_that_blocks_many_rows_stops_the_compile(stand_in, tmp_path, bl
     _, spec = stand_in(GEMINI, KNOWS, only(blocked, services.gemini_blocks_prompt))
     with pytest.raises(burnish.ModelError, match=rf"On 6 of 10 rows, too many to go on.*{named}.csv:\d"):
         compile_with(tmp_path, spec, data=SPLIT)
+
+
+def test_a_row_that_is_blocked_at_a_modules_second_step_is_named(stand_in, tmp_path):
+    def blocks(call):
+        return services.gemini_blocks_prompt(call) if f"item {BAD}" in call.text and "`answer`" in call.text else None
+
+    _, spec = stand_in(GEMINI, KNOWS, blocks)
+    (tmp_path / "mine.py").write_text(PIPELINE)
+    result = compile_with(tmp_path, spec, data=SPLIT, module="mine.py:Pipeline")
+    assert [(item["row"], item["problem"]) for item in result["failed_rows"]] == [(PLACE, "refused")]
 
 
 def test_a_row_that_the_judge_fails_on_is_named(stand_in, tmp_path):
