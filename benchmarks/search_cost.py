@@ -3,7 +3,7 @@
     python benchmarks/search_cost.py simulated
     python benchmarks/search_cost.py real --out FOLDER
 
-`real` records the full grid of the demo task on its model, once: the ledger in FOLDER lets it resume. Every
+`real` records the full grid of the five_words example on its model, once: the ledger in FOLDER lets it resume. Every
 strategy is then replayed on that record. There a candidate's true score is its score on all the recorded rows.
 """
 
@@ -26,7 +26,7 @@ from burnish.task.models import with_model
 from burnish.text.progress import Progress
 from burnish.text.tables import as_markdown
 
-DEMO = Path(__file__).parent.parent / "examples" / "demo" / "task.yaml"
+TASK = Path(__file__).parent.parent / "examples" / "five_words" / "task.yaml"
 GRID = SearchSpace(
     programs=["self_refine", "prorefine"],
     iterations=[1, 2, 3],
@@ -52,7 +52,7 @@ def recorded_table(folder, rows, model=None):
         def on_lm_end(self, call_id, outputs, exception=None):
             self.tokens[hash(self.request)] = outputs.tokens if outputs else 0
 
-    task = with_model(read_task(DEMO), model)
+    task = with_model(read_task(TASK), model)
     split = Split(train=task.data.split.train, validation=rows, test=task.data.split.test)
     data = task.data.model_copy(update={"split": split})
     loaded = LoadedTask(task.model_copy(update={"search": GRID, "data": data}))

@@ -1,31 +1,29 @@
 # yaml-language-server: $schema=../../docs/task.schema.json
-# The demo: one sentence that uses five given words, on a 360M model that runs on two CPU cores.
-name: five_words
-signature: "words -> sentence"
-instruction: Write one simple sentence, of eight words or more, that uses all five of the given words.
+# The demo: appointment reminders by text message, on a 360M model that runs on two CPU cores.
+name: reminders
+signature: "name, visit, place, day, time -> message"
+instruction: >-
+  Write a text message that reminds the customer of their booking. Greet them by name, and give the visit, place, day
+  and time. Add no other facts. Use one line of at most 160 characters.
 
 data:
-  path: words.csv  # model-written word lists; make_rows.py draws them
-  split: {train: 16, validation: 24, test: 60}
+  path: bookings.csv  # no labels; make_rows.py draws them
+  split: {train: 12, validation: 20, test: 40}
 
-metric: checks.py:good_sentence
-check: checks.py:uses_all_words
+metric: checks.py:fit_to_send
+check: checks.py:sendable
 
 models:
   task:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-    max_tokens: 48
-  feedback: {max_tokens: 32}
-  optimizer: {max_tokens: 40}
+    max_tokens: 56
 
 # A small search, so that it ends in minutes. Without this section burnish tries about 90 candidates.
 search:
-  programs: [direct, best_of_n, self_refine, prorefine]
-  iterations: [1, 2]
-  k: [10, 20]
+  programs: [self_refine]
+  iterations: [1]
   feedback: [actionable, generic]
   critic: [check]
-  gate: [verifier]
-  samples: [3, 6]
-  optimizers: []  # [bootstrap] adds demos, and about doubles the time
+  samples: [3]
+  optimizers: [self_refine]
 seed: 0

@@ -20,11 +20,12 @@ from support.worlds import cli, cli_json
 pytestmark = pytest.mark.real_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEMO = Path(__file__).parents[2] / "examples" / "demo"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FIVE_WORDS = EXAMPLES / "five_words"
 
 
-def small_demo(folder, **model):
-    shutil.copytree(DEMO, folder)
+def small_task(folder, **model):
+    shutil.copytree(FIVE_WORDS, folder)
     task = yaml.safe_load((folder / "task.yaml").read_text())
     task["data"]["split"] = {"train": 4, "validation": 6, "test": 8}
     task["models"]["task"] = {"max_tokens": 24} | model
@@ -43,7 +44,7 @@ def assert_real(result, run):
 
 
 def test_a_compile_on_the_embedded_engine(tmp_path):
-    task = small_demo(tmp_path / "demo", model=f"local/{MODEL}")
+    task = small_task(tmp_path / "demo", model=f"local/{MODEL}")
     result = cli_json("compile", task, "--out", tmp_path / "run")
     assert_real(result, tmp_path / "run")
     again = cli("compile", task, "--out", tmp_path / "run", "--json")
@@ -88,7 +89,7 @@ def llama_server():
 
 
 def test_a_compile_and_its_export_on_llama_server(tmp_path, llama_server):
-    task = small_demo(tmp_path / "demo", model="smol", base_url=llama_server)
+    task = small_task(tmp_path / "demo", model="smol", base_url=llama_server)
     assert_real(cli_json("compile", task, "--out", tmp_path / "run"), tmp_path / "run")
     cli("export", tmp_path / "run", "--out", tmp_path / "program.py")
     (tmp_path / "new.csv").write_text('words\n"cat, hat, sit, mat, red"\n')
@@ -117,6 +118,23 @@ def test_a_compile_and_its_export_on_llama_server(tmp_path, llama_server):
         ("The farmer carried a basket to the river. He also had a ladder.", False),
     ],
 )
-def test_the_demos_metric_rejects_echoes(sentence, right):
-    check = runpy.run_path(str(DEMO / "checks.py"))["uses_all_words"]
+def test_the_five_words_metric_rejects_echoes(sentence, right):
+    check = runpy.run_path(str(FIVE_WORDS / "checks.py"))["uses_all_words"]
     assert (check({"words": "farmer, carry, basket, ladder, river"}, {"sentence": sentence})[0] == 1) is right
+
+
+@pytest.mark.parametrize(
+    ("message", "right"),
+    [
+        ("Hi Sam, your haircut at Willow Salon is on Friday at 9:15 AM.", True),
+        ("Hi Sam, your haircut at Willow Salon is on Friday at 9:15 pm.", False),
+        ("Hi Sam, your haircut at Willow Salon is tomorrow, Friday, at 9:15 am.", False),
+        ("Hi, I'm Sam. I will see to your haircut at Willow Salon on Friday at 9:15 am.", False),
+        ("Sam, haircut, Willow Salon, Friday, 9:15 am.", False),
+        ("Hi Sam, your haircut at Willow Salon is on Friday at 9:15 am. Regards, [Name].", False),
+    ],
+)
+def test_the_demo_passes_only_a_message_that_could_be_sent(message, right):
+    booking = {"name": "Sam", "visit": "haircut", "place": "Willow Salon", "day": "Friday", "time": "9:15 am"}
+    check = runpy.run_path(str(EXAMPLES / "demo" / "checks.py"))["sendable"]
+    assert (check(booking, {"message": message})[0] == 1) is right
