@@ -41,7 +41,7 @@ def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
         return labels.get(body["messages"][-1]["content"], "bug") if len(body["messages"]) > 6 else "I cannot tell."
 
     url = serve(script).url
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("data"))
     for task in tmp_path.glob("examples/*/task.yaml"):
         task.write_text(re.sub(r"( +)model: local/.*", rf"\1model: sim\n\1base_url: {url}", task.read_text()))
     for program, *arguments in commands(ROOT / "docs/tutorial.md"):

@@ -22,7 +22,7 @@ _BUILT_IN = (
     _labelled("number", votes_by="number"),
     _labelled("choice", votes_by="choice"),
     _labelled("f1"),
-    _labelled("field_f1"),
+    _labelled("field_f1", exact_labels=True),
     MetricSpec("coverage", lambda given: by_coverage(given.signature)),
     MetricSpec("judge", lambda given: Judge(given.criteria, given.signature, given.judge), calls_judge=True),
     MetricSpec("check", lambda given: by_check(given.check, given.signature), needs_check=True),

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 import burnish
 from burnish.init import write_task as scaffold
+from burnish.signatures.data_spec import Limit
 from burnish.task.loaded import LoadedTask
 from support.endpoint import Raw, ScriptedEndpoint
 from support.worlds import SMALL, cli, cli_json, two_hints, world, write_task
@@ -169,9 +171,16 @@ def test_bench_dumps_rows_and_asks_before_running_code(tmp_path):
 @pytest.mark.parametrize("task", sorted(ROOT.glob("examples/*/task.yaml")), ids=lambda path: path.parent.name)
 def test_each_example_compiles_and_exports(serve, tmp_path, task):
     endpoint = serve(lambda body: "other")
-    read = burnish.read_task(task)
-    served = read.model_copy(
-        update={"models": {"task": read.models["task"].model_copy(update={"base_url": endpoint.url})}}
-    )
-    assert burnish.compile(served, tmp_path / "run")["verdict"] == "baseline_kept"
+    shutil.copytree(task.parent, folder := tmp_path / "example", ignore=shutil.ignore_patterns("data"))
+    read = burnish.read_task(folder / "task.yaml")
+    if read.data.train:  # public rows, which the project does not hold
+        if not (public := ROOT.parent / "shared" / "data" / task.parent.name).is_dir():
+            pytest.skip(f"{public} is absent")
+        (folder / "data").symlink_to(public)
+        read = read.model_copy(
+            update={"data": read.data.model_copy(update={"limit": Limit(train=2000, validation=30, test=40)})}
+        )
+    models = {"task": read.models["task"].model_copy(update={"base_url": endpoint.url})}
+    result = burnish.compile(read.model_copy(update={"models": models}), tmp_path / "run")
+    assert result["winner"]["id"] == ("lookup" if task.parent.name in ("banking77", "tickets") else "direct")
     assert burnish.export(tmp_path / "run", tmp_path / "program.py")["verified_rows"] > 0
