@@ -32,7 +32,10 @@ _REPEAT_STRIDE = 1000  # sample indexes of different repeats never meet
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One program on one row. Score and cost are means over repeats; the rest is from the first."""
+    """One program on one row. Score and cost are means over repeats; the rest is from the first.
+
+    `repeats` has each of them, where there is more than one.
+    """
 
     score: float
     outputs: dict[str, Any] | None
@@ -42,6 +45,11 @@ class Outcome:
     usd: float | None = None
     feedback: str = ""
     trace: list[Any] | None = None
+    repeats: tuple["Outcome", ...] = ()
+
+    @property
+    def runs(self) -> tuple["Outcome", ...]:
+        return self.repeats or (self,)
 
     def cost(self, in_dollars: bool) -> float:
         """In dollars, a free model's tokens still count a trifle, so that its cheaper programs can be told."""
@@ -67,6 +75,14 @@ def require_replies(rows: Sequence[Any], baseline: Sequence[Outcome]) -> None:
             f"to answer: {', '.join(refused[:3])}, and more. Reword the instruction, take those rows out, "
             "or use another model."
         )
+
+
+def mean_outcome(runs: Sequence[Outcome]) -> Outcome:
+    """One row's repeats as one outcome."""
+    if len(runs) == 1:
+        return runs[0]
+    means = {name: fmean(getattr(item, name) for item in runs) for name in ("score", "calls", "tokens")}
+    return replace(runs[0], usd=mean_usd(runs), repeats=tuple(runs), **means)  # type: ignore[arg-type]
 
 
 def blame(error: Exception | SystemExit, row: Any, culprit: str) -> Exception:
@@ -132,13 +148,10 @@ class Evaluator:
         done = iter(range(1, len(pairs) + 1))
 
         def work(pair: tuple[Any, Any]) -> Outcome:
-            first, *more = runs = [self._once(*pair, repeat, traced) for repeat in range(self.repeats)]
+            runs = [self._once(*pair, repeat, traced) for repeat in range(self.repeats)]
             if self._on_row:
                 self._on_row(next(done), len(pairs))
-            if not more:
-                return first
-            means = {name: fmean(getattr(item, name) for item in runs) for name in ("score", "calls", "tokens")}
-            return replace(first, usd=mean_usd(runs), **means)  # type: ignore[arg-type]
+            return mean_outcome(runs)
 
         try:
             return map_threads(work, pairs, self.threads, shuffle=self._shuffle)

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, quantiles
+from typing import Any
 
-from burnish.evals.evaluator import Outcome
+from burnish.evals.evaluator import Outcome, blame, mean_outcome
 from burnish.evals.rows import inputs_of
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.factory import ProgramFactory
@@ -28,26 +29,35 @@ class Cascades:
 
     def __init__(self, factory: ProgramFactory, training: Training, known: Mapping[Candidate, list[Outcome]]) -> None:
         self._factory, self._training, self._known = factory, training, known
-        self._heard: dict[tuple[Candidate, int], tuple[Outcome, Opinion]] = {}
+        self._heard: dict[tuple[Candidate, int], list[tuple[Outcome, Opinion]]] = {}
+
+    def _opinion(self, run: Outcome, row: Any) -> Opinion:
+        task = self._factory.task
+        assert run.trajectory is not None
+        try:
+            return opinion_of(run.trajectory, inputs_of(row), task.signature.output_fields, task.check, task.votes_by)
+        except (Exception, SystemExit) as error:
+            raise blame(error, row, "check") from error
 
     def _note(self, stage: Candidate, row: int, outcome: Outcome) -> None:
-        task, inputs = self._factory.task, inputs_of(self._training.validation[row])
-        assert outcome.trajectory is not None
-        said = opinion_of(outcome.trajectory, inputs, task.signature.output_fields, task.check, task.votes_by)
-        self._heard[stage, row] = outcome, said
+        self._heard[stage, row] = [(run, self._opinion(run, self._training.validation[row])) for run in outcome.runs]
 
-    def _hear(self, stage: Candidate, row: int) -> tuple[Outcome, Opinion]:
+    def _hear(self, stage: Candidate, row: int, repeat: int = 0) -> tuple[Outcome, Opinion]:
         if (stage, row) not in self._heard:
             if row >= len(self._known.get(stage, ())):
                 raise _NotRun(stage, row)
             self._note(stage, row, self._known[stage][row])
-        return self._heard[stage, row]
+        return self._heard[stage, row][repeat]
 
     def _outcome(self, candidate: Candidate, row: int) -> Outcome:
+        """Each repeat takes its own way through the stages."""
+        return mean_outcome([self._once(candidate, row, repeat) for repeat in range(self._training.evaluator.repeats)])
+
+    def _once(self, candidate: Candidate, row: int, repeat: int) -> Outcome:
         ran: list[Outcome] = []
 
         def hear(stage: int) -> Opinion:
-            outcome, said = self._hear(candidate.stages[stage], row)
+            outcome, said = self._hear(candidate.stages[stage], row, repeat)
             ran.append(outcome)
             return said
 

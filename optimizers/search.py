@@ -163,13 +163,14 @@ class Searcher:
         return "task"
 
     def _try_cascades(self) -> None:
-        """Each ends in the candidate that scores best, or in the baseline."""
+        """Each ends in the candidate that scores best, or in the baseline: the plain program, if that is a cascade."""
         if not self.space.has_cascades:
             return
         self._run(LEAST_ROWS)
         singles, baseline = list(self.race.entries), self.race.entries[0]
         best = max(self.race.live() or singles, key=lambda entry: (entry.rows >= LEAST_ROWS, fmean(entry.scores)))
-        ends = [it for it in dict.fromkeys([baseline, best if self._helps(best) else baseline]) if not it.key.stages]
+        usual = next((it for it in singles if it.key == PLAIN), baseline) if baseline.key.stages else baseline
+        ends = [it for it in dict.fromkeys([usual, best if self._helps(best) else usual]) if not it.key.stages]
         if found := [item for last in ends for item in self._cascades.propose(singles, last)]:
             self._enter(found)
 

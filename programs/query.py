@@ -36,6 +36,12 @@ def given_inputs(signature: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def wanted_trace() -> list[Any] | None:
+    """DSPy's global trace only grows; an optimizer that wants one sets its own."""
+    trace: list[Any] | None = dspy.settings.trace
+    return None if trace is main_thread_config["trace"] else trace
+
+
 class Query:
     """All that changes during the call lives here, so a program is safe to share."""
 
@@ -96,9 +102,7 @@ class Query:
         # A loop may answer with something that no model wrote.
         chosen = next((it for it in drafts if (it.answer.text, it.answer.outputs) == (text, trajectory.outputs)), None)
         outputs = typed_outputs(signature, trajectory.outputs) or dict.fromkeys(signature.output_fields)
-        outer = dspy.settings.trace
-        # DSPy's global trace only grows; an optimizer that wants one sets its own.
-        if chosen and outer is not None and outer is not main_thread_config["trace"]:
+        if chosen and (outer := wanted_trace()) is not None:
             outer.extend(self._lessons(chosen, outputs))
         own = {} if chosen is None or chosen.prediction is None else dict(chosen.prediction.items())
         return dspy.Prediction(**outputs | own | {"trajectory": trajectory})

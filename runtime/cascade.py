@@ -35,7 +35,7 @@ def opinion_of(
     """
     answer = path.rounds[path.chosen]
     answer = replace(answer, outputs=answer.outputs and {name: answer.outputs[name] for name in outputs})
-    if answer.outputs is None or (check and path.stopped != "passed"):
+    if answer.outputs is None or check:  # also where the stage's own judge passed it: that may have been a model
         score, message = apply_check(check or (lambda *_: 0), inputs, answer.outputs)
         answer = answer if score == 1 else replace(answer, passed=False, feedback=message)
     ballot = None if answer.passed is False or answer.outputs is None else ballot_of(answer.outputs, compare)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from burnish.evals.breakdown import LostClass
 from burnish.evals.statistics import FEWEST_GROUPS, widest_interval
+from burnish.evals.verdict import Cost
 from burnish.optimizers.search import OVER_LIMIT, TOO_DEAR
 from burnish.run.result import LoopDiagnosis, RunResult
 
@@ -79,10 +80,21 @@ def _gain_misleads(result: RunResult) -> Advice:
         )
 
 
+def _cost(result: RunResult, item: Cost) -> float:
+    return (item.usd_per_query or 0) if result.cost_objective == "usd" else item.tokens_per_query
+
+
 def _against_margin(result: RunResult) -> Advice:
     test, verdict = result.test, result.verdict
     if result.margin is None:
         return
+    if verdict == "as_good" and test.baseline <= result.margin:
+        yield (
+            f"The plain program scores only {test.baseline:.0%}, so any program is within the margin: "
+            "read some answers in the report, and mend the instruction, the labels or the metric."
+        )
+    if verdict == "improved" and (test.cost_ratio or 0) >= 1:
+        yield f"The winner is better on unseen rows, but no cheaper: if the gain is worth it, {_take_winner(result)}."
     if verdict in ("as_good", "improved"):
         yield f"The saving held on unseen rows: {_take_winner(result)}."
     if result.short_of_budget:
@@ -93,8 +105,11 @@ def _against_margin(result: RunResult) -> Advice:
         yield f"The winner may be within the margin: about {test.rows_to_settle:,} test rows would settle it."
     if verdict != "baseline_kept":
         yield f"The winner fell further behind than the margin allows: {_keep(result)}, or widen the margin."
-    if len(result.candidates) == 1:
-        yield "Nothing that could be cheaper was there to try: name other models under models.alternatives."
+    yield from _barred(result)
+    if all(_cost(result, item) >= _cost(result, result.winner) for item in result.candidates):
+        unpriced = result.cost_objective != "usd"
+        cure = "name cheaper models under models.alternatives" + ", and give each model a price" * unpriced
+        yield f"Nothing that was tried costs less than the plain program: {cure}."
     yield "Nothing cheaper came close enough: keep the plain program, widen the margin, or name other alternatives."
 
 
@@ -140,6 +155,16 @@ def _too_little_evidence(result: RunResult) -> Advice:
     if result.short_of_budget:
         yield from _barred(result)
         yield "The budget ended the run early: raise it, and run the same command again. Finished calls are kept."
+    if (
+        result.verdict == "inconclusive"
+        and test.difference <= 0
+        and test.cost_ratio is not None
+        and test.cost_ratio < 0.8
+    ):
+        yield (
+            f"The winner showed no gain, but costs {test.cost_ratio:.0%} of what the plain program does: to prove that "
+            "it is as good, say how much worse it may be, such as margin: 0.02."
+        )
     if result.verdict == "inconclusive" and test.difference > 0 and test.rows_to_settle:
         if test.groups:  # more rows of the same groups would settle nothing
             groups = max(FEWEST_GROUPS, math.ceil(test.groups * test.rows_to_settle / test.n))
@@ -190,7 +215,11 @@ def _barred(result: RunResult) -> Advice:
     """A limit, and not the scores, kept a better candidate out."""
     level = max(result.winner.score, result.test.baseline)
     ruled_out = [item for item in result.candidates if item.status in (OVER_LIMIT, TOO_DEAR)]
-    if barred := [item for item in ruled_out if widest_interval(item.score, item.rows)[0] > level]:
+    barred = [item for item in ruled_out if widest_interval(item.score, item.rows)[0] > level]
+    if result.margin:  # a cheaper one need only have kept up
+        level -= result.margin
+        barred = [it for it in ruled_out if it.score > level and _cost(result, it) < _cost(result, result.winner)]
+    if barred:
         best = max(barred, key=lambda item: (item.score, -item.tokens_per_query))
         limit = "search.max_tokens_per_query" if best.status == OVER_LIMIT else "the budget"
         yield (

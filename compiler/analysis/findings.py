@@ -1,6 +1,7 @@
 """What a run learned besides its verdict: a diagnosis of each kind of loop, and warnings."""
 
 from collections import Counter
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -68,6 +69,19 @@ def _below_guessing(signature: Any, choice: Choice, proof: Proof) -> list[str]:
     return []
 
 
+def _silent_alternatives(loaded: LoadedTask, choice: Choice) -> list[str]:
+    """A model that mostly gave no answer lost for a reason that the user may be able to mend."""
+    found = []
+    for name in loaded.task.alternatives:
+        counts = problems(choice.outcomes.get(replace(PLAIN, models=(("task", name),)), [])).get("draft", {})
+        found += [
+            f"{name} had no fair trial: {counts[problem]} of its {counts['calls']} replies {cure}."
+            for problem, cure in CURES.items()
+            if 2 * counts.get(problem, 0) > counts.get("calls", 0)
+        ]
+    return found
+
+
 def warnings_for(connected: ConnectedTask, choice: Choice, proof: Proof) -> list[str]:
     loaded = connected.loaded
     found = hollow_signs(connected.factory.build(choice.winner).signature, proof.rows, proof.winner)
@@ -76,7 +90,7 @@ def warnings_for(connected: ConnectedTask, choice: Choice, proof: Proof) -> list
             for problem, cure in CURES.items():
                 if counts.get(problem, 0) > 0.1 * counts["calls"]:
                     found.append(f"{counts[problem]} of the {who}'s {counts['calls']} {role} replies {cure}.")
-    found += _below_guessing(loaded.signature, choice, proof)
+    found += _below_guessing(loaded.signature, choice, proof) + _silent_alternatives(loaded, choice)
     if unreadable := len(getattr(connected.training.evaluator.metric, "unreadable", ())):
         found.append(f"{unreadable} of the judge's ratings could not be read, and scored 0. Use a stronger judge.")
     if not is_independent(loaded, proof.rows):

@@ -62,7 +62,7 @@ def prove(connected: ConnectedTask, choice: Choice) -> Proof:
 
 
 def escalated_share(outcomes: list[Outcome]) -> float:
-    return fmean(bool(item.trajectory and item.trajectory.stopped == ESCALATED) for item in outcomes)
+    return fmean(bool(run.trajectory and run.trajectory.stopped == ESCALATED) for it in outcomes for run in it.runs)
 
 
 def pays_back_after(test: HeldOut, spent: Spent, in_dollars: bool) -> int | None:

@@ -9,11 +9,13 @@ from pydantic import Field
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.program import Program, clone
-from burnish.programs.query import Query
+from burnish.programs.query import Query, wanted_trace
 from burnish.runtime.cascade import Opinion, Stages, arun_stages, cascade, opinion_of, run_stages
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check, Trajectory
 from burnish.signatures.strict import Size, Strict
+
+_Heard = list[tuple[Opinion, list[Any]]]  # each stage's answer, with its trace
 
 
 class CascadeSettings(Strict):
@@ -28,6 +30,7 @@ class Cascade(Program):
 
     An answer does not count if it is unreadable, fails the `check`, or got a no from its own verifier. The first stage
     is believed alone where query and reply are within `short` characters, or where a `Lookup`'s vote has that `share`.
+    `lms` has the models for the roles that a stage names none for.
     """
 
     method = "cascade"
@@ -42,7 +45,14 @@ class Cascade(Program):
             raise InputError("A cascade needs two or more stages, each a burnish program such as Direct(module).")
         if any(self.signature.fields.keys() - stage.signature.fields.keys() for stage in stages):
             raise InputError(f"Each stage of this cascade must have the fields: {', '.join(self.signature.fields)}.")
+        if self.agree >= len(stages) and not (self.short or self.share):
+            raise InputError(
+                f"agree is {self.agree}, but only {len(stages) - 1} of the stages come before the last, so every "
+                "query would be escalated. Lower it, or add a stage."
+            )
         self.stages = [clone(stage) for stage in stages]
+        for stage in self.stages:
+            stage.lms = dict(options.get("lms") or {}) | stage.lms
 
     @classmethod
     def describe(cls, settings: SettingValues) -> str:
@@ -75,25 +85,31 @@ class Cascade(Program):
     def _loop(self) -> Stages:
         return cascade(len(self.stages), agree=self.agree, short=self.short, share=self.share)
 
-    def _opinion(self, prediction: Any, inputs: dict[str, Any]) -> Opinion:
-        return opinion_of(prediction.trajectory, inputs, self.signature.output_fields, self.check, self.compare)
+    def _note(self, heard: _Heard, prediction: Any, inputs: dict[str, Any]) -> Opinion:
+        said = opinion_of(prediction.trajectory, inputs, self.signature.output_fields, self.check, self.compare)
+        heard.append((said, dspy.settings.trace))
+        return said
 
-    def _prediction(self, path: Trajectory) -> Any:
+    def _prediction(self, path: Trajectory, heard: _Heard) -> Any:
+        if (outer := wanted_trace()) is not None:  # a stage that was overruled must not learn from its own answer
+            outer.extend(entry for said, trace in heard if said.answer.outputs == path.outputs for entry in trace)
         outputs = typed_outputs(self.signature, path.outputs) or dict.fromkeys(self.signature.output_fields)
         return dspy.Prediction(**outputs, trajectory=path)
 
     def answer(self, inputs: dict[str, Any], *, draw: int = 0, oracle: Check | None = None) -> Any:
-        plain = Query(self, inputs).job.inputs
+        plain, heard = Query(self, inputs).job.inputs, _Heard()
 
         def hear(stage: int) -> Opinion:
-            return self._opinion(self.stages[stage].answer(inputs, draw=draw), plain)
+            with dspy.context(trace=[]):
+                return self._note(heard, self.stages[stage].answer(inputs, draw=draw), plain)
 
-        return self._prediction(run_stages(self._loop(), hear))
+        return self._prediction(run_stages(self._loop(), hear), heard)
 
     async def aforward(self, **inputs: Any) -> Any:
-        plain = Query(self, inputs).job.inputs
+        plain, heard = Query(self, inputs).job.inputs, _Heard()
 
         async def hear(stage: int) -> Opinion:
-            return self._opinion(await self.stages[stage].acall(**inputs), plain)
+            with dspy.context(trace=[]):
+                return self._note(heard, await self.stages[stage].acall(**inputs), plain)
 
-        return self._prediction(await arun_stages(self._loop(), hear))
+        return self._prediction(await arun_stages(self._loop(), hear), heard)

@@ -136,6 +136,60 @@ def test_one_cheap_model_is_enough_where_a_check_or_a_verifier_can_doubt_it(serv
     assert result["winner"]["stages"][0]["id"].startswith("direct" if doubt == "check" else "verified")
 
 
+def test_each_repeat_takes_its_own_way_through_a_cascade(serve, tmp_path):
+    """The check catches every miss, so the cascade is always right, though its first stage is so on some draws only."""
+    url = serve(models_that(lambda name, seen: name == "large" or (seen.sample < 1000 and seen.item % 4))).url
+    task = write(tmp_path, url, 100, ["mini"], check=True, repeats=2, margin=0.15, search=CASCADES | {"samples": [2]})
+    task.write_text(task.read_text().replace("max_tokens: 60", "max_tokens: 60\n    temperature: 0.7"))
+    result = burnish.compile(task, tmp_path / "run")
+    assert result["winner"]["stages"] and result["winner"]["score"] == result["test"]["winner"] == 1
+    assert result["test"]["escalated"] == pytest.approx(1 - 0.75 / 2, abs=0.08)
+
+
+def test_a_check_that_raises_in_a_cascade_is_blamed_with_its_row(serve, tmp_path):
+    task = write(tmp_path, serve(models_that(cheap_miss_apart)).url, 100, check=True, search=CASCADES)
+    (tmp_path / "checks.py").write_text(
+        "def valid(inputs, outputs):\n    return {'code': True}[outputs['answer'][:4]]\n"
+    )
+    with pytest.raises(burnish.InputError, match=r"rows.csv.*the check raised KeyError.*checks.py:2"):
+        burnish.compile(task, tmp_path / "run")
+
+
+def test_a_deployed_cascade_can_lose_to_a_cheaper_one(agreed, serve, tmp_path):
+    url = serve(models_that(lambda name, seen: name == "large" or luck(name, seen.item) < 0.85)).url
+    task = write(tmp_path, url, 200, check=True, margin=0.1, baseline=str(agreed[0] / "run"))
+    result = burnish.compile(task, tmp_path / "run")
+    assert result["verdict"] == "as_good" and result["winner"]["agree"] == 1
+
+
+def test_an_alternative_that_gives_no_answers_is_named(serve, tmp_path):
+    url = serve(models_that(lambda name, seen: name == "large", lambda *_: "")).url
+    result = burnish.compile(write(tmp_path, url, 60, ["mini"]), tmp_path / "run")
+    assert any(
+        text.startswith("mini had no fair trial: 21 of its 21 replies were empty") for text in result["warnings"]
+    )
+
+
+def test_without_a_margin_an_equal_winner_that_is_cheaper_calls_for_one(serve, tmp_path):
+    result = burnish.compile(
+        write(tmp_path, serve(models_that(lambda *_: True)).url, 60, margin=None), tmp_path / "run"
+    )
+    assert result["verdict"] == "inconclusive" and "margin: 0.02" in result["advice"]
+
+
+@pytest.mark.parametrize(
+    ("knows", "changes", "words"),
+    [
+        (lambda *_: False, {"margin": 0.2}, "scores only 0%, so any program is within the margin"),
+        (lambda *_: True, {"names": []}, "Nothing that was tried costs less"),
+        (lambda *_: True, {"search": CASCADES | {"max_tokens_per_query": 3}}, "raise search.max_tokens_per_query"),
+    ],
+)
+def test_the_advice_says_why_a_margin_gave_no_real_saving(serve, tmp_path, knows, changes, words):
+    task = write(tmp_path, serve(models_that(knows)).url, 60, **changes)
+    assert words in burnish.compile(task, tmp_path / "run")["advice"]
+
+
 def test_the_large_model_teaches_the_small_one_and_without_labels_the_result_says_agrees(serve, tmp_path):
     def knows(name, seen):
         shown = [message["content"] for message in seen.body["messages"] if message["role"] == "assistant"]

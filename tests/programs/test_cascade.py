@@ -1,0 +1,69 @@
+"""A cascade that is built by hand, as a DSPy module."""
+
+import asyncio
+
+import dspy
+import pytest
+
+import burnish
+from support.worlds import world
+
+SIGNATURE = "question -> answer"
+
+
+def valid(inputs, outputs):
+    return outputs["answer"].startswith("code-")
+
+
+@pytest.fixture
+def models(serve):
+    """The small model misses every odd item, and as a critic or verifier passes everything."""
+    endpoint = serve(
+        world(
+            lambda seen: seen.body["model"] == "large" or seen.item % 2 == 0,
+            critic=lambda seen: "Feedback: Fine.\nScore: 10",
+            verifier=lambda seen: "yes",
+        )
+    )
+    return [{"task": burnish.lm(name, base_url=endpoint.url)} for name in ("small", "large")]
+
+
+def cascade(models, first=burnish.Direct, **settings):
+    stages = [first(SIGNATURE, lms=models[0], **settings), burnish.Direct(SIGNATURE, lms=models[1])]
+    return burnish.Cascade(SIGNATURE, stages=stages, check=valid)
+
+
+@pytest.mark.parametrize("first", [burnish.SelfRefine, burnish.ProRefine])
+def test_an_answer_that_fails_the_check_is_in_doubt_whatever_a_model_said_of_it(models, first):
+    program = cascade(models, first)
+    for answer in (program, lambda **inputs: asyncio.run(program.acall(**inputs))):
+        assert answer(question="item 2").trajectory.stopped == "accepted"
+        assert answer(question="item 3").answer == "code-21"
+
+
+def test_an_optimizer_does_not_teach_a_stage_its_overruled_answers(models):
+    rows = [dspy.Example(question=f"item {i}", answer=f"code-{7 * i}").with_inputs("question") for i in range(4)]
+    teach = dspy.BootstrapFewShot(lambda row, said, trace=None: row.answer == said.answer, max_labeled_demos=0)
+    taught = teach.compile(cascade(models), trainset=rows)
+    demos = [[demo.answer for demo in step.demos] for step in taught.predictors()]
+    assert demos == [["code-0", "code-14"], ["code-7", "code-21"]]
+
+
+def test_saving_keeps_each_stages_settings_and_demos(models, tmp_path):
+    program = cascade(models, burnish.SelfRefine, iterations=2)
+    program.short, program.stages[1].draft_step.demos = 9, [dspy.Example(question="item 1", answer="code-7")]
+    program.save(tmp_path / "state.json")
+    loaded = cascade(models, burnish.SelfRefine, iterations=1)
+    loaded.load(tmp_path / "state.json")
+    assert (loaded.short, loaded.stages[0].iterations, len(loaded.stages[1].draft_step.demos)) == (9, 2, 1)
+
+
+def test_a_stage_with_no_model_uses_the_cascades(models):
+    stages = [burnish.Direct(SIGNATURE, lms=models[0]), burnish.Direct(SIGNATURE)]
+    said = burnish.Cascade(SIGNATURE, stages=stages, check=valid, lms=models[1])(question="item 3")
+    assert (said.answer, said.trajectory.stopped) == ("code-21", "escalated")
+
+
+def test_more_agreement_than_there_are_stages_is_refused():
+    with pytest.raises(burnish.InputError, match="every query would be escalated"):
+        burnish.Cascade(SIGNATURE, stages=[burnish.Direct(SIGNATURE)] * 2, agree=2)
