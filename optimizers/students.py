@@ -19,6 +19,8 @@ from burnish.runtime.errors import InputError
 
 def task_predictors(module: Any) -> list[Any]:
     """The predictors that do the task itself, without a loop's critics."""
+    if isinstance(module, Program) and module.stages:
+        return [item for stage in module.stages for item in task_predictors(stage)]
     if isinstance(module, Program):
         return [module.draft_step] if module.module is None else list(module.module.predictors())
     return list(module.predictors())

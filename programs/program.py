@@ -99,7 +99,8 @@ class Settings(Parameter):
 class Program(Method, dspy.Module):
     """A loop from `burnish.runtime` over a signature, or around an existing module.
 
-    `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module.
+    `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module,
+    which includes a cascade.
     `lms` maps task, feedback, optimizer and verifier to models; a missing role uses the task's, then DSPy's.
     `prompt` is the user's own, which the draft then sends. `adapter` is the one that a module runs with; given
     one, a `dspy.Predict` is a module too. A program built from another has its prompt, pool and adapter.
@@ -137,7 +138,7 @@ class Program(Method, dspy.Module):
         self.module = self._module_signature = None
         self.layout, self.adapter = Layout(constrain=True, name_faults=True), adapter
         as_module = adapter is not None
-        if isinstance(source, Program):
+        if isinstance(source, Program) and not source.stages:
             self.lms, self.layout, self.adapter = source.lms | self.lms, source.layout, adapter or source.adapter
             as_module, self.model_names = source.module is not None, source.model_names
             signature, source = source.signature, source.module or source.draft_step

@@ -75,6 +75,9 @@ class Cascade(Program):
     def model_roles(cls, settings: SettingValues, task: TaskTraits) -> tuple[str, ...]:
         return ()
 
+    def _need_own_draft(self, what: str) -> None:
+        raise InputError(f"{what} cannot be given to a cascade, whose stages write the requests. Give it to a stage.")
+
     def needs_check(self) -> bool:
         return self.check is not None
 

@@ -67,3 +67,14 @@ def test_a_stage_with_no_model_uses_the_cascades(models):
 def test_more_agreement_than_there_are_stages_is_refused():
     with pytest.raises(burnish.InputError, match="every query would be escalated"):
         burnish.Cascade(SIGNATURE, stages=[burnish.Direct(SIGNATURE)] * 2, agree=2)
+
+
+def test_a_loop_around_a_cascade_runs_all_of_it(models):
+    loop = burnish.SelfRefine(cascade(models), check=valid, critic="check")
+    said = loop(question="item 3")
+    assert (said.answer, len(said.trajectory.rounds), len(said.trajectory.calls)) == ("code-21", 1, 2)
+
+
+def test_a_pool_is_for_a_stage_and_not_for_the_cascade(models):
+    with pytest.raises(burnish.InputError, match="Give it to a stage"):
+        cascade(models).with_pool([{"question": "item 1", "answer": "code-7"}], 1)
