@@ -39,12 +39,14 @@ def studied(connected: ConnectedTask, choice: Choice) -> list[Candidate]:
 def diagnoses(connected: ConnectedTask, choice: Choice, proof: Proof) -> list[LoopDiagnosis]:
     found, training = [], connected.training
     for item in studied(connected, choice):
-        if item == choice.winner:
+        # What a loop fixed is counted against its own model's plain call, which only the baseline's makes on test rows.
+        own = replace(PLAIN, models=tuple(pair for pair in item.models if pair[0] == "task"))
+        if item == choice.winner and (own == PLAIN or not choice.outcomes.get(own)):
             split, rows, outcomes, plain = "test", proof.rows, proof.winner, proof.baseline
         else:
-            count = min(len(choice.outcomes[item]), len(choice.outcomes[PLAIN]))
+            count = min(len(choice.outcomes[item]), len(choice.outcomes[own]))
             split, rows = "validation", training.validation[:count]
-            outcomes, plain = choice.outcomes[item][:count], choice.outcomes[PLAIN][:count]
+            outcomes, plain = choice.outcomes[item][:count], choice.outcomes[own][:count]
         diagnosis = diagnose(connected.factory.build(item), rows, outcomes, plain, training.evaluator)
         found.append(LoopDiagnosis(candidate=item.id, program=item.program, split=split, **dict(diagnosis)))
     return found

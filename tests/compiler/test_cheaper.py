@@ -7,7 +7,7 @@ import dspy
 import pytest
 
 import burnish
-from support.worlds import Seen, cli, cli_json, luck, write_task
+from support.worlds import SMALL, Seen, cli, cli_json, luck, write_task
 
 PRICES = {"large": 20, "mini": 1, "flash": 0.5}
 CASCADES = {"programs": ["direct", "cascade"], "optimizers": []}
@@ -217,6 +217,16 @@ def test_a_small_model_with_a_large_critic_is_one_candidate_among_others(serve, 
     result = burnish.compile(task, tmp_path / "run")
     assert (result["verdict"], result["winner"]["models"]) == ("improved", ["mini", "task"])
     assert burnish.evaluate(tmp_path / "run")["score"] == 1
+
+
+def test_a_small_models_loop_is_diagnosed_against_that_model_and_not_the_large_one(serve, tmp_path):
+    url = serve(models_that(lambda name, seen: name == "large" or seen.item % 2 or seen.feedback)).url
+    search = SMALL | {"iterations": [1], "feedback": ["actionable"]}
+    result = burnish.compile(
+        write(tmp_path, url, 100, ["mini"], check=True, margin=0.15, search=search), tmp_path / "run"
+    )
+    (loop,) = result["diagnosis"]["loops"]
+    assert loop["candidate"] == result["winner"]["id"] and loop["fixed"] == loop["rounds"][0]["fixed"] > 0
 
 
 def test_a_free_task_model_with_a_paid_critic_is_costed_in_dollars(serve, tmp_path):
