@@ -264,15 +264,17 @@ def _answer_amount(match: re.Match[str]) -> Fraction | str | None:
 def _answer_in_sentence(sentence: str) -> re.Match[str] | None:
     """A sentence's last number, but for those that only say when or among how many: "72 clips in 2 months".
 
-    In "reads the 120 pages in 4 hours" the first number was given, so the last is the answer.
+    A number was given, and is no answer, in an earlier clause, in "the 120 pages", and in "can read 18 pages".
     """
     numbers = list(re.finditer(DIGITS, sentence))[-20:]
     setting = r"\b(?:in|over|for|after|during|within|across|among|from|per|every) (?:(?:the|all|those|these) )?\Z"
     for number in reversed(numbers):
-        before = sentence[max(0, number.start() - 20) : number.start()]
-        if re.search(setting, before) and re.match(r" [a-z]", sentence[number.end() : number.end() + 2]):
+        before, after = sentence[max(0, number.start() - 60) : number.start()], sentence[number.end() :]
+        if re.search(setting, before) and re.match(r" [a-z]", after):
             continue
-        return numbers[-1] if re.search(r"\b(?:the|all|his|her|their|those|these) \$?\Z", before) else number
+        is_given = re.search(r"\b(?:the|an?|all|his|her|their|those|these) \$?\Z|\bcan\b[^,]*\Z", before)
+        between = sentence[number.end() : numbers[-1].start()]
+        return numbers[-1] if is_given or re.search(r", |\b(?:so|then|will|can|must|would)\b", between) else number
     return numbers[-1] if numbers else None
 
 

@@ -159,6 +159,8 @@ def test_a_reply_that_only_mentions_the_answer_misses(reply):
         ("72", "The answer is that he earns $72 for 3 days of work.", "He buys 72 pens for $3."),
         ("4", "She reads the 120 pages in 4 hours.", "She reads 4 pages in 2 hours, or 2 an hour."),
         ("4", "120 / 30 = 4. So she reads 120 pages in 4 hours.", "She reads all 4 pages in 2 hours."),
+        ("6", "To make $180, he has to work for 6 weeks.", "At 6 a week, he saves for 30 weeks."),
+        ("9", "She can read 18 pages in 9 minutes.", "So 9 buckets will last for 3 weeks."),
         ("-5", "答案是-5。共2步", "答案是5"), ("72", "７２", "**Step 72**\nWe have 3"),
     ],
 )  # fmt: skip
