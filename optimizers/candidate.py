@@ -73,7 +73,7 @@ class Candidate:
         return list(dict.fromkeys([*(own | dict(self.models)).values(), *names]))
 
     def describe(self) -> str:
-        parts = [self.method.describe(self.values)]
+        parts = [self.method.describe({**self.values, "stages": len(self.stages)} if self.stages else self.values)]
         parts += [f"with {TUNERS[self.optimizer].describe(self.shots)}"] if self.optimizer else []
         parts += [f"on {name}" if role == "task" else f"{name} as the {role} model" for role, name in self.models]
         stages = [f"({number}) {stage.describe()}" for number, stage in enumerate(self.stages, start=1)]

@@ -21,6 +21,12 @@ class SavingSearcher(Searcher):
     def __init__(self, margin: Margin, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.race = MarginRace(len(self.rows), margin)
+        self._overhead = 1.0  # what measuring a query costs, in queries: a judge and repeats add to it
+
+    def _try_models(self) -> None:
+        super()._try_models()
+        queries = sum(sum(entry.costs) for entry in self.race.entries)
+        self._overhead = max(self._allowance.used(self._in_dollars) / (queries or 1), 1.0)
 
     def _alone(self) -> dict[str, Entry]:
         """Each model's plain call, by the model's name."""
@@ -56,7 +62,8 @@ class SavingSearcher(Searcher):
         ran = {stage for entry in heat.entries for stage in entry.key.stages or [entry.key]} - {baseline.key}
         each = sum(fmean(entry.costs) for entry in self.race.entries if entry.key in ran)
         shares = sum(sum(entry.costs) / (sum(baseline.costs[: entry.rows]) or 1) for entry in self._alone().values())
-        left = SPEND_SHARE * len(self.rows) * shares * fmean(baseline.costs) - self._allowance.used(self._in_dollars)
+        left = SPEND_SHARE * len(self.rows) * shares * fmean(baseline.costs)
+        left -= self._allowance.used(self._in_dollars) / self._overhead
         for rows in range(heat.rows, start + LEAST_STEP - 1, -1):
             if each * (rows - start) + fmean(baseline.costs) * max(rows - baseline.rows, 0) <= left:
                 return rows

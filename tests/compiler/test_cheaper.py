@@ -274,3 +274,10 @@ def test_a_mistake_in_alternatives_is_named(tmp_path, alternatives, words):
     task = write(tmp_path, "", 60, models={"task": large, "alternatives": alternatives})
     with pytest.raises(burnish.InputError, match=re.escape(words)):
         burnish.compile(task, tmp_path / "run")
+
+
+def test_repeats_do_not_use_up_the_searchs_share_of_rows(agreed, serve, tmp_path):
+    task = write(tmp_path, serve(models_that(cheap_miss_apart)).url, repeats=2)
+    assert burnish.compile(task, tmp_path / "run")["winner"]["rows"] == pytest.approx(
+        agreed[2]["winner"]["rows"], abs=5
+    )

@@ -39,7 +39,10 @@ def read(tmp_path, monkeypatch):
         ("    max-tokens: 5\n", '6: models.task.max-tokens is not a known key. Did you mean "max_tokens"?'),
         ("budget: {euros: 5}\n", "6: budget.euros is not a known key. Choose from: calls, tokens, usd."),
         ("budget: 5\n", '6: budget has "5". It should hold keys with values, indented under it.'),
-        ("  critic: big\n", '6: models.critic has "critic". Choose from: task, feedback, optimizer, verifier, judge.'),
+        (
+            "  critic: big\n",
+            '6: models.critic has "critic". Choose from: task, feedback, optimizer, verifier, judge, alternatives.',
+        ),
         ("search: {iterations: [1, two]}\n", '6: search.iterations has "two". It should be a valid integer.'),
         ("search: {k: 0}\n", '6: search.k has "0". It should be greater than or equal to 1.'),
         ("search: {k: []}\n", "6: search.k is empty. List a value, or leave the key out."),
