@@ -1,6 +1,7 @@
 """Naming the row, and the line, at which the user's code is stuck. It may only be slow, so nothing is stopped."""
 
 import contextlib
+import gc
 import logging
 import sys
 import sysconfig
@@ -67,9 +68,10 @@ class Watchdog:
     def name_stuck(self, seconds: float) -> None:
         """Warn of the rows that have been in the user's code for so long. Waiting for a model does not count."""
         with self._lock:
-            now, tops = time.monotonic(), sys._current_frames()
-            for thread, work in self._work.items():
-                frames = [frame for frame, _ in traceback.walk_stack(tops[thread])]
+            now = time.monotonic()
+            slow = [thread for thread, work in self._work.items() if now - work.since > seconds / 20]
+            for thread, frames in _stacks(slow).items():
+                work = self._work[thread]
                 if any(_module(frame).startswith(("burnish.models", "dspy.clients")) for frame in frames):
                     work.since = now
                 elif now - work.since > seconds and not work.named:
@@ -85,6 +87,20 @@ class Watchdog:
                 f"{where(work.row)}: the {culprit} has not returned after {seconds:.0f} s, and is at {at}. "
                 "If it is stuck, stop the run and mend it; finished calls are kept."
             )
+
+
+def _stacks(threads: list[int]) -> dict[int, list[FrameType]]:
+    """Python 3.11 may collect garbage while it makes a frame's object. The thread then runs on, and frees the frame."""
+    if not threads:
+        return {}
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        tops = sys._current_frames()
+        return {thread: [frame for frame, _ in traceback.walk_stack(tops[thread])] for thread in threads}
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _module(frame: FrameType) -> str:

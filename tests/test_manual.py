@@ -1,5 +1,6 @@
 """The manual's commands, snippets and links work as printed. docs/python.md has a test of its own."""
 
+import csv
 import importlib
 import json
 import re
@@ -49,7 +50,10 @@ def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
             cli(*arguments, cwd=tmp_path)
         else:
             answers = subprocess.check_output([sys.executable, "-I", *arguments[:-1], url], cwd=tmp_path, text=True)
-    assert answers == '{"label": "bug"}\n' * 160
+    assert json.loads((tmp_path / "runs/tickets/result.json").read_text())["winner"]["id"] == "lookup"
+    with (ROOT / "examples/tickets/tickets.csv").open(newline="") as stream:
+        wanted = [{"label": row["Label"]} for row in csv.DictReader(stream)]
+    assert sum(json.loads(line) == label for line, label in zip(answers.splitlines(), wanted, strict=True)) > 100
     assert json.loads((tmp_path / "runs/orders/result.json").read_text())["verdict"] == "improved"
     guessed, kept = (tmp_path / name / "order.schema.json" for name in (".", "examples/extraction"))
     assert guessed.read_text() == kept.read_text()

@@ -16,7 +16,7 @@ from burnish.models import embedded
 from burnish.models.engine import Engine
 from burnish.models.weights import find_weights
 from burnish.runtime.chat import Request
-from burnish.runtime.endpoint import Endpoint
+from burnish.runtime.connections import Connections
 from burnish.runtime.errors import InputError, ModelError
 
 gguf = pytest.importorskip("gguf")
@@ -192,14 +192,14 @@ def test_a_schema_constrains_even_a_random_model(folder, start):
 def test_streams_read_a_shared_opening_once(folder, start, monkeypatch):
     (folder / "config.json").write_text(json.dumps(CONFIG | {"max_position_embeddings": 1024}))
     engine, read = start(folder, streams=4), []
-    post = Endpoint._post
+    post = Connections.post
 
-    def counted(endpoint, payload):
-        answer = post(endpoint, payload)
-        read.append(json.loads(answer[2])["timings"]["prompt_n"])
+    def counted(connections, path, *request):
+        answer = post(connections, path, *request)
+        read.extend([json.loads(answer)["timings"]["prompt_n"]] if path.endswith("completions") else [])
         return answer
 
-    monkeypatch.setattr(Endpoint, "_post", counted)
+    monkeypatch.setattr(Connections, "post", counted)
     requests = [Request([{"role": "user", "content": f"{'x' * 600}{letter}"}], 100) for letter in "ABCDEFGH"]
     together = list(ThreadPoolExecutor(4).map(engine.complete, requests))
     assert sorted(read) == [1] * 7 + [601]

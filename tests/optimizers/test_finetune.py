@@ -164,7 +164,7 @@ def test_bad_requests_are_explained(tmp_path):
 def test_without_torch_everything_imports_and_training_names_the_extra():
     script = (
         "import sys; sys.modules.update(torch=None, transformers=None, safetensors=None)\n"
-        "import burnish.commands.train, burnish.training as t, pathlib\n"
+        "import burnish.commands.train, burnish.train as t, pathlib\n"
         "t.FineTune().compile(t.TrainedProgram(), trainset=t.algorithmic.rows('train', 2))"
     )
     stderr = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False).stderr
