@@ -49,8 +49,8 @@ class _StreamEndpoint(Endpoint):
         super().__init__(f"{address}/v1", name, key, _TIMEOUT)
         self._stream = stream
 
-    def body(self, request: Request) -> dict[str, Any]:
-        return super().body(request) | {"id_slot": self._stream}
+    def send(self, request: Request, fields: dict[str, Any]) -> Reply:
+        return super().send(request, fields | {"id_slot": self._stream})
 
 
 class Engine:
