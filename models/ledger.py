@@ -82,21 +82,25 @@ def cost_of(reply: Reply) -> Spend:
     return Spend(int(reply.tokens > 0), reply.tokens, reply.usd or 0.0)
 
 
+def over_budget(currency: str, cap: Spend) -> BudgetExhausted:
+    return BudgetExhausted(
+        f"The next call could pass budget.{currency} ({getattr(cap, currency):,.12g}). "
+        "Raise it in the task file and run the same command again; finished calls are kept."
+    )
+
+
 class Ledger:
     """Replies by model and request, and the spend of one account against its cap.
 
     `location` is a SQLite file, a PostgreSQL URL, or None for memory.
     `used` is what this process's distinct calls would cost on an empty ledger: unlike the spend, it is
     the same on a resumed run, so decisions may depend on it. So is `dearest`, the largest worst case among them.
-    Without `remember`, each call is a stranger's, as in a server: no reply or failure is shared with another call,
-    nothing grows with their number, and the cap still holds.
     """
 
-    def __init__(
-        self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run", remember: bool = True
-    ) -> None:
+    remembers = True
+
+    def __init__(self, location: Path | str | None = None, *, cap: Spend = UNLIMITED, account: str = "run") -> None:
         self.database = Database(location)
-        self.remembers = remember
         self.cap, self._held, self.used, self.paid = cap, Spend(), Spend(), Spend()
         self.dearest = Spend()
         self.stopping = threading.Event()
@@ -179,26 +183,22 @@ class Ledger:
         passed = (Spend(*total) + worst).over(limit)
         if not passed:  # another worker settled a call between the two statements
             return False
-        raise BudgetExhausted(
-            f"The next call could pass budget.{passed[0]} ({getattr(self.cap, passed[0]):,.12g}). "
-            "Raise it in the task file and run the same command again; finished calls are kept."
-        )
+        raise over_budget(passed[0], self.cap)
 
     def settle(self, key: str, worst: Spend, reply: Reply, *, keep: bool = True) -> None:
         """Replace a reservation with what the reply cost, and store that unless it is not one to `keep`."""
         cost = cost_of(reply)
         with self.database.raw_transaction() as execute:
             record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
-            execute(_RECORD if self.remembers and keep else _FORGET, record)
+            execute(_RECORD if keep else _FORGET, record)
             self._adjust(execute, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
             self.paid += cost
 
     def store(self, key: str, model: str, request: str, reply: Reply) -> None:
         """Store an outcome that no one call gave."""
-        if self.remembers:
-            values = {"key": key, "account": self._account, "model": model, "request": request}
-            with self.database.raw_transaction() as execute:
-                execute(_STORE, values | {"reply": json.dumps(vars(reply))})
+        values = {"key": key, "account": self._account, "model": model, "request": request}
+        with self.database.raw_transaction() as execute:
+            execute(_STORE, values | {"reply": json.dumps(vars(reply))})
 
     def release(self, key: str, worst: Spend, *, billed: bool) -> None:
         """Give up a claim. If the server may have charged for it, its worst case stays spent."""

@@ -36,9 +36,6 @@ class Endpoint(ModelClient):
         self._headers = {"Content-Type": "application/json", "User-Agent": "burnish"}
         self._headers |= {"Authorization": f"Bearer {key}"} if key else {}
 
-    def body(self, request: Request) -> dict[str, Any]:
-        return {"model": self.model} | self.fields_for(request, self.adapted)
-
     def send(self, request: Request, fields: dict[str, Any]) -> Reply:
         payload = json.dumps({"model": self.model} | fields).encode()
         return read_completion(self.name, request, self._server.post(self._path, payload, self._headers))

@@ -8,6 +8,7 @@ from burnish.models.database import postgres_url
 from burnish.models.ledger import Ledger, describe_call
 from burnish.models.roles import ModelPool
 from burnish.models.spend import Spend
+from burnish.models.tab import Tab
 from burnish.runtime.chat import Reply, Request
 from burnish.runtime.errors import BudgetExhausted, InputError, Paused
 from burnish.signatures.model_spec import ModelSpec
@@ -72,8 +73,8 @@ def test_a_bad_storage_url_is_refused_and_not_quoted(url):
     assert "planted" not in str(caught.value)
 
 
-def test_a_ledger_that_does_not_remember_keeps_only_its_cap(serve, tmp_path):
-    server, ledger = serve(lambda body: "Yes"), Ledger(cap=Spend(3, 1e6, 1), remember=False)
+def test_a_tab_keeps_only_its_cap(serve, tmp_path):
+    server, ledger = serve(lambda body: "Yes"), Tab(Spend(3, 1e6, 1))
     model = ModelPool(ledger, 1, tmp_path).model(ModelSpec(model="sim", base_url=server.url))
     request = Request([{"role": "user", "content": "Well?"}], 5)
     assert [model(request).text for _ in range(3)] == ["Yes"] * 3 and len(server.requests) == 3
