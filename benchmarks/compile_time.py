@@ -1,6 +1,6 @@
 """How much of a loop's gain survives when refinement moves to compile time, on a real model.
 
-    python benchmarks/compile_time.py --out FOLDER [--tasks five_words,extraction]
+    python benchmarks/compile_time.py --out FOLDER [--tasks five_words,demo]
 
 The loop is SELF-REFINE with two rounds of the check's feedback. The one-call program is what
 SelfRefineTeleprompter makes of the plain one. All four programs run on the task's test rows.
@@ -42,7 +42,7 @@ def measure(name, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("runs"), help="holds a run, or a ledger, for each task")
-    parser.add_argument("--tasks", default="five_words,extraction")
+    parser.add_argument("--tasks", default="five_words,demo")
     options = parser.parse_args()
     rows = [row for name in options.tasks.split(",") for row in measure(name, options.out / name)]
     print(as_markdown([["Task", "Program", "Rows", "Score (95%)", "Tokens a query"], *rows]))

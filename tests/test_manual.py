@@ -35,8 +35,8 @@ def commands(page):
 
 def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
     labels = {}
-    for line in (ROOT / "examples/extraction/orders.jsonl").read_text().splitlines():
-        labels[f"Message: {json.loads(line)['message']}"] = json.dumps(json.loads(line)["order"])
+    for line in (ROOT / "examples/demo/orders.jsonl").read_text().splitlines():
+        labels[json.loads(line)["message"]] = json.dumps(json.loads(line)["order"])
 
     def script(body):
         return labels.get(body["messages"][-1]["content"], "bug") if len(body["messages"]) > 6 else "I cannot tell."
@@ -55,7 +55,7 @@ def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
         wanted = [{"label": row["Label"]} for row in csv.DictReader(stream)]
     assert sum(json.loads(line) == label for line, label in zip(answers.splitlines(), wanted, strict=True)) > 100
     assert json.loads((tmp_path / "runs/orders/result.json").read_text())["verdict"] == "improved"
-    guessed, kept = (tmp_path / name / "order.schema.json" for name in (".", "examples/extraction"))
+    guessed, kept = (tmp_path / name / "order.schema.json" for name in (".", "examples/demo"))
     assert guessed.read_text() == kept.read_text()
 
     exec(blocks(ROOT / "docs/tutorial.md", "python")[0], snippet := {})

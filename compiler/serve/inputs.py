@@ -10,12 +10,13 @@ from burnish.runtime.prompts import Field
 from burnish.serve.errors import Code, Failure
 
 M = TypeVar("M", bound=pydantic.BaseModel)
+_CONFIG = pydantic.ConfigDict(allow_inf_nan=False, cache_strings=False)  # or pydantic would keep users' short texts
 
 
 def validate(model: type[M], body: str | bytes, code: Code) -> M:
     """`body` as `model`. No value is coerced, so what the schema forbids is refused."""
     try:
-        pydantic_core.from_json(body, allow_inf_nan=False)
+        pydantic_core.from_json(body, allow_inf_nan=False, cache_strings=False)
         return model.model_validate_json(body, strict=True)
     except pydantic.ValidationError as error:
         faults = (
@@ -41,7 +42,7 @@ class InputReader:
             )
             for name, info in fields.items()
         }
-        self._model = pydantic.create_model("Inputs", __config__={"allow_inf_nan": False}, **described)
+        self._model = pydantic.create_model("Inputs", __config__=_CONFIG, **described)
 
     def read(self, body: str | bytes, code: Code = "invalid_inputs") -> dict[str, Any]:
         given = validate(self._model, body, code)

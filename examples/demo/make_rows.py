@@ -1,27 +1,25 @@
-"""Draws bookings.csv from model-written lists. The names are invented."""
+"""Writes orders.jsonl: model-written order messages, put together from the parts below, with what each one holds."""
 
-import csv
+import json
 import random
 from pathlib import Path
 
-NAMES = "Amara Ben Carmen Dev Elif Farid Greta Hugo Ines Jonas Keiko Liam Maya Noor Oscar Priya Quinn Rosa Sam Tariq"
-VISITS = {
-    "Elm Street Dental": ("check-up", "teeth cleaning"),
-    "Harbour Clinic": ("blood test", "flu jab"),
-    "Northside Garage": ("oil change", "tyre change"),
-    "Willow Salon": ("haircut", "beard trim"),
-    "Parkview Optics": ("eye test", "lens fitting"),
-    "Riverside Physio": ("massage", "knee assessment"),
-}
-DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday"
+MESSAGES = [
+    "Please send {quantity} {item} to our shop in {city}.",
+    "Our {city} office has run out of {item}. We need {quantity}.",
+    "We ordered {other} last time, but make it {quantity} {item} now. Ship to {city}.",
+    "I am writing from {elsewhere}, but the {quantity} {item} should go to {city}.",
+    "Delivery to {city}, please, within {other} days: {item}, {quantity} of them.",
+    "Can you get {quantity} {item} to {city}? Our account number is {other}.",
+]
+ITEMS = ["chairs", "lamps", "mugs", "notebooks", "monitors", "desks", "cables", "towels", "helmets", "candles"]
+CITIES = ["Lisbon", "Oslo", "Nairobi", "Osaka", "Denver", "Lyon", "Lima", "Perth", "Leeds", "Pune"]
 
 if __name__ == "__main__":
     draw = random.Random(0)
-    rows = set()
-    while len(rows) < 160:
-        place = draw.choice(list(VISITS))
-        time = f"{draw.choice((8, 9, 10, 11, 2, 3, 4, 5))}:{draw.choice(('15', '30', '45'))}"
-        time += " am" if int(time.partition(":")[0]) >= 8 else " pm"
-        rows.add((draw.choice(NAMES.split()), draw.choice(VISITS[place]), place, draw.choice(DAYS.split()), time))
-    with Path(__file__).with_name("bookings.csv").open("w", newline="") as stream:
-        csv.writer(stream, lineterminator="\n").writerows([("name", "visit", "place", "day", "time"), *sorted(rows)])
+    with Path(__file__).with_name("orders.jsonl").open("w") as stream:
+        for _ in range(120):
+            (city, elsewhere), (quantity, other) = draw.sample(CITIES, 2), draw.sample(range(2, 60), 2)
+            order = {"item": draw.choice(ITEMS), "quantity": quantity, "city": city}
+            message = draw.choice(MESSAGES).format(**order, other=other, elsewhere=elsewhere)
+            print(json.dumps({"message": message, "order": order}), file=stream)

@@ -1,29 +1,34 @@
 # yaml-language-server: $schema=../../docs/task.schema.json
-# The demo: appointment reminders by text message, on a 360M model that runs on two CPU cores.
-name: reminders
-signature: "name, visit, place, day, time -> message"
-instruction: >-
-  Write a text message that reminds the customer of their booking. Greet them by name, and give the visit, place, day
-  and time. Add no other facts. Use one line of at most 160 characters.
+# The demo: turning customers' messages into orders, on a 360M model that runs on two CPU cores.
+name: orders
+signature: "message -> order"
+schemas: {order: order.schema.json}
+
+# The prompt that runs today. Sent as written, and held to the schema, it is the baseline.
+prompt:
+  system: >-
+    Extract the order as JSON with the keys item, quantity and city. Copy each value from the message.
+    The item is the product alone, without its number.
+  user: "{message}"
 
 data:
-  path: bookings.csv  # no labels; make_rows.py draws them
-  split: {train: 12, validation: 20, test: 40}
+  path: orders.jsonl  # model-written and model-labelled; make_rows.py draws them
+  split: {train: 40, validation: 20, test: 48}
 
-metric: checks.py:fit_to_send
-check: checks.py:sendable
+metric: exact_match
+check: checks.py:grounded
 
 models:
   task:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-    max_tokens: 56
+    max_tokens: 48
 
 # A small search, so that it ends in minutes. Without this section burnish tries about 90 candidates.
 search:
   programs: [self_refine]
   iterations: [1]
-  feedback: [actionable, generic]
+  feedback: [actionable]
   critic: [check]
   samples: [3]
-  optimizers: [self_refine]
+  optimizers: [bootstrap]
 seed: 0

@@ -20,8 +20,7 @@ from support.worlds import cli, cli_json
 pytestmark = pytest.mark.real_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-EXAMPLES = Path(__file__).parents[2] / "examples"
-FIVE_WORDS = EXAMPLES / "five_words"
+FIVE_WORDS = Path(__file__).parents[2] / "examples" / "five_words"
 
 
 def small_task(folder, **model):
@@ -121,20 +120,3 @@ def test_a_compile_and_its_export_on_llama_server(tmp_path, llama_server):
 def test_the_five_words_metric_rejects_echoes(sentence, right):
     check = runpy.run_path(str(FIVE_WORDS / "checks.py"))["uses_all_words"]
     assert (check({"words": "farmer, carry, basket, ladder, river"}, {"sentence": sentence})[0] == 1) is right
-
-
-@pytest.mark.parametrize(
-    ("message", "right"),
-    [
-        ("Hi Sam, your haircut at Willow Salon is on Friday at 9:15 AM.", True),
-        ("Hi Sam, your haircut at Willow Salon is on Friday at 9:15 pm.", False),
-        ("Hi Sam, your haircut at Willow Salon is tomorrow, Friday, at 9:15 am.", False),
-        ("Hi, I'm Sam. I will see to your haircut at Willow Salon on Friday at 9:15 am.", False),
-        ("Sam, haircut, Willow Salon, Friday, 9:15 am.", False),
-        ("Hi Sam, your haircut at Willow Salon is on Friday at 9:15 am. Regards, [Name].", False),
-    ],
-)
-def test_the_demo_passes_only_a_message_that_could_be_sent(message, right):
-    booking = {"name": "Sam", "visit": "haircut", "place": "Willow Salon", "day": "Friday", "time": "9:15 am"}
-    check = runpy.run_path(str(EXAMPLES / "demo" / "checks.py"))["sendable"]
-    assert (check(booking, {"message": message})[0] == 1) is right
