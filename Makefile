@@ -35,5 +35,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[local,postgres,serve,train,dev]"
+	$(BIN)/python -m pip install --quiet -e ".[embeddings,local,postgres,serve,train,dev]"
 	touch $@ .venv/.local

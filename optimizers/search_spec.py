@@ -38,6 +38,7 @@ class SearchSpace(Strict):
         tuner.name for tuner in TUNERS.values() if tuner.by_default
     ]
     shots: Choices[Annotated[int, Field(ge=1, le=256)]] | None = None
+    embeddings: str = ""
     sampler: SamplerName = "auto"
     trials: int = Field(default=128, ge=4, le=10_000)
     max_tokens_per_query: float | None = Field(default=None, gt=0)

@@ -52,8 +52,8 @@ def answered_rows(signature: Any, rows: Iterable[Any]) -> Pool:
     return pool
 
 
-def pool_of(signature: Any, rows: Iterable[Any]) -> Pool:
+def pool_of(signature: Any, rows: Iterable[Any], embeddings: str = "") -> Pool:
     pool = answered_rows(signature, rows)
     if not pool.rows:
         raise InputError(f"No row of the pool has all of: {', '.join(pool.inputs + pool.outputs)}. Give labelled rows.")
-    return pool.shared()
+    return dataclasses.replace(pool, embeddings=embeddings).shared()

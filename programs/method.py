@@ -33,6 +33,7 @@ class TaskTraits:
     train: Sequence[Any] = ()
     own_models: Sequence[str] = ()
     seeks_saving: bool = False
+    embeddings: str = ""
 
 
 class Method:

@@ -164,13 +164,15 @@ class Program(Method, dspy.Module):
         if self.module is not None:
             raise InputError(f"{what} cannot be given to a module, which writes its own requests. Use a signature.")
 
-    def with_pool(self, demos: Sequence[Mapping[str, Any]], shots: int, narrow: bool = False) -> "Program":
+    def with_pool(
+        self, demos: Sequence[Mapping[str, Any]], shots: int, narrow: bool = False, embeddings: str = ""
+    ) -> "Program":
         """A copy that shows each query the `shots` rows nearest to it. With `narrow` it offers only their labels."""
         self._need_own_draft("A pool of demos")
         if type(shots) is not int or shots < 1:
             raise InputError(f"shots cannot be {shots!r}. Give a whole number, 1 or more.")
         twin: Program = clone(self)
-        twin.layout = replace(self.layout, pool=pool_of(self.signature, demos), shots=shots, narrow=narrow)
+        twin.layout = replace(self.layout, pool=pool_of(self.signature, demos, embeddings), shots=shots, narrow=narrow)
         return twin
 
     def cast(self) -> None:

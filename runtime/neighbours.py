@@ -1,4 +1,4 @@
-"""A pool of answered rows, and which of them are nearest to a query. It works on any script, with no model."""
+"""A pool of answered rows, and which of them are nearest to a query."""
 
 import hashlib
 import heapq
@@ -11,10 +11,12 @@ import unicodedata
 import weakref
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from .embeddings import Meanings
 
 # Not \w, which would break Hindi and Thai words at each vowel sign.
 _TERM = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027\u3001-\u3003\u3008-\u3011]+")
@@ -22,16 +24,18 @@ _UNSPACED = "\u0e00"  # from Thai on, a script may put no space between words
 _IDEOGRAPHS = "\u2e80"
 _END_CHARACTERS = 1000  # a longer input is compared by its two ends
 _PRIOR_ROWS = 4  # a feature is taken to have been seen in this many more rows, with labels as common as they are
-_VOTE_POWER = 6
 
 
-def _features(values: Iterable[Any]) -> dict[str, None]:
+def _compared(values: Iterable[Any]) -> list[str]:
+    texts = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, sort_keys=True) for v in values]
+    end = _END_CHARACTERS
+    return [f"{text[:end]} {text[-end:]}" if len(text) > 2 * end else text for text in texts]
+
+
+def _features(texts: Iterable[str]) -> dict[str, None]:
     """The words, pairs of words and runs of characters in a row's inputs, in order."""
     found: list[str] = []
-    for value in values:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
-        if len(text) > 2 * _END_CHARACTERS:
-            text = f"{text[:_END_CHARACTERS]} {text[-_END_CHARACTERS:]}"
+    for text in texts:
         words = _TERM.findall(unicodedata.normalize("NFKC", text).casefold())
         found += map("{}+{}".format, words, words[1:])
         for word in words:
@@ -52,29 +56,20 @@ def few_labels(distinct: int, rows: int) -> bool:
     return 0 < distinct <= min(rows / 3, 5 * math.sqrt(rows))
 
 
-class _Index:
+class _Wordings:
     """Rows by feature. Weights are whole numbers, so that their sums are the same in any order, on any machine."""
 
-    def __init__(self, pool: "Pool") -> None:
-        self.rows: list[dict[str, Any]] = []  # one of each set of copies
-        self.labels: list[str] = []
-        self.copies: Counter[int] = Counter()
-        self.same: dict[str, dict[str, int]] = {}
+    vote_power = 6
+
+    def __init__(self, rows: Sequence[list[str]], labels: list[str]) -> None:
         postings: dict[str, list[int]] = defaultdict(list)
-        for row in pool.rows:
-            inputs, label = [row[name] for name in pool.inputs], pool.label(row)
-            number = self.same.setdefault(_sameness(inputs), {}).setdefault(label, len(self.rows))
-            self.copies[number] += 1
-            if number == len(self.rows):
-                self.rows.append(row)
-                self.labels.append(label)
-                for feature in _features(inputs):
-                    postings[feature].append(number)
-        self.classes = Counter(self.labels)
-        self.has_classes = few_labels(len(self.classes), len(self.rows))
+        for number, texts in enumerate(rows):
+            for feature in _features(texts):
+                postings[feature].append(number)
+        self.labels, self.classes = labels, Counter(labels)
         # Packed, since a large pool's lists would not stay in the processor's cache.
-        self.postings = {feature: (self._weight(rows), array("I", rows)) for feature, rows in postings.items()}
-        sizes = [1] * len(self.rows)
+        self.postings = {feature: (self._weight(found), array("I", found)) for feature, found in postings.items()}
+        sizes = [1] * len(labels)
         for weight, holders in self.postings.values():
             for number in holders:
                 sizes[number] += weight
@@ -82,31 +77,55 @@ class _Index:
 
     def _weight(self, rows: list[int]) -> int:
         """A feature's rarity. Among classes, mostly how far its rows' labels diverge from the pool's."""
-        rarity = math.log((len(self.rows) + 1) / (len(rows) + 0.5))
-        if not self.has_classes:
+        rarity = math.log((len(self.labels) + 1) / (len(rows) + 0.5))
+        if not few_labels(len(self.classes), len(self.labels)):
             return round(1000 * rarity * rarity) + 1
         doubt = _PRIOR_ROWS / (len(rows) + _PRIOR_ROWS)
         divergence, unseen = 0.0, 1.0
         for label, count in Counter(map(self.labels.__getitem__, rows)).items():
-            usual = self.classes[label] / len(self.rows)
+            usual = self.classes[label] / len(self.labels)
             share = (1 - doubt) * count / len(rows) + doubt * usual
             divergence += share * math.log(share / usual)
             unseen -= usual
         return round(1000 * (divergence + unseen * doubt * math.log(doubt) + 0.02 * rarity)) + 1
 
-    def search(self, inputs: list[Any], count: int, without: Iterable[int] = ()) -> list[tuple[float, int]]:
-        """The nearest rows, nearest first, as a likeness and a row's number. The earlier row wins a tie."""
-        known = [self.postings[feature] for feature in _features(inputs) if feature in self.postings]
-        shared, steps = [0] * len(self.rows), 130_000 + 2 * len(self.rows)
+    def likeness(self, texts: Sequence[str]) -> list[float]:
+        known = [self.postings[feature] for feature in _features(texts) if feature in self.postings]
+        shared, steps = [0] * len(self.labels), 130_000 + 2 * len(self.labels)
         # The commonest features cost the most and tell the least, so a long query does without them.
         for weight, rows in sorted(known, key=lambda entry: len(entry[1])):
             if (steps := steps - len(rows)) < 0:
                 break
             for number in rows:
                 shared[number] += weight
+        return list(map(operator.mul, shared, self.scales))
+
+
+class _Index:
+    def __init__(self, pool: "Pool") -> None:
+        self.rows: list[dict[str, Any]] = []  # one of each set of copies
+        self.labels: list[str] = []
+        self.copies: Counter[int] = Counter()
+        self.same: dict[str, dict[str, int]] = {}
+        texts = []
+        for row in pool.rows:
+            inputs, label = [row[name] for name in pool.inputs], pool.label(row)
+            number = self.same.setdefault(_sameness(inputs), {}).setdefault(label, len(self.rows))
+            self.copies[number] += 1
+            if number == len(self.rows):
+                self.rows.append(row)
+                self.labels.append(label)
+                texts.append(_compared(inputs))
+        self.classes = Counter(self.labels)
+        self.has_classes = few_labels(len(self.classes), len(self.rows))
+        encoder = pool.embeddings
+        self.by = Meanings(encoder, list(map(" ".join, texts))) if encoder else _Wordings(texts, self.labels)
+
+    def search(self, inputs: list[Any], count: int, without: Iterable[int] = ()) -> list[tuple[float, int]]:
+        """The nearest rows, nearest first, as a likeness and a row's number. The earlier row wins a tie."""
+        likeness = self.by.likeness(_compared(inputs))
         for number in without:
-            shared[number] = -1
-        likeness = list(map(operator.mul, shared, self.scales))
+            likeness[number] = -1
         nearest = heapq.nlargest(count, range(len(likeness)), key=likeness.__getitem__)
         return [(likeness[number], number) for number in nearest if likeness[number] >= 0]
 
@@ -117,24 +136,28 @@ _INDEX_LOCK = threading.Lock()
 
 @dataclass(frozen=True)
 class Pool:
-    """Rows that hold the named inputs and outputs. It never changes, so copies and equal pools share one index."""
+    """Rows that hold the named inputs and outputs. It never changes, so copies and equal pools share one index.
+
+    Rows are compared by their wording, or by their meaning if `embeddings` names a sentence encoder.
+    """
 
     inputs: list[str]
     outputs: list[str]
     rows: list[dict[str, Any]]
+    embeddings: str = ""
 
     def __deepcopy__(self, _: object) -> "Pool":
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pool, (self.inputs, self.outputs, self.rows)
+        return Pool, (self.inputs, self.outputs, self.rows, self.embeddings)
 
     def __repr__(self) -> str:
         return f"Pool({len(self.rows)} rows)"
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps([self.inputs, self.outputs, self.rows]).encode()).hexdigest()[:16]
+        return hashlib.sha256(json.dumps(self.__reduce__()[1]).encode()).hexdigest()[:16]
 
     def shared(self) -> "Pool":
         """The one pool in this process that has these rows."""
@@ -168,7 +191,8 @@ class Pool:
         found = known or [pair for pair in index.search(inputs, count) if pair[0]]
         votes: Counter[str] = Counter()
         for likeness, number in found:
-            votes[index.labels[number]] += index.copies[number] * round(1000 * likeness / found[0][0]) ** _VOTE_POWER
+            weight = round(1000 * likeness / found[0][0]) ** index.by.vote_power
+            votes[index.labels[number]] += index.copies[number] * weight
         label = (votes or index.classes).most_common(1)[0][0]
         row = index.rows[index.labels.index(label)]
         return {name: row[name] for name in self.outputs}, votes[label] / (votes.total() or 1)

@@ -41,6 +41,7 @@ def json_document(source: Source, program: Program) -> dict[str, Any]:
     if draft.pool and draft.shots:
         rows = [{"row": row, "messages": demo_turns(draft, row)} for row in draft.pool.rows]
         document["nearest"] = {"shots": draft.shots, "pool": rows}
+        document["nearest"] |= {"embeddings": draft.pool.embeddings} if draft.pool.embeddings else {}
     if not draft.narrow:
         _verify(source, document)
     return document

@@ -11,13 +11,14 @@ import burnish.runtime
 from burnish.exports.own_loop import loop_source
 from burnish.exports.source import Source
 from burnish.run.source_code import Statement, joined, needed, statements
+from burnish.runtime.embeddings import ENCODER_LIBRARIES
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Field
 
 _RUNTIME = Path(burnish.runtime.__file__).parent
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list[Any]"}
 
-_DOCSTRING = '''"""A prompt program compiled by burnish. It needs Python 3.11, and nothing else.
+_DOCSTRING = '''"""A prompt program compiled by burnish. It needs Python 3.11, and {needs}.
 
 Import it and call `run(...)` or `await arun(...)`, or answer a file of rows:
 
@@ -152,8 +153,9 @@ def program_file(source: Source, check_file: str, types_file: str) -> str:
         f"{number}: {stage['program']}": {key: stage[key] for key in ("settings", "needs_check", "prompts")}
         for number, stage in enumerate(data["stages"], start=1)
     }
+    embeds = any(pool.embeddings for part in source.saved.parts() if (pool := part.prompts["draft"].pool))
     blocks = [
-        _DOCSTRING,
+        _DOCSTRING.format(needs=", ".join(ENCODER_LIBRARIES) if embeds else "nothing else"),
         "\n".join(f"# {name}: {ascii(text)[1:-1]}" for name, text in source.facts().items()),
         _imports(parts, wanted),
         _literal("PROMPTS", data["prompts"]),

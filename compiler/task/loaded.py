@@ -175,7 +175,7 @@ class LoadedTask:
 
     @cached_property
     def traits(self) -> TaskTraits:
-        task = self.task
+        task, encoder = self.task, self.task.search.embeddings
         return TaskTraits(
             signature=self.signature,
             check=self.check,
@@ -187,6 +187,7 @@ class LoadedTask:
             train=self.splits.train,
             own_models=[role for role, spec in task.models.items() if spec.model is not None],
             seeks_saving=bool(task.alternatives or task.margin),
+            embeddings=str((task.base / encoder).resolve()) if encoder and (task.base / encoder).is_dir() else encoder,
         )
 
     @cached_property

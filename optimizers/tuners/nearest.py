@@ -31,7 +31,7 @@ def written_rows(student: Program, training: Training) -> list[dict[str, Any]]:
 def nearest(student: Program, training: Training, shots: int | None, narrow: bool = False) -> Program | None:
     """With labelled rows it costs no call."""
     rows = answered_rows(student.signature, training.train).rows or written_rows(student, training)
-    return student.with_pool(rows, shots or 4, narrow) if rows else None
+    return student.with_pool(rows, shots or 4, narrow, training.task.embeddings) if rows else None
 
 
 def _needs_own_prompt(task: TaskTraits) -> str | None:

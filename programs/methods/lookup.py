@@ -34,12 +34,15 @@ class Lookup(Program):
     loop = lookup
     schema = LookupSettings
 
-    def __init__(self, source: Any, *, pool: Sequence[Mapping[str, Any]] | None = None, **options: Any) -> None:
+    def __init__(
+        self, source: Any, *, pool: Sequence[Mapping[str, Any]] | None = None, embeddings: str = "", **options: Any
+    ) -> None:
         inherited = source.layout.pool if isinstance(source, Program) else None
         if hasattr(source, "predictors"):  # of a module, only the signature counts
             source = options.get("signature") or signature_of_module(source)
         super().__init__(source, **options)
-        self.layout = replace(self.layout, pool=inherited if pool is None else pool_of(self.signature, pool))
+        own = inherited if pool is None else pool_of(self.signature, pool, embeddings)
+        self.layout = replace(self.layout, pool=own)
 
     @classmethod
     def unfit(cls, task: TaskTraits) -> str | None:
@@ -53,7 +56,7 @@ class Lookup(Program):
 
     @classmethod
     def from_task(cls, task: TaskTraits) -> SettingValues:
-        return {"pool": task.train}
+        return {"pool": task.train, "embeddings": task.embeddings}
 
     @classmethod
     def model_roles(cls, settings: SettingValues, task: TaskTraits) -> tuple[str, ...]:
