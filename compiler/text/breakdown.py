@@ -12,7 +12,9 @@ def breakdown_lines(winner: Breakdown | None, baseline: Breakdown | None = None)
     if winner is None:
         return []
     before = {group.field: group for group in baseline.by_class} if baseline else {}
-    lines = [line for group in winner.by_class for line in _class_lines(group, before.get(group.field))]
+    # Beside the table of fields, a field's classes get only their headline.
+    most = 1 if winner.by_field else None
+    lines = [line for group in winner.by_class for line in _class_lines(group, before.get(group.field))[:most]]
     if winner.field_f1 is not None:
         lines.append(f"By field: F1 {winner.field_f1:.1%}{_was(baseline.field_f1 if baseline else None)}.")
         lines += _table("field", "fields", winner.by_field, baseline.by_field if baseline else [])
