@@ -4,22 +4,45 @@ import time
 
 import dspy
 from dspy.utils.callback import BaseCallback
+from embeddings import ENCODER
 
 from burnish.evals.parallel import map_threads
 from burnish.evals.rows import inputs_of
-from burnish.optimizers.allowance import Allowance
-from burnish.optimizers.search import Searcher
-from burnish.optimizers.standings import standings
 from burnish.programs.wrapped import our_error
 from burnish.runtime.chat import Reply
+from burnish.runtime.constraints import object_schema
+from burnish.runtime.embeddings import encoder_named
 from burnish.runtime.loop import apply_check
-from burnish.signatures.fields import to_plain
+from burnish.signatures.fields import fields_of, to_plain
 
-ADAPTERS = {"XML": dspy.XMLAdapter, "Chat": dspy.ChatAdapter, "JSON": dspy.JSONAdapter}
-MARKUP_TOKENS = 24  # DSPy's formats wrap the answer, so peers get this much more room than the task's cap
+MARKUP_TOKENS = 24  # DSPy's format wraps the answer, so peers get this much more room than the task's cap
 VALIDATION_ROWS = 16  # few enough that MIPROv2 and GEPA can try several candidates within the budget
+DEMOS = 8
 BATCH = 8
 NEVER = 10**6
+
+
+class Constrained(dspy.JSONAdapter):
+    """DSPy's JSON format, held to the schema that burnish's programs are held to.
+
+    DSPy's own schema would make every optional key a required one. It would also repeat an output's type after each
+    query, which on Banking77 is 450 more tokens.
+    """
+
+    def __init__(self, signature):
+        super().__init__()
+        self.outputs = {item.name: item.schema for item in fields_of(signature)[1]}
+
+    def _prepare_response_format(self, lm, lm_kwargs, signature):
+        if signature.output_fields.keys() != self.outputs.keys():  # an optimizer's own request
+            return super()._prepare_response_format(lm, lm_kwargs, signature)
+        form = {"name": "answer", "schema": object_schema(self.outputs)}
+        return lm_kwargs.update(response_format={"type": "json_schema", "json_schema": form})
+
+    def user_message_output_requirements(self, signature):
+        if signature.output_fields.keys() != self.outputs.keys():
+            return super().user_message_output_requirements(signature)
+        return f"Respond with a JSON object of: {', '.join(self.outputs)}."
 
 
 class Tokens(BaseCallback):
@@ -44,15 +67,14 @@ class Student(dspy.Module):
 
 
 class Bench:
-    """One task on one ledger, under one of DSPy's adapters."""
+    """One task on one ledger."""
 
-    def __init__(self, connected, adapter):
+    def __init__(self, connected):
         self.connected, self.loaded, self.splits = connected, connected.loaded, connected.loaded.splits
         self.evaluator, task = connected.evaluator(self.splits.train), connected.lms["task"]
         self.lm = task.copy(max_tokens=task.kwargs["max_tokens"] + MARKUP_TOKENS)
         self.writer = task.copy(max_tokens=200, temperature=0.7)
-        self.adapter, self.note = ADAPTERS[adapter](), f"{adapter} adapter"
-        self.student = dspy.Predict(self.loaded.signature)
+        self.adapter, self.student = Constrained(self.loaded.signature), dspy.Predict(self.loaded.signature)
 
     def metric(self, gold, pred, trace=None):
         return self.evaluator.score(gold, pred)[0]
@@ -93,16 +115,16 @@ class Bench:
             found += map_threads(answer, rows[len(found) :][:size], self.loaded.task.concurrency)
         return found
 
-    def burnish(self):
-        loaded, factory = self.loaded, self.connected.factory
-        allowance = Allowance(self.connected.ledger)
-        choice = Searcher(loaded.space, factory, self.connected.training, allowance=allowance).run()
-        self.note = choice.winner.id
-        self.candidates = [item.model_dump() for item in standings(choice, loaded.traits)]
-        return factory.build(choice.winner)
+    def knn(self):
+        """With the encoder that DSPy's own example names. Every demo is a labelled row, so a query is one call."""
+        embedder = dspy.Embedder(encoder_named(ENCODER), caching=False)
+        optimizer = dspy.KNNFewShot(
+            DEMOS, self.splits.train, embedder, max_bootstrapped_demos=0, max_labeled_demos=DEMOS
+        )
+        return optimizer.compile(self.student)
 
     def bootstrap(self):
-        labelled = 8 * self.loaded.has_labels(self.splits.train)
+        labelled = DEMOS * self.loaded.has_labels(self.splits.train)
         optimizer = dspy.BootstrapFewShot(self.metric, max_labeled_demos=labelled, max_errors=NEVER)
         return optimizer.compile(self.student, trainset=self.splits.train)
 
@@ -140,14 +162,13 @@ class Bench:
 
 BOTH = "BestOfN(3) around BootstrapFewShot"
 SYSTEMS = {
-    "burnish": Bench.burnish,
     "dspy.Predict": lambda bench: bench.student,
     "BootstrapFewShot": Bench.bootstrap,
+    "KNNFewShot": Bench.knn,
     "MIPROv2": Bench.mipro,
     "GEPA": Bench.gepa,
     "dspy.BestOfN(3)": lambda bench: bench.retrying(dspy.BestOfN),
     "dspy.Refine(3)": lambda bench: bench.retrying(dspy.Refine),
     BOTH: lambda bench: bench.retrying(dspy.BestOfN, bench.bootstrap()),
 }
-WITH_DEMOS = {"BootstrapFewShot", "MIPROv2", BOTH}
 WITH_CHECK = {"dspy.BestOfN(3)", "dspy.Refine(3)", BOTH}

@@ -1,28 +1,42 @@
 """The scripts that need a real model, run here on a scripted one."""
 
 import json
+import re
+import shutil
+from pathlib import Path
 
 import peers
 from replay import compare
 from search_cost import recorded_table
 
 
-def test_every_peer_is_measured_on_the_same_rows_within_the_budget(serve, tmp_path, capsys):
+def test_every_peer_is_measured_on_the_same_rows_under_the_same_schema_and_budget(serve, tmp_path, capsys):
+    order = {"item": "mugs", "quantity": 3, "city": "Atlantis"}
+
     def script(body):
-        if "response_format" in body:
-            return json.dumps(dict.fromkeys(body["response_format"]["json_schema"]["schema"]["properties"], "bug"))
-        return "bug"
+        keys = body.get("response_format", {}).get("json_schema", {}).get("schema", {}).get("properties", {})
+        return json.dumps(order if "city" in keys else {key: order if key == "order" else "Hm." for key in keys})
 
     endpoint = serve(script)
-    options = ["--tasks", "demo", "--rows", "6", "--budget", "60000", "--base-url", endpoint.url]
-    peers.main(["--out", str(tmp_path), *options])
-    table = capsys.readouterr().out
-    results = {system: json.loads((tmp_path / "demo" / f"{system}.json").read_text()) for system in peers.SYSTEMS}
+    task = shutil.copytree(Path(__file__).parents[1] / "examples/demo", tmp_path / "demo") / "task.yaml"
+    task.write_text(re.sub(r"model: local/.*", f"model: sim\n    base_url: {endpoint.url}", task.read_text()))
+    peers.main([str(task), "--out", str(tmp_path), "--rows", "6"])
+    table, systems = capsys.readouterr().out, ["burnish", *peers.SYSTEMS]
+    results = {system: json.loads((tmp_path / "orders/peers" / f"{system}.json").read_text()) for system in systems}
     assert all(f"| {system} | 6 |" in table for system in results)
-    assert all(result["compile_tokens"] <= 60000 for result in results.values())
-    assert len({json.dumps([(a["inputs"], a["score"]) for a in result["answers"]]) for result in results.values()}) == 1
+    assert max(result["compile_tokens"] for result in results.values()) == results["burnish"]["compile_tokens"]
+    assert (
+        len({json.dumps([(a["inputs"], a["answer"]) for a in result["answers"]]) for result in results.values()}) == 1
+    )
     tokens = {system: sum(item["tokens"] for item in result["answers"]) for system, result in results.items()}
     assert 0 < 3 * tokens["dspy.Predict"] == tokens["dspy.BestOfN(3)"] < tokens["dspy.Refine(3)"]
+    assert tokens["dspy.Predict"] < tokens["KNNFewShot"]
+    ours, theirs = (
+        next(body for body in endpoint.requests if body["messages"][0]["content"].startswith(opening))
+        for opening in ("Extract the order", "Your input fields")
+    )
+    held = [body["response_format"]["json_schema"]["schema"] for body in (ours, theirs)]
+    assert held[0] == held[1]["properties"]["order"]
 
 
 def test_a_recorded_grid_replays_at_the_cost_that_was_paid(serve, tmp_path):
