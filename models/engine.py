@@ -38,9 +38,9 @@ def _environment() -> dict[str, str]:
     """The engine's variables. A waiting thread soon sleeps, unless the user has said how threads should wait.
 
     By default it spins for milliseconds, which on a shared machine keeps the thread that it waits for off the core.
-    A third of this count slows a quiet machine by a sixth; three times as much halves the speed of a busy one.
+    A fifth of this count slows a quiet machine by a sixth; twice as much halves the speed of a busy one.
     """
-    spin = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "3000"}
+    spin = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "5000"}
     return spin | dict(os.environ)
 
 
