@@ -12,10 +12,11 @@ Tokens = NDArray[np.int32]
 _NEIGHBOURS = 0.02  # a batch is drawn from this share of the examples, next to each other by length
 _FIRST_SHARE = 0.1
 _RAMP = 0.3  # the share of the budget over which the longer examples join
+_MOST_PLAIN = 0.1  # of a batch's tokens. A row without notes teaches one answer, and one with them teaches every step
 
 
 class Batches:
-    """Short examples come first, having less in them to search. After that every token is as likely."""
+    """Short examples come first, having less in them to search. After that every token of a kind is as likely."""
 
     def __init__(self, layout: Layout, passages: Sequence[Passage], plain: Sequence[bool], window: int) -> None:
         groups: dict[bool, list[Tokens]] = {}
@@ -25,6 +26,9 @@ class Batches:
         self._groups = [sorted(group, key=np.size) for group in groups.values()]
         self._totals = [np.cumsum([example.shape[1] for example in group]) for group in self._groups]
         self.tokens = sum(int(totals[-1]) for totals in self._totals)
+        bare_tokens = sum(int(totals[-1]) for bare, totals in zip(groups, self._totals, strict=True) if bare)
+        plain_share = min(bare_tokens / self.tokens, _MOST_PLAIN if False in groups else 1)
+        self._shares = [plain_share if bare else 1 - plain_share for bare in groups]
 
     def draw(self, rng: np.random.Generator, tokens: int, progress: float) -> list[tuple[Tokens, int]]:
         """About `tokens` tokens, as [inputs and targets, rows, time] arrays with their unpadded sizes.
@@ -33,9 +37,9 @@ class Batches:
         """
         parts = []
         in_play = min(1, _FIRST_SHARE + progress / _RAMP)
-        for group, totals in zip(self._groups, self._totals, strict=True):
+        for group, totals, share in zip(self._groups, self._totals, self._shares, strict=True):
             middle = int(totals.searchsorted(int(rng.random() * in_play * totals[-1])))
-            count = max(1, round(tokens * totals[-1] / self.tokens / group[middle].shape[1]))
+            count = max(1, round(tokens * share / group[middle].shape[1]))
             reach = max(count, int(len(group) * _NEIGHBOURS / 2))
             near = group[max(0, middle - reach) : middle + reach + 1]
             chosen = [near[index] for index in rng.choice(len(near), min(count, len(near)), replace=False)]

@@ -96,3 +96,11 @@ def test_malformed_rows_are_explained(row, message):
 def test_a_note_may_end_in_a_bracket_and_an_answer_may_be_zero():
     passage = Passage.from_row({"annotated": "push\n1 [[stack [1]]] pop", "question": "size", "answer": 0})
     assert passage == Passage(("push 1", "pop"), ("stack [1]",), "size", "0")
+
+
+@pytest.mark.parametrize(("plain_rows", "share"), [(300, 0.1), (20, 0.02)])
+def test_rows_without_notes_take_at_most_a_tenth_of_a_batch(plain_rows, share):
+    passages = [Passage.from_row(row) for row in algorithmic.rows("train", 400, statements=10, shortest=10)]
+    batches = Batches(layout_for(passages), passages, [index < plain_rows for index in range(400)], window=1024)
+    (_, plain), (_, noted) = batches.draw(np.random.default_rng(0), tokens=5000, progress=1)
+    assert plain / (plain + noted) == pytest.approx(share, abs=0.015)
