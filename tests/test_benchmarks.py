@@ -5,9 +5,12 @@ import re
 import shutil
 from pathlib import Path
 
+import papers
 import peers
 from replay import compare
 from search_cost import recorded_table
+
+from support.worlds import Seen
 
 
 def test_every_peer_is_measured_on_the_same_rows_under_the_same_schema_and_budget(serve, tmp_path, capsys):
@@ -44,3 +47,43 @@ def test_a_recorded_grid_replays_at_the_cost_that_was_paid(serve, tmp_path):
     found = compare([recorded_table(tmp_path, 8, {"base_url": endpoint.url})], tpe_trials=5)
     assert found["full grid, cached"][0] == endpoint.bill["tokens"] < found["full grid, no cache"][0]
     assert found["burnish"][0] <= found["full grid, cached"][0]
+
+
+def table_of(printed):
+    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in printed.strip().splitlines()[2:]]
+    return {name: cells for name, *cells in rows}
+
+
+def test_the_feedback_ablation_finds_a_gain_that_only_actionable_feedback_gives(serve, tmp_path, capsys):
+    def script(body):
+        named = re.search(r"missing: (.*)\. Work", body["messages"][-1]["content"])
+        return named[1].replace(", ", " then ") if named else f"Hm {body.get('seed')} {len(body['messages'])}."
+
+    server = ["--model", "sim", "--base-url", serve(script).url, "--out", str(tmp_path)]
+    papers.main(["self_refine", "constrained_generation", "--rows", "12", "--iterations", "1", *server])
+    table = table_of(capsys.readouterr().out)
+    assert [table[name][0] for name in ("plain", "actionable, 1", "generic, 1", "none, 1")] == [
+        "0.0",
+        "100.0",
+        "0.0",
+        "0.0",
+    ]
+    assert table["actionable, 1"][4].startswith("+100.0")
+    sampled_tokens = float(table["actionable, 1"][3].split()[-1])
+    assert abs(sampled_tokens - float(table["actionable, 1"][2])) <= float(table["plain"][2]) / 2 + 1
+
+
+def test_prorefine_is_set_beside_its_critic_and_its_verifier_is_counted(serve, tmp_path, capsys):
+    def script(body):
+        seen = Seen(body)
+        said = {"opening": "It rushes.", "optimizer": "Take care.", "verifier": "no"}
+        return said.get(seen.role) or ("4" if body["model"] == "large" or "Take care" in seen.system else "3")
+
+    problems = [{"ID": str(i), "Body": f"Row {i}.", "Question": "How many?", "Answer": 4 - i % 2} for i in range(8)]
+    (tmp_path / "SVAMP.json").write_text(json.dumps(problems[::2] + problems[1:2]))
+    server = ["--model", "sim", "--critic", "large", "--base-url", serve(script).url, "--out", str(tmp_path)]
+    papers.main(["prorefine", "svamp", "--data", str(tmp_path / "SVAMP.json"), "--k", "10", *server])
+    scores = {name: cells[0] for name, cells in table_of(capsys.readouterr().out).items()}
+    assert list(scores.values()) == ["20.0", "80.0", "80.0", "100.0", "80.0"]
+    papers.main(["verifier", "svamp", "--data", str(tmp_path / "SVAMP.json"), *server])
+    assert table_of(capsys.readouterr().out) == {"right": ["1", "0"], "wrong": ["4", "0"]}

@@ -1,0 +1,127 @@
+"""The papers' experiments on public rows, each cell beside the plain program and beside sampling at the same cost.
+
+    python benchmarks/papers.py self_refine constrained_generation --data PATH --model M
+    python benchmarks/papers.py prorefine svamp --data PATH --model SMALL --critic LARGE
+    python benchmarks/papers.py verifier object_counting --data PATH --model SMALL --critic LARGE --split validation
+
+The task, its ledger and every cell's answers go in OUT/NAME, so the same command resumes, and more rows can be added.
+"""
+
+import argparse
+from pathlib import Path
+from statistics import fmean
+
+from burnish.analysis.rivals import MOST_SAMPLES, critic_answering
+from burnish.bench import write_task
+from burnish.evals.benchmarks import find
+from burnish.evals.verdict import compare, summarise
+from burnish.optimizers.candidate import Candidate
+from burnish.programs.methods import METHODS, BestOfN, ProRefine, SelfRefine, Vote
+from burnish.run.folder import RunFolder
+from burnish.run.walks import walk
+from burnish.task.connected import connect
+from burnish.task.loaded import LoadedTask, as_task
+from burnish.text.progress import Progress
+from burnish.text.tables import as_markdown, span
+
+
+def self_refine_cells(connected, options):
+    """The paper's ablation of feedback, with the check as critic, and the teleprompter's one call."""
+    for style in ("actionable", "generic", "none"):
+        for rounds in range(1, options.iterations + 1):
+            settings = {"critic": "check", "feedback": style, "iterations": rounds}
+            yield f"{style}, {rounds}", SelfRefine(connected.plain, check=connected.loaded.check, **settings)
+    tuned = Candidate("direct", optimizer="self_refine")
+    connected.factory.learn(tuned, connected.training)
+    yield "the teleprompter's one call", connected.factory.build(tuned)
+
+
+def prorefine_cells(connected, options):
+    for k in options.k:
+        for gate in ("none", "verifier", "oracle"):
+            yield f"k {k}, gate {gate}", ProRefine(connected.plain, iterations=options.iterations, k=k, gate=gate)
+    if alone := critic_answering(connected):
+        yield "the critic alone", alone
+
+
+def tokens(outcomes):
+    return fmean(item.tokens for item in outcomes)
+
+
+def sampling_ladder(connected, rows, plain, dearest):
+    """The outcomes of 1, 2, ... samples, until they cost what the dearest cell does."""
+    check, ladder = connected.loaded.check, {1: plain}
+    sampler = BestOfN if check else Vote
+    while len(ladder) < MOST_SAMPLES and tokens(ladder[len(ladder)]) + tokens(plain) / 2 < dearest:
+        program = connected.factory.build(Candidate.of(sampler.method, {"samples": len(ladder) + 1}))
+        ladder[len(ladder) + 1] = connected.evaluator(rows).table([program], rows)[0]
+    return ladder
+
+
+def lead(rows, ours, theirs):
+    found = compare(rows, ours, theirs, seed=0)
+    return f"{100 * found.difference:+.1f} ({span(found.difference_interval, '+')})"
+
+
+def keep_answers(connected, options, rows, outcomes, plain):
+    walks = [
+        walk(name, options.split, connected.loaded.signature, rows, found, plain) for name, found in outcomes.items()
+    ]
+    RunFolder(connected.loaded.task.base).write(f"{options.experiment}_{options.split}.json", {"programs": walks})
+
+
+def cells_table(connected, options, rows):
+    cells = {"self_refine": self_refine_cells, "prorefine": prorefine_cells}[options.experiment]
+    programs = {"plain": connected.plain} | dict(cells(connected, options))
+    outcomes = dict(zip(programs, connected.evaluator(rows).table(list(programs.values()), rows), strict=True))
+    plain = outcomes["plain"]
+    keep_answers(connected, options, rows, outcomes, plain)
+    ladder = sampling_ladder(connected, rows, plain, max(map(tokens, outcomes.values())))
+    yield ["Program", "Score", "Against plain", "Tokens a query", "Samples, their score and tokens", "Against them"]
+    for name, found in outcomes.items():
+        samples = min(ladder, key=lambda count: abs(tokens(ladder[count]) - tokens(found)))  # no score decides it
+        ours, sampled = summarise(rows, found), summarise(rows, ladder[samples])
+        rival = [
+            f"{samples}: {100 * sampled.score:.1f}, {sampled.tokens_per_query:.0f}",
+            lead(rows, found, ladder[samples]),
+        ]
+        gap, rival = ("", ["", ""]) if found is plain else (lead(rows, found, plain), rival)
+        yield [name, f"{100 * ours.score:.1f}", gap, f"{ours.tokens_per_query:.0f}", *rival]
+
+
+def verifier_table(connected, options, rows):
+    """How well the critic tells the task model's right answers from its wrong ones."""
+    plain, judged = connected.evaluator(rows).table([connected.plain, METHODS["verified"](connected.plain)], rows)
+    keep_answers(connected, options, rows, {"verified": judged}, plain)
+    yield ["Answers", "Rows", "Passed by the verifier"]
+    for name, right in (("right", True), ("wrong", False)):
+        passed = [item.trajectory.rounds[0].passed for item in judged if (item.score == 1) == right]
+        yield [name, str(len(passed)), str(sum(passed))]
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("experiment", choices=["self_refine", "prorefine", "verifier"])
+    parser.add_argument("benchmark")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("runs"))
+    parser.add_argument("--model")
+    parser.add_argument("--critic")
+    parser.add_argument("--base-url")
+    parser.add_argument("--split", choices=["train", "validation", "test"], default="test")
+    parser.add_argument("--rows", type=int, default=100)
+    parser.add_argument("--iterations", type=int, default=3)
+    parser.add_argument("--k", type=int, nargs="+", default=[10, 40])
+    options = parser.parse_args(arguments)
+    folder, model = options.out / options.benchmark, {"model": options.model, "base_url": options.base_url}
+    loaded = LoadedTask(
+        as_task(write_task(find(options.benchmark), folder, options.data, None, 0, model, options.critic))
+    )
+    rows = getattr(loaded.splits, options.split)[: options.rows]
+    with connect(loaded, RunFolder(folder).ledger, Progress(show=True)) as connected:
+        table = verifier_table if options.experiment == "verifier" else cells_table
+        print(as_markdown(list(table(connected, options, rows))))
+
+
+if __name__ == "__main__":
+    main()
