@@ -22,7 +22,7 @@ def json_document(source: Source, program: Program) -> dict[str, Any]:
     """A wrapped module's `predictors` stand in for the draft."""
     saved, draft = source.saved, source.saved.prompts["draft"]
     roles = [role for role in saved.prompts if program.module is None or role != "draft"]
-    document = {
+    document: dict[str, Any] = {
         "$schema": SCHEMA_ID,
         "format": formats.EXPORT,
         "name": saved.name,
