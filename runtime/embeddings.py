@@ -28,7 +28,7 @@ def encoder_named(name: str) -> Callable[[Sequence[str]], Any]:
     try:
         tokenizer = tokenizers.Tokenizer.from_file(file("tokenizer.json"))
         session = onnx.InferenceSession(file("onnx/model.onnx"), options)
-    except Exception as error:  # each of the three libraries has errors of its own
+    except Exception as error:  # noqa: BLE001 (each of the three libraries has errors of its own)
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         cure = "Name a hub model or a folder that has tokenizer.json and onnx/model.onnx."
         raise InputError(f"Cannot load the embeddings {name}: {cause} {cure}") from None

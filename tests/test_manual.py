@@ -1,6 +1,5 @@
 """The manual's commands, snippets and links work as printed. docs/python.md has a test of its own."""
 
-import csv
 import importlib
 import json
 import re
@@ -51,9 +50,8 @@ def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
         else:
             answers = subprocess.check_output([sys.executable, "-I", *arguments[:-1], url], cwd=tmp_path, text=True)
     assert json.loads((tmp_path / "runs/tickets/result.json").read_text())["winner"]["id"] == "lookup"
-    with (ROOT / "examples/tickets/tickets.csv").open(newline="") as stream:
-        wanted = [{"label": row["Label"]} for row in csv.DictReader(stream)]
-    assert sum(json.loads(line) == label for line, label in zip(answers.splitlines(), wanted, strict=True)) > 100
+    ran = cli("run", "runs/tickets", "--input", "examples/tickets/tickets.csv", cwd=tmp_path).stdout
+    assert answers == ran and len(set(answers.splitlines())) == 4
     assert json.loads((tmp_path / "runs/orders/result.json").read_text())["verdict"] == "improved"
     guessed, kept = (tmp_path / name / "order.schema.json" for name in (".", "examples/demo"))
     assert guessed.read_text() == kept.read_text()

@@ -227,7 +227,7 @@ def test_the_engine_alone_gets_a_short_spin_and_ends_with_a_killed_parent(folder
     # The engine shares the parent's standard error, so this returns only once the engine has ended.
     ended = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
     assert ended.stdout == "None\n" and not list(folder.glob("burnish-engine-*"))
-    assert sys.platform != "linux" or "GOMP_SPINCOUNT = '3000'" in ended.stderr
+    assert sys.platform != "linux" or "GOMP_SPINCOUNT = '5000'" in ended.stderr
 
 
 def test_a_broken_gguf_file_does_not_load(tmp_path):

@@ -52,7 +52,7 @@ def test_the_readmes_task_finishes_against_openai(stand_in, tmp_path):
     assert result["verdict"] in ("improved", "as_good") and 0 < result["spent"]["usd"] <= 2
     assert not service.refused and {call.body["store"] for call in service.calls} == {False}
     ticket = next(text for text, label in known.items() if label == "bug")
-    assert exported(tmp_path)(ticket=ticket) == {"label": "bug"}
+    assert exported(tmp_path)(body=ticket) == {"label": "bug"}
 
 
 @pytest.mark.parametrize(
