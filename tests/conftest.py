@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 from support.endpoint import ScriptedEndpoint
+
+# A shell's background job ignores Ctrl-C, and so would every process that a test starts in order to interrupt it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
