@@ -21,13 +21,17 @@ OUTRUN = "outrun"
 
 @dataclass(eq=False)
 class Entry:
-    """A candidate's scores and costs on the first rows. `rank` breaks ties in cost: lower wins."""
+    """A candidate's scores and costs on the first rows. `rank` breaks ties in cost: lower wins.
+
+    `foreseen` is its score on all the rows, where those cost nothing to run.
+    """
 
     key: Any
     rank: tuple[int, ...] = ()
     scores: list[float] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)
     dropped: str | None = None
+    foreseen: float | None = None
 
     @property
     def rows(self) -> int:
@@ -119,7 +123,7 @@ class Race:
         """Drop each entry with `n` rows that, even with luck, will not beat a cheaper rival or tie a dearer one."""
         scores = np.array([entry.scores[:n] for entry in field])
         means, variances = scores.mean(axis=1), scores.var(axis=1)
-        luck = means - [fmean(entry.scores) for entry in field]
+        luck = means - [fmean(entry.scores) if entry.foreseen is None else entry.foreseen for entry in field]
         prices = [entry.price(n) for entry in field]
         order = sorted(range(len(field)), key=prices.__getitem__)
         dearness, costs = np.argsort(order), np.array([price for price, _ in prices])
@@ -136,7 +140,7 @@ class Race:
             # Once a rival has a gain in hand, a further one is worth fewer rows, the dearer those rows are.
             thrifty = gaining & (costs < costs[index])
             doubt[thrifty] *= np.maximum(np.sqrt(costs[thrifty] / costs[index]), LEAST_DOUBT)
-            hoped = means[index] - means + unshared * luck + doubt
+            hoped = means[index] - means + unshared * (luck - luck[index]) + doubt
             tie = np.maximum(np.sqrt(variance), TYPICAL_SPREAD) / math.sqrt(self.rows)
             standing[index] = False
             beaten = standing & (hoped < np.where(dearness < dearness[index], tie, -tie))

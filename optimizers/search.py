@@ -258,6 +258,10 @@ class Searcher:
         start = len(self.race.entries)
         heat = self.race.enter([Entry(item, (item.iterations, start + i)) for i, item in enumerate(candidates)])
         self._tell()
+        for entry in heat.entries:
+            if not entry.key.model_names(self.space.task) and not isinstance(self.training.evaluator.metric, Judge):
+                [outcomes] = self.training.evaluator.table([self.factory.build(entry.key)], self.rows)
+                entry.foreseen = fmean(self._weighed(outcomes, 0))
         self._run_heat(heat)
 
     def _run(self, until: int | None = None) -> None:
@@ -297,10 +301,13 @@ class Searcher:
     def _record(self, entries: list[Entry], table: list[list[Outcome]]) -> None:
         for entry, outcomes in zip(entries, table, strict=True):
             self.outcomes.setdefault(entry.key, []).extend(outcomes)
-            # A miss counts by its row's weight, so that a right row is 1 under any metric.
-            weighed = zip(outcomes, self._weights[entry.rows :], strict=False)
-            entry.scores += [item.score if weight == 1 else 1 - weight * (1 - item.score) for item, weight in weighed]
+            entry.scores += self._weighed(outcomes, entry.rows)
             entry.costs += [item.cost(self._in_dollars) for item in outcomes]
+
+    def _weighed(self, outcomes: list[Outcome], start: int) -> list[float]:
+        """A miss counts by its row's weight, so that a right row is 1 under any metric."""
+        weighed = zip(outcomes, self._weights[start:], strict=False)
+        return [item.score if weight == 1 else 1 - weight * (1 - item.score) for item, weight in weighed]
 
     def _excess_tokens(self, entry: Entry) -> float:
         limit = self.space.spec.max_tokens_per_query or math.inf

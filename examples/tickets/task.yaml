@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../../docs/task.schema.json
-# Routing support tickets. This is what `burnish init tickets.csv` writes, with a better instruction.
+# Routing support tickets. This is what `burnish init tickets.csv` writes, with a better instruction
+# and a search that two cores finish in minutes.
 name: tickets
 signature: "body -> label: Literal['account', 'billing', 'bug', 'feature']"
 instruction: >-
@@ -17,5 +18,6 @@ models:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
     max_tokens: 100
 
+search: {programs: [lookup], optimizers: [labelled, nearest]}
 budget: {calls: 5000}
 seed: 0

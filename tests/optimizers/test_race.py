@@ -1,4 +1,5 @@
 import random
+from statistics import fmean
 
 import pytest
 
@@ -9,11 +10,13 @@ def entry(scores, cost, rank=0):
     return Entry(f"cost {cost}", (rank,), list(scores), [cost] * len(scores))
 
 
-def raced(table, rule_out=lambda _: None):
+def raced(table, rule_out=lambda _: None, foresee=False):
     """`table` maps a cost to that candidate's scores."""
 
     race = Race(len(next(iter(table.values()))))
     heat = race.enter([Entry(cost, (0,)) for cost in table])
+    if foresee:
+        heat.entries[0].foreseen = fmean(table[0])
     while heat:
         for item in heat.entries:
             item.scores, item.costs = list(table[item.key][: heat.rows]), [item.key] * heat.rows
@@ -50,6 +53,19 @@ def test_dearer_candidates_wait_while_the_cheapest_has_not_missed():
     race, entries = raced({100: [1] * 80, 200: [1] * 80})
     assert race.winner().key == 100
     assert (entries[100].rows, entries[200].rows) == (80, FIRST_ROWS)
+
+
+@pytest.mark.parametrize(
+    ("free", "paid", "winner"),
+    [
+        ([1, 1, 1, 0] * 6 + [0, 0, 0, 1] * 10, [0, 1, 1, 0] * 6 + [1, 1, 1, 0] * 10, 100),
+        ([0] * 6 + [1] * 58, [1, 1, 1, 1, 1, 0] + [1, 1, 0] * 19 + [1], 0),
+    ],
+    ids=["lucky", "unlucky"],
+)
+def test_a_free_candidates_luck_on_the_first_rows_decides_nothing(free, paid, winner):
+    assert raced({0: free, 100: paid})[0].winner().key != winner
+    assert raced({0: free, 100: paid}, foresee=True)[0].winner().key == winner
 
 
 def test_a_candidate_returns_when_its_rivals_lucky_start_fades():
