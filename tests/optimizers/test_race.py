@@ -58,7 +58,7 @@ def test_dearer_candidates_wait_while_the_cheapest_has_not_missed():
 @pytest.mark.parametrize(
     ("free", "paid", "winner"),
     [
-        ([1, 1, 1, 0] * 6 + [0, 0, 0, 1] * 10, [0, 1, 1, 0] * 6 + [1, 1, 1, 0] * 10, 100),
+        ([1, 1, 1, 0] * 6 + [0, 0, 0, 1] * 10, [1, 0, 0, 1] * 6 + [1, 1, 1, 0] * 10, 100),
         ([0] * 6 + [1] * 58, [1, 1, 1, 1, 1, 0] + [1, 1, 0] * 19 + [1], 0),
     ],
     ids=["lucky", "unlucky"],
