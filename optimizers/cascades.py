@@ -10,7 +10,7 @@ from burnish.evals.evaluator import Outcome, blame, mean_outcome
 from burnish.evals.rows import inputs_of
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.factory import ProgramFactory
-from burnish.optimizers.race import Entry
+from burnish.optimizers.race import OUTRUN, Entry
 from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Cascade
 from burnish.runtime.cascade import Opinion, cascade, opinion_of, run_stages
@@ -22,6 +22,12 @@ _ALONE, _HELPED = 5, 2  # how many plain calls, and how many other programs, may
 
 class _NotRun(Exception):
     """A cascade asks for a stage that has not run on this row."""
+
+
+def _may_serve(entry: Entry, alone: Sequence[Entry]) -> bool:
+    """A program that lost the race is still a good first stage, if it is ahead of the plain calls that run on a model."""
+    leads = (sum(entry.scores[: plain.rows]) - sum(plain.scores[: entry.rows]) for plain in alone if plain.price()[0])
+    return not entry.dropped or (entry.dropped == OUTRUN and all(lead > 0 for lead in leads))
 
 
 class Cascades:
@@ -97,7 +103,7 @@ class Cascades:
         cheap.sort(key=lambda entry: (-sum(entry.scores) / (entry.rows + 2), entry.price()))
         alone = [entry for entry in cheap if not (entry.key.settings or entry.key.optimizer)]
         judged = [entry for entry in alone if self._factory.build(entry.key).judged_by()]
-        helped = [entry for entry in cheap if entry not in alone and not entry.dropped]
+        helped = [entry for entry in cheap if entry not in alone and _may_serve(entry, alone)]
         found = [entry for entry in alone if entry not in judged][:_ALONE] + helped[:_HELPED] + judged[:1]
         return sorted(found, key=Entry.price)
 

@@ -7,6 +7,7 @@ import dspy
 import pytest
 
 import burnish
+from support.exports import same_as_run
 from support.worlds import SMALL, Seen, cli, cli_json, luck, write_task
 
 PRICES = {"large": 20, "mini": 1, "flash": 0.5}
@@ -116,6 +117,22 @@ def test_run_load_and_the_export_send_a_cascades_requests_to_each_models_own_ser
     assert 0 < len(servers["large"].requests) < 20
     with pytest.raises(burnish.InputError, match="Name each model"):
         burnish.load(folder / "run", lm=dspy.LM("openai/any"))
+
+
+@pytest.mark.parametrize(
+    ("help", "stage", "turns"), [("demos", "direct+nearest", {10}), ("feedback", "self_refine", {2, 4})]
+)
+def test_a_program_that_cannot_pass_alone_is_still_a_stage_and_exports_as_it_runs(serve, tmp_path, help, stage, turns):
+    def knows(name, seen):
+        return name == "large" or (getattr(seen, help) and seen.item % 3)
+
+    search = {"programs": ["self_refine", "cascade"], "iterations": 1, "feedback": "actionable", "critic": "check"}
+    search |= {"optimizers": ["nearest"], "shots": 4, "samples": 2}
+    endpoint = serve(models_that(knows))
+    result = burnish.compile(write(tmp_path, endpoint.url, names=["mini"], check=True, search=search), tmp_path / "run")
+    assert result["verdict"] == "as_good" and result["winner"]["id"].startswith(f"cascade-agree1:{stage}")
+    _, sent = same_as_run(tmp_path / "run", endpoint, [{"question": f"item {i}"} for i in range(1000, 1030)], tmp_path)
+    assert {(body["model"], len(body["messages"])) for body in sent} == {("large", 2), *(("mini", n) for n in turns)}
 
 
 def test_cheap_models_that_are_wrong_together_do_not_pass(serve, tmp_path):
