@@ -74,7 +74,8 @@ def score_against_cost(source: Measures) -> str:
             tips[f"points{index}"] = [
                 f"{point.name}: {point.score:.1%} on {point.rows:,} rows, {point.tokens:,.0f} tokens" for point in own
             ]
-            keys.append(_key(name, colour, marker))
+            if own[0] is source.plain or not all(point.winner for point in own):  # the winner's star hides its dot
+                keys.append(_key(name, colour, marker))
         keys += axes.step(
             [*(point.cost(dollars) for point in front), max(costs)],
             [*(point.score for point in front), front[-1].score],

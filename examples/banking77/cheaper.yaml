@@ -15,11 +15,11 @@ models:
   task:
     model: local/HuggingFaceTB/SmolLM2-1.7B-Instruct:q4_0
     max_tokens: 32
-    price: {input: 0.64, output: 0.91}
+    price: {input: 0.41, output: 0.67}
   alternatives:
     small:
       model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-      price: {input: 0.17, output: 0.4}
+      price: {input: 0.11, output: 0.28}
 margin: 0.05
 
 search:
