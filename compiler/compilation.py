@@ -8,6 +8,7 @@ from typing import Any
 
 from burnish.analysis.explanation import explain
 from burnish.analysis.proof import prove
+from burnish.evals.verdict import heaviest
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.margin import Margin
 from burnish.optimizers.race import Race
@@ -61,7 +62,8 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
         to_race = sum(race.rows - entry.rows for entry in race.live() if not entry.key.stages) / 3
         connected.progress.stage(f"{stage} ({len(race.entries)} trials{best})", later=to_race + 3 * test_rows)
 
-    margin = loaded.task.margin and Margin(loaded.task.margin, test_rows)
+    rows = loaded.splits.validation
+    margin = loaded.task.margin and Margin(loaded.task.margin, test_rows, heaviest(rows, loaded.weigh(rows)))
     choice = (partial(SavingSearcher, margin) if margin else Searcher)(
         loaded.space,
         connected.factory,

@@ -17,6 +17,7 @@ from burnish.evals.readers import Table
 from burnish.evals.rows import group_of, labelled_part
 from burnish.evals.unanswered import failure_warnings
 from burnish.evals.verdict import summarise
+from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
 from burnish.run.folder import RunFolder
 from burnish.run.opened import (
@@ -36,6 +37,7 @@ from burnish.run.traffic import Record, program_id, records_of
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.task.loaded import LoadedTask
+from burnish.task.savings import warn_of_reference
 from burnish.task.schema import IN_PYTHON, Task
 
 Logged = dict[int, Record]  # by the row's place in its table
@@ -67,7 +69,19 @@ def evaluate(
     table = None if data is None else table_of(loaded, data)
     if run and table and (logged := _logged(loaded, table, run, candidate)):
         return _evaluate_log(loaded, table, logged, run, candidate, ledger)
+    if (
+        table
+        and loaded.task.margin
+        and labelled_part(table, loaded.signature, loaded.task.data.columns, lambda _: None)
+    ):
+        loaded.by_reference = False  # labels count, though the task's own rows may have had none
+    if loaded.by_reference and (not run or read_program(run, candidate).evidence.get("candidate") == PLAIN.id):
+        raise InputError(
+            "The rows have no labels, so the plain program could be scored only against its own answers. "
+            "Give --data rows with labels, or score another --candidate of a run."
+        )
     with connect_to(loaded, ledger, progress) as connected:
+        warn_of_reference(connected)
         program = restore(connected, run, candidate) if run else connected.plain
         if table:
             rows = rows_of(loaded, table, labels=loaded.needs_labels)

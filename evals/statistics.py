@@ -38,7 +38,10 @@ _DECIMALS = 12
 
 @dataclass(frozen=True)
 class Difference:
-    """The mean of `a - b` over `n` paired rows, with its 95% interval and two-sided p-value."""
+    """The mean of `a - b` over `n` paired rows, with its 95% interval and two-sided p-value.
+
+    `imagined` is how many rows the imagined one weighs.
+    """
 
     mean: float
     low: float
@@ -46,6 +49,7 @@ class Difference:
     p_value: float
     standard_error: float
     n: int
+    imagined: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -92,11 +96,18 @@ def widest_interval(score: float, rows: int) -> tuple[float, float]:
 
 
 def paired_difference(
-    a: Scores, b: Scores, seed: int = 0, *, groups: Sequence[Hashable] | None = None, weights: Scores | None = None
+    a: Scores,
+    b: Scores,
+    seed: int = 0,
+    *,
+    groups: Sequence[Hashable] | None = None,
+    weights: Scores | None = None,
+    whole_groups: bool = False,
 ) -> Difference:
     """Compare two programs' scores on the same rows. The interval excludes 0 exactly when p < 0.05.
 
-    `groups` and `weights` are as for `mean_interval`. Fewer than `FEWEST_GROUPS` groups never exclude 0.
+    `groups` and `weights` are as for `mean_interval`. Fewer than `FEWEST_GROUPS` groups never exclude 0. With
+    `whole_groups` the imagined row is a whole group: a few groups without a loss do not show that none would lose.
     """
     if len(a) != len(b):
         raise InputError(f"Cannot pair {len(a)} scores with {len(b)}. Score both programs on the same rows.")
@@ -115,11 +126,17 @@ def paired_difference(
         bounds = _bootstrap_bounds(gaps, sizes, floor=-1.0, seed=seed)
     residuals = sizes * (gaps - mean)
     error = float(residuals.std(ddof=1)) / math.sqrt(n) if n > 1 else 1.0
+    imagined = float(sizes.max())
+    if members is not None and whole_groups:
+        masses = np.bincount(members, weights=sizes).astype(np.float64)
+        means = np.bincount(members, weights=gaps * sizes) / masses
+        bounds, imagined = bounds.joined(_bootstrap_bounds(means, masses, floor=-1.0, seed=seed)), float(masses.max())
     if members is not None:
         bounds = bounds.joined(_group_bounds(gaps, sizes, members, floor=-1.0, seed=seed))
         totals = np.bincount(members, weights=residuals)
         error = max(error, float(totals.std(ddof=1)) * math.sqrt(len(totals)) / n if len(totals) > 1 else 1.0)
-    return Difference(mean, min(bounds.low, mean), max(bounds.high, mean), min(1.0, 2 * bounds.tail), error, n)
+    low, high = min(bounds.low, mean), max(bounds.high, mean)
+    return Difference(mean, low, high, min(1.0, 2 * bounds.tail), error, n, imagined)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -139,8 +156,8 @@ def rows_to_settle(d: Difference) -> int | None:
     variance = d.standard_error**2 * max(d.n - 1, 1)
     # Connor's formula for paired rates, plus a term for the imagined row.
     spread = _Z_95 * math.sqrt(variance + d.mean**2) + _Z_POWER_80 * math.sqrt(variance)
-    rows = math.ceil((spread / d.mean) ** 2 + 1 / abs(d.mean))
-    rows = max(rows, math.ceil(-math.log(_TAIL) / abs(d.mean)))  # what it takes even with no variance
+    rows = math.ceil((spread / d.mean) ** 2 + d.imagined / abs(d.mean))
+    rows = max(rows, math.ceil(-math.log(_TAIL) * d.imagined / abs(d.mean)))  # what it takes even with no variance
     # No exact test rejects on fewer than six rows, and rows that left the question open were too few.
     return max(rows, 6, d.n + 1 if d.low <= 0 <= d.high else 0)
 

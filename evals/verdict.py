@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import Any, Literal
 
@@ -64,6 +65,14 @@ class _Evidence:
         return self.means([item.score for item in outcomes])
 
 
+def heaviest(rows: Sequence[Any], weights: Weights) -> float:
+    """How many average rows the heaviest group, or lone row, weighs."""
+    evidence, masses = _Evidence(rows, weights), defaultdict[str, float](float)
+    for group, weight in zip(evidence.groups, evidence.weights or [1.0] * len(evidence.groups), strict=True):
+        masses[group] += weight
+    return max(masses.values(), default=1.0)
+
+
 def costs(outcomes: Sequence[Outcome]) -> Cost:
     return Cost(
         tokens_per_query=round(fmean(item.tokens for item in outcomes), 2),
@@ -90,7 +99,9 @@ def compare(
     """`rows_to_settle` is about how many rows would tell the difference from `-margin`, if these did not."""
     evidence = _Evidence(rows, weights)
     ours, theirs = evidence.scores(outcomes), evidence.scores(baseline)
-    gap = paired_difference(ours, theirs, seed, groups=evidence.groups, weights=evidence.weights)
+    between = partial(paired_difference, ours, theirs, seed, groups=evidence.groups, weights=evidence.weights)
+    if (gap := between()).low <= 0 and margin:
+        gap = between(whole_groups=True)
     room = replace(gap, mean=gap.mean + margin, low=gap.low + margin, high=gap.high + margin)
     return Comparison(
         difference=gap.mean,

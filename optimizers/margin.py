@@ -15,20 +15,26 @@ IMAGINED_ROWS = 20  # a cascade that stops early is charged with the misses of s
 
 @dataclass(frozen=True)
 class Margin:
-    """How far behind the baseline a cheaper program may be, and how many rows will test that."""
+    """How far behind the baseline a cheaper program may be, and how many rows will test that.
+
+    The test allows for the loss of one more group, or row of a rare class, which weighs `heaviest` rows.
+    """
 
     size: float
     test_rows: int
+    heaviest: float = 1.0
 
     def chance(self, gap: float, variance: float, rows: int) -> float:
         """That the test's interval lies above the margin, for a paired gap that was measured on so many rows."""
-        room = gap + self.size - _Z_95 * math.sqrt(variance / self.test_rows) - 1 / self.test_rows
+        spread = math.sqrt((variance + max(self.heaviest**2 - 1, 0) / self.test_rows) / self.test_rows)
+        room = gap + self.size - _Z_95 * spread - self.heaviest / self.test_rows
         return (1 + math.erf(room / math.sqrt(2 * variance * (1 / rows + 1 / self.test_rows)))) / 2
 
 
-def rows_for_margin(size: float, differing: float) -> int:
+def rows_for_margin(size: float, differing: float, heaviest: float = 1.0) -> int:
     """The test rows on which an equally good program passes four times in five, if it differs on that share of them."""
-    return math.ceil(max((_Z_95 + 0.84) ** 2 * differing / size**2 + 2 / size, -math.log(0.025) / size))
+    usual = (_Z_95 + 0.84) ** 2 * differing / size**2 + 2 * heaviest / size
+    return math.ceil(max(usual, -math.log(0.025) * heaviest / size))
 
 
 def _imagined_losses(entry: Entry) -> float:

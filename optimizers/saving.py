@@ -7,12 +7,15 @@ from typing import Any
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.margin import Margin, MarginRace
 from burnish.optimizers.race import Entry, Heat, choose
+from burnish.optimizers.samplers import BayesSampler
 from burnish.optimizers.search import Searcher
 from burnish.optimizers.tuners import TUNERS
 
 # The search stops at this share of what every model alone would cost on every row, once it has run so many rows.
 SPEND_SHARE, SURE_ROWS = 0.47, 60
 LEAST_STEP = 5
+# If the models alone have used this share of the budget, it may not last. Their cascades are nearly free, and go next.
+CASCADES_FIRST = 0.05
 
 
 class SavingSearcher(Searcher):
@@ -27,6 +30,8 @@ class SavingSearcher(Searcher):
         super()._try_models()
         queries = sum(sum(entry.costs) for entry in self.race.entries)
         self._overhead = max(self._allowance.used(self._in_dollars) / (queries or 1), 1.0)
+        if self._allowance.is_tight(CASCADES_FIRST):
+            self._try_cascades()
 
     def _alone(self) -> dict[str, Entry]:
         """Each model's plain call, by the model's name."""
@@ -42,6 +47,10 @@ class SavingSearcher(Searcher):
 
     def _explore(self) -> None:
         super()._explore()
+        alone = [entry for entry in self._alone().values() if self._is_cheaper(entry)]
+        cheapest = min(alone, key=Entry.price, default=None)
+        if cheapest and isinstance(self.sampler, BayesSampler) and self._has_missed(cheapest.key):
+            self._try(self.space.tuned(cheapest.key))  # with demos it may do what a dearer one does alone
         self._try(item for item in self.space.tuned() if TUNERS[str(item.optimizer)].shortens)
 
     def _is_new(self, candidate: Candidate) -> bool:

@@ -167,11 +167,12 @@ class Searcher:
         if not self.space.has_cascades:
             return
         self._run(LEAST_ROWS)
-        singles, baseline = list(self.race.entries), self.race.entries[0]
-        best = max(self.race.live() or singles, key=lambda entry: (entry.rows >= LEAST_ROWS, fmean(entry.scores)))
+        singles, baseline = [it for it in self.race.entries if not it.key.is_composed], self.race.entries[0]
+        live = [entry for entry in self.race.live() if entry in singles]
+        best = max(live or singles, key=lambda entry: (entry.rows >= LEAST_ROWS, fmean(entry.scores)))
         usual = next((it for it in singles if it.key == PLAIN), baseline) if baseline.key.stages else baseline
         ends = [it for it in dict.fromkeys([usual, best if self._helps(best) else usual]) if not it.key.stages]
-        if found := [item for last in ends for item in self._cascades.propose(singles, last)]:
+        if found := [it for last in ends for it in self._cascades.propose(singles, last) if it not in self.outcomes]:
             self._enter(found)
 
     def _trials(self) -> list[Entry]:

@@ -110,7 +110,7 @@ def _against_margin(result: RunResult) -> Advice:
         unpriced = result.cost_objective != "usd"
         cure = "name cheaper models under models.alternatives" + ", and give each model a price" * unpriced
         yield f"Nothing that was tried costs less than the plain program: {cure}."
-    yield "Nothing cheaper came close enough: keep the plain program, widen the margin, or name other alternatives."
+    yield "Nothing cheaper was likely to pass: keep the baseline, add rows, widen the margin, or name other models."
 
 
 def _critic_suffices(result: RunResult) -> Advice:

@@ -13,6 +13,7 @@ from burnish.evals.format_gain import format_gain
 from burnish.evals.metrics.judge import Judge
 from burnish.evals.unanswered import failure_warnings
 from burnish.exports.choice import best_format
+from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import standings
 from burnish.programs.saved import save_program
@@ -36,8 +37,12 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
 
     verdict, test = judge(proof, choice, loaded.task.seed, loaded.task.margin or 0.0)
     candidates = standings(choice, loaded.traits)
+    rows = proof.rows
+    if loaded.by_reference and choice.baseline == PLAIN:  # so that a class which the winner never finds still shows
+        answers = zip(rows, proof.baseline, strict=True)
+        rows = [row.copy(**item.outputs or {}).with_inputs(*row.inputs().keys()) for row, item in answers]
     before, after = (
-        break_down(loaded.signature, proof.rows, [item.outputs for item in side], loaded.metric_spec.votes_by)
+        break_down(loaded.signature, rows, [item.outputs for item in side], loaded.metric_spec.votes_by)
         for side in (proof.baseline, proof.winner)
     )
     lost = lost_classes(before, after)

@@ -15,6 +15,10 @@ def is_one_pass(saved: SavedProgram) -> bool:
 
 def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | None:
     """Why a format cannot hold a program, and what to use."""
+    if saved.stages and saved.module_state is not None:
+        return (
+            "This is a cascade of your own module, which no export can run. Use burnish.load(RUN, module=YourModule())."
+        )
     if saved.stages and kind != "python":
         stages = saved.evidence.get("candidate", "").partition(":")[2].replace(",", ", ")
         return f"A cascade is a loop, which only --format python holds. Or give --candidate one of: {stages}."

@@ -139,7 +139,12 @@ class LoadedTask:
         if self.task.margin is None or not self.metric_spec.needs_labels:
             return False
         parts = load_splits(self.task, self.signature, labels=False).named().values()
-        return not any(map(self.has_labels, parts))
+        if (unlabelled := not any(map(self.has_labels, parts))) and self.metric_spec.weights:
+            raise InputError(
+                f"{self.task.where('metric')} is {self.metric_spec.name}, which weighs rows by their labels, and they "
+                "have none. Label them, as burnish run does with the task model's answers, or use exact_match."
+            )
+        return unlabelled
 
     @property
     def needs_labels(self) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from burnish.evals.verdict import heaviest
 from burnish.models.roles import may_charge, name_of, price_of
 from burnish.optimizers.margin import rows_for_margin
 from burnish.runtime.errors import InputError
@@ -18,32 +19,43 @@ class MarginNeeds(TypedDict):
     least_rows: int
     usual_rows: int
     test_rows: int
+    heaviest: float
 
 
 def margin_needs(loaded: LoadedTask) -> MarginNeeds | None:
     if (size := loaded.task.margin) is None:
         return None
-    least, usual = rows_for_margin(size, 0), rows_for_margin(size, USUALLY_DIFFERING)
-    return {"size": size, "least_rows": least, "usual_rows": usual, "test_rows": len(loaded.splits.test)}
+    rows = loaded.splits.test
+    weight = heaviest(rows, loaded.weigh(rows))
+    least, usual = (rows_for_margin(size, differing, weight) for differing in (0, USUALLY_DIFFERING))
+    return {"size": size, "least_rows": least, "usual_rows": usual, "test_rows": len(rows), "heaviest": weight}
 
 
 def margin_text(needs: MarginNeeds) -> str:
-    return (
-        f"A margin of {needs['size']:g} needs at least {needs['least_rows']:,} test rows, and about "
-        f"{needs['usual_rows']:,} if an equally good program differs from the baseline on {USUALLY_DIFFERING:.0%} of "
-        f"them. The task has {needs['test_rows']:,}."
-    )
+    text = f"A margin of {needs['size']:g} needs at least {needs['least_rows']:,} test rows"
+    if needs["heaviest"] >= 2:
+        text += f", since one group, or one row of a rare class, weighs as much as {needs['heaviest']:.0f} of them"
+    if needs["usual_rows"] > needs["least_rows"]:
+        text += (
+            f", and about {needs['usual_rows']:,} if an equally good program differs from the baseline on "
+            f"{USUALLY_DIFFERING:.0%} of them"
+        )
+    return f"{text}. The task has {needs['test_rows']:,}."
+
+
+def warn_of_reference(connected: ConnectedTask) -> None:
+    if connected.loaded.by_reference:
+        connected.loaded.warn(
+            f"The rows have no labels, so a score is agreement with {connected.lms['task'].model}'s answers. "
+            "It does not say that an answer is right."
+        )
 
 
 def require_prices(connected: ConnectedTask) -> None:
     loaded, task = connected.loaded, connected.loaded.task
     if (needs := margin_needs(loaded)) and needs["test_rows"] < needs["least_rows"]:
         loaded.warn(f"{margin_text(needs)} Only a program that is better can pass: add rows, or widen the margin.")
-    if loaded.by_reference:
-        loaded.warn(
-            f"The rows have no labels, so a score is agreement with {connected.lms['task'].model}'s answers. "
-            "It does not say that an answer is right."
-        )
+    warn_of_reference(connected)
     if not task.alternatives or connected.in_dollars:
         return
     for name in ("task", *task.alternatives):

@@ -6,6 +6,7 @@ import dspy
 
 from burnish.evals.metrics.spec import Metric
 from burnish.programs.program import Program
+from burnish.runtime.answers import stated_answer
 
 
 def agreement(metric: Metric, reference: Program) -> Metric:
@@ -17,6 +18,9 @@ def agreement(metric: Metric, reference: Program) -> Metric:
         if said.trajectory.outputs is None:
             return 0.0
         labels = {name: said[name] for name in reference.signature.output_fields}
-        return metric(row.copy(**labels).with_inputs(*row.inputs().keys()), prediction, trace)
+        stated = {name: (isinstance(value, str) and stated_answer(value)) or value for name, value in labels.items()}
+        # "The answer is 5" agrees with "5", whichever side says which.
+        labelled = (row.copy(**it).with_inputs(*row.inputs().keys()) for it in [labels, *[stated] * (stated != labels)])
+        return max(metric(it, prediction, trace) for it in labelled)
 
     return agrees

@@ -2,11 +2,14 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import dspy
 import pytest
 
 import burnish
+from burnish.evals.verdict import compare, verdict_of
+from burnish.task.loaded import LoadedTask
 from support.exports import same_as_run
 from support.worlds import SMALL, Seen, cli, cli_json, luck, write_task
 
@@ -222,6 +225,46 @@ def test_the_large_model_teaches_the_small_one_and_without_labels_the_result_say
     assert burnish.export(tmp_path / "run", tmp_path / "out.py")["verified_rows"]
 
 
+def unlabelled(folder, url, **changes):
+    task = write(folder, url, names=["mini"], search={"programs": ["direct"], "optimizers": []}, **changes)
+    (folder / "rows.csv").write_text("question\n" + "".join(f"item {i}\n" for i in range(300)))
+    return task
+
+
+def test_without_labels_an_answer_in_a_sentence_agrees_and_eval_goes_by_labels_where_it_has_them(serve, tmp_path):
+    url = serve(lambda body: ("The answer is {}." if body["model"] == "large" else "{}").format(Seen(body).right)).url
+    task, run = unlabelled(tmp_path, url), tmp_path / "run"
+    assert burnish.compile(task, run)["winner"]["id"] == "direct@mini"
+    assert any("agreement with large" in warning for warning in burnish.evaluate(run)["warnings"])
+    for source, options in ((task, {"model": {"model": "mini"}}), (run, {"candidate": "direct"})):
+        with pytest.raises(burnish.InputError, match="only against its own answers"):
+            burnish.evaluate(source, **options)
+    (tmp_path / "rows.csv").unlink()
+    labelled = [{"question": "item 1000", "answer": "code-7000"}, {"question": "item 1001", "answer": "other"}]
+    assert burnish.evaluate(run, labelled)["score"] == 0.5
+
+
+def test_without_labels_a_lost_class_is_still_seen_and_balanced_is_refused(serve, tmp_path):
+    url = serve(lambda body: "fraud" if body["model"] == "large" and Seen(body).item % 12 == 0 else "fine").url
+    changes = {"signature": "question -> answer: Literal['fine', 'fraud']", "margin": 0.2}
+    result = burnish.compile(unlabelled(tmp_path, url, **changes), tmp_path / "run")
+    assert result["verdict"] == "as_good" and "fraud" in json.dumps(result["lost_classes"])
+    with pytest.raises(burnish.InputError, match="weighs rows by their labels"):
+        burnish.compile(unlabelled(tmp_path, url, metric="balanced", **changes), tmp_path / "balanced")
+
+
+def test_the_cheapest_model_gets_demos_though_a_dearer_one_passes_without(serve, tmp_path):
+    url = serve(models_that(lambda name, seen: name != "flash" or seen.demos or seen.item % 2)).url
+    task = write(tmp_path, url, 300, search={"programs": ["direct"], "optimizers": ["labelled"], "shots": 1})
+    task.write_text(re.sub(r"put: 1\n", "put: 12\n", task.read_text()))
+    assert burnish.compile(task, tmp_path / "run")["winner"]["models"] == ["flash"]
+
+
+def test_under_a_tight_budget_cascades_come_before_loops(serve, tmp_path):
+    task = write(tmp_path, serve(models_that(cheap_miss_apart)).url, search={}, budget={"calls": 700})
+    assert burnish.compile(task, tmp_path / "run")["winner"]["program"] == "cascade"
+
+
 def test_a_small_model_with_a_large_critic_is_one_candidate_among_others(serve, tmp_path):
     def script(body):
         seen = Seen(body)
@@ -272,6 +315,19 @@ def test_check_says_how_many_rows_a_margin_needs(tmp_path):
     found = cli_json("check", write(tmp_path, "http://127.0.0.1:9/v1", 100, margin=0.02))
     assert (found["margin"]["least_rows"], found["margin"]["test_rows"]) == (185, 40)
     assert any("at least 185 test rows" in warning for warning in found["warnings"])
+
+
+@pytest.mark.parametrize(("groups", "verdict"), [(8, "inconclusive"), (70, "inconclusive"), (80, "as_good")])
+def test_a_few_groups_without_a_loss_do_not_prove_a_margin(tmp_path, groups, verdict):
+    task = write(tmp_path, "http://127.0.0.1:9/v1", data={"path": "rows.csv", "group": "doc"})
+    lines = (f"item {i},code-{i * 7},doc{i // 12}\n" for i in range(groups * 30))
+    (tmp_path / "rows.csv").write_text("question,answer,doc\n" + "".join(lines))
+    needs, rows = cli_json("check", task)["margin"], LoadedTask(burnish.read_task(task)).splits.test
+    assert (needs["least_rows"], needs["test_rows"]) == (886, groups * 12)
+    right = [SimpleNamespace(score=1.0)] * len(rows)
+    found = compare(rows, right, right, seed=0, margin=0.05)
+    assert verdict_of(found.difference_interval, 0.05, cheaper=True) == verdict
+    assert found.rows_to_settle == (None if verdict == "as_good" else 886)
 
 
 @pytest.mark.parametrize(
