@@ -25,7 +25,7 @@ class _NotRun(Exception):
 
 
 def _may_serve(entry: Entry, alone: Sequence[Entry]) -> bool:
-    """A program that lost the race is still a good first stage, if it is ahead of the plain calls that run on a model."""
+    """A program that lost the race is still a good first stage, if it is ahead of every model's plain call."""
     leads = (sum(entry.scores[: plain.rows]) - sum(plain.scores[: entry.rows]) for plain in alone if plain.price()[0])
     return not entry.dropped or (entry.dropped == OUTRUN and all(lead > 0 for lead in leads))
 

@@ -21,11 +21,11 @@ from burnish.runtime import formats
 def bench(
     name: Annotated[
         str | None,
-        typer.Argument(help="A benchmark, several with commas, prorefine or self_refine. Omit to list."),
+        typer.Argument(help="A benchmark, several with commas, or a paper, such as prorefine. Omit to list."),
     ] = None,
     data: Annotated[Path | None, typer.Option(help="The original files, or their folder.")] = None,
     rows: Annotated[int | None, typer.Option(min=1, help="At most this many rows of each split.")] = None,
-    dump: Annotated[Path | None, typer.Option(help="Only write the test rows here, as JSON Lines.")] = None,
+    dump: Annotated[Path | None, typer.Option(help="Only write rows here, as JSON Lines; test rows first.")] = None,
     copy: Annotated[bool, typer.Option("--copy", help="Only write the task into --out, to edit.")] = False,
     out: Out = Path("runs/bench"),
     model: ModelName = None,
