@@ -19,12 +19,14 @@ class Field:
     """An input or output; `schema` is the JSON Schema of its value.
 
     `members` has the value of each Enum member in its type, by a name such as `Tone.CALM`, which a schema loses.
+    `request` asks for an output at the end of the turn, since a small model obeys the last instruction that it read.
     """
 
     name: str
     schema: dict[str, Any]
     description: str = ""
     members: dict[str, Any] = field(default_factory=dict)
+    request: str = ""
 
     @property
     def label(self) -> str:
@@ -194,6 +196,7 @@ def _turns(prompt: Prompt, values: Mapping[str, Any], ask_again: str, *, whole: 
     turns = fill_turns(own.query, _texts(prompt, values)) if own else []
     if rest := [item for item in prompt.inputs if own is None or (whole and not own.asks_with(item.name))]:
         first = [labelled(rest, values), *(turn["content"] for turn in turns[:1])]
+        first += [f"\n{item.request}" for item in prompt.outputs if item.request]
         turns[:1] = [{"role": "user", "content": "\n".join(first)}]
     for draft, feedback in values.get(HISTORY, ()):
         turns.append({"role": "assistant", "content": draft})

@@ -1,6 +1,7 @@
 """Between DSPy signatures and the plain fields that the runtime reads."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from enum import EnumType
 from typing import Any, Literal, get_args
@@ -71,7 +72,9 @@ def fields_of(signature: Any) -> tuple[list[Field], list[Field]]:
         schema = known or _untitled(_adapters(signature)[name].json_schema())
         description = extra.get("desc", "")
         members = extra.get("saved_members") or _members(info.annotation, set())
-        return Field(name, schema, "" if description == f"${{{name}}}" else description, members)
+        # DSPy's stand-in for none. It loads a state's fields by position, so this may name another field.
+        description = "" if re.fullmatch(r"\$\{\w+\}", description) else description
+        return Field(name, schema, description, members, extra.get("saved_request", ""))
 
     inputs, outputs = signature.input_fields, signature.output_fields
     return [plain(*item) for item in inputs.items()], [plain(*item) for item in outputs.items()]
@@ -89,7 +92,8 @@ def signature_of(inputs: Sequence[Field], outputs: Sequence[Field], instruction:
     for make, group in ((dspy.InputField, inputs), (dspy.OutputField, outputs)):
         for item in group:
             info = make(desc=item.description) if item.description else make()
-            info.json_schema_extra |= {"saved_schema": item.schema, "saved_members": item.members}
+            saved = {"saved_schema": item.schema, "saved_members": item.members, "saved_request": item.request}
+            info.json_schema_extra |= saved
             fields[item.name] = (_annotation(item.schema), info)
     return with_instruction(dspy.Signature(fields, "-"), instruction)
 

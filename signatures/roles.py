@@ -7,7 +7,7 @@ from typing import Any, Literal
 import dspy
 
 from burnish.runtime.errors import InputError
-from burnish.runtime.prompts import HISTORY
+from burnish.runtime.prompts import HISTORY, Field
 
 PromptRole = Literal["draft", "feedback", "refine", "optimizer", "verifier", "notes"]
 
@@ -16,8 +16,11 @@ def _role(instruction: str, inputs: str, **outputs: tuple[Any, Any]) -> Any:
     return dspy.Signature({name: (str, dspy.InputField()) for name in inputs.split()} | outputs, instruction)
 
 
-def _text(description: str | None = None) -> tuple[Any, Any]:
-    return str, dspy.OutputField(desc=description) if description else dspy.OutputField()
+def _output(kind: type = str, description: str = "", *, request: str = "", **bounds: int) -> tuple[Any, Any]:
+    """`request` ends the turn. Without one, a small model does the task that it was shown, and not its role."""
+    info = dspy.OutputField(desc=description, **bounds) if description else dspy.OutputField(**bounds)
+    info.json_schema_extra["saved_request"] = request
+    return kind, info
 
 
 @functools.lru_cache(maxsize=64)
@@ -28,11 +31,16 @@ def critique(aspects: tuple[tuple[str, str], ...], scale: int) -> Any:
         key = re.sub(r"\W+", "_", name.strip().lower()).strip("_")
         if not key.isidentifier() or key in ("task", "input", "draft", "feedback", *scores):
             raise InputError(f'An aspect cannot be called "{name}". Give it another name.')
-        scores[key] = (int, dspy.OutputField(desc=description, ge=0, le=scale))
+        scores[key] = _output(int, description, ge=0, le=scale)
+    labels = ", ".join(f'"{Field(key, {}).label}:"' for key in scores)
+    request = (
+        f'Review that draft, and do not redo it. Write "Feedback:" and where its worst fault is, then {labels} and '
+        f"0 to {scale}."
+    )
     return _role(
         "Review the draft against the task. Say what is wrong and how to mend it, without writing the answer.",
         "task input draft",
-        feedback=_text("one or two sentences"),
+        feedback=_output(str, "one or two sentences", request=request),
         **scores,
     )
 
@@ -52,19 +60,32 @@ def with_reasoning(task: Any) -> Any:
 
 
 OPENING_CRITIQUE = _role(
-    "The draft may be cut off at [...]; that is no fault. "
-    "In one or two sentences, say what is wrong with its approach "
-    "to the task. Do not solve the task. If nothing is wrong, reply: none",
+    "The draft may be cut off at [...]; that is no fault. You review how another writer goes about a task. "
+    "Do not solve the task. If nothing is wrong, reply: none",
     "task input draft",
-    feedback=_text(),
+    feedback=_output(
+        request="In one or two sentences: which step does that draft skip or get wrong, and how should it be done? "
+        "Do not give the answer."
+    ),
 )
 OPTIMIZE = _role(
-    "Rewrite the instruction so that following it avoids the fault in the feedback. Keep its requirements, "
-    "and keep it short. Reply with only the new instruction.",
+    "Rewrite the instruction so that following it avoids the fault in the feedback. "
+    "Reply with only the new instruction.",
     "instruction feedback",
-    new_instruction=_text(),
+    new_instruction=_output(
+        request="Write the new instruction, in under 50 words. First say what steps to write out. "
+        "Then repeat, word for word, what the old one says of the answer's form."
+    ),
 )
-VERIFY = _role("Is the draft a correct answer to the task?", "task input draft", correct=(bool, dspy.OutputField()))
+# Asked for a bare yes or no, a small model gives nearly every draft the same verdict.
+VERIFY = _role(
+    "Is the draft a correct answer to the task? It often is not, so check it.",
+    "task input draft",
+    reasoning=_output(str, "your own working, in one line"),
+    correct=_output(
+        bool, request='Work it out yourself in one line, and compare. End with "Correct: yes" or "Correct: no".'
+    ),
+)
 TAKE_NOTES = _role(
     "You are reading a long text in pieces, and will forget the old ones. "
     "Ask yourself what the new text changes "
@@ -72,24 +93,24 @@ TAKE_NOTES = _role(
     "If there is nothing "
     "to note, reply: none",
     "goal read_so_far new_text",
-    notes=_text(),
+    notes=_output(),
 )
 JUDGE = _role(
     "Rate how well the answer meets the criteria.",
     "criteria input answer",
-    score=(int, dspy.OutputField(ge=0, le=10)),
+    score=_output(int, ge=0, le=10),
 )
 FIND_RULES = _role(
     "The feedback is on answers to the task. "
     "For each fault that recurs, write one short general rule on its own "
     "line, at most three. Mention no particular input.",
     "task feedback",
-    rules=_text(),
+    rules=_output(),
 )
 GENERALISE = _role(
     "The lessons come from single inputs. "
     "Write one short instruction that keeps every requirement of the present "
     "one and adds what the lessons share. Mention no particular input. Reply with only the new instruction.",
     "instruction lessons",
-    new_instruction=_text(),
+    new_instruction=_output(),
 )

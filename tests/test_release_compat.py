@@ -158,13 +158,18 @@ def test_a_stored_winner_sends_the_prompts_that_were_measured(stored, name):
     assert {json.dumps(body["messages"]) for body in endpoint.requests} <= replies.keys()
 
 
-def test_a_stored_ablation_is_measured_again_with_no_call(stored):
-    endpoint = stored("critic", lambda body: "")
-    before = json.loads(Path("run/ablation.json").read_text())
+def test_a_stored_ablation_is_measured_again_and_pays_only_for_the_critics_new_wording(stored):
+    def as_recorded(body):
+        """What the critic said of the same draft, before its turn ended with a request."""
+        *others, last = body["messages"]
+        return replies[json.dumps([*others, last | {"content": last["content"].rpartition("\n\n")[0]}])]
+
+    endpoint = stored("critic", as_recorded)
+    replies, before = recorded(), json.loads(Path("run/ablation.json").read_text())
     after = burnish.ablate("task.yaml", ["iterations"], "run", values={"iterations": [1, 2]})
     assert [(it["id"], it["score"]) for it in after["cells"]] == [(it["id"], it["score"]) for it in before["cells"]]
     assert before.keys() <= after.keys() and before["cells"][0].keys() <= after["cells"][0].keys()
-    assert not endpoint.requests
+    assert {Seen(body).role for body in endpoint.requests} == {"critic"}
 
 
 def test_a_paused_run_goes_on_and_pays_for_nothing_twice(stored):

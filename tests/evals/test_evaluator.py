@@ -83,7 +83,7 @@ def test_a_judges_unreadable_rating_is_counted(serve):
 
 def test_diagnosis_counts_what_a_round_fixed_and_broke_and_how_the_critic_judged(serve):
     def critic(seen):  # passes every rewrite, and the first drafts of items 0 (right) and 5 (wrong)
-        rewritten = seen.last.endswith("-1") or (seen.draft_is_right and seen.item > 2)
+        rewritten = "-1\n" in seen.last or (seen.draft_is_right and seen.item > 2)
         return f"Feedback: Hm.\nScore: {10 if rewritten or seen.item in (0, 5) else 1}"
 
     lms = on(serve(world(lambda seen: seen.item == 3 if seen.feedback else seen.item < 3, critic=critic)))

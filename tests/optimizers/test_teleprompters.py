@@ -159,7 +159,7 @@ def test_dspys_optimizers_tune_a_loop_and_never_see_a_probe(serve, name, short_r
         assert tuned(question="item 2").answer == "so then we get code-14"
     texts = [[message["content"] for message in body["messages"]] for body in endpoint.requests]
     # Only the critic's own question may hold a probe: no demo does, and nothing that a proposer reads.
-    shown = [said[:-1] if re.match(r"Task: .*\[\.\.\.\]$", said[-1], re.DOTALL) else said for said in texts]
+    shown = [said[:-1] if re.match(r"Task: .*\[\.\.\.\]\n\n[^\n]*$", said[-1], re.DOTALL) else said for said in texts]
     assert "so then [...]" in str(texts) and not re.search("so then(?! we)", str(shown)) and tuned.k == 2
 
 

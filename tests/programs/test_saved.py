@@ -8,7 +8,7 @@ import pytest
 
 import burnish
 from burnish.programs.saved import save_program, write_json
-from support.worlds import world
+from support.worlds import Seen, world
 
 
 class Code(pydantic.BaseModel):
@@ -59,6 +59,28 @@ def test_a_loaded_program_sends_the_same_requests(serve, tmp_path, kind, options
     loaded = burnish.load(path, lm=burnish.lm("sim", base_url=second.url), check=never, signature=signature)
     assert loaded(question="item 1").trajectory == program(question="item 1").trajectory
     assert second.requests == first.requests and "127.0.0.1" not in path.read_text()
+
+
+def test_a_roles_request_ends_its_turn_unless_the_program_was_saved_without_one(serve, tmp_path):
+    def forget_requests(document):
+        for prompt in document["prompts"].values():
+            for item in prompt["outputs"]:
+                del item["request"]
+
+    program = burnish.ProRefine(Find, iterations=1, gate="verifier")
+    for change, has_request in ((lambda document: None, True), (forget_requests, False)):
+        endpoint = serve(world(lambda seen: False))
+        burnish.load(saved(program, tmp_path, change), lm=burnish.lm("sim", base_url=endpoint.url))(question="item 1")
+        asks = {seen.role: "\n\n" in seen.last for seen in map(Seen, endpoint.requests)}
+        assert asks == {"task": False} | dict.fromkeys(("verifier", "opening", "optimizer"), has_request)
+
+
+def test_the_state_of_a_verifier_that_had_no_reasoning_loads_without_a_stray_placeholder():
+    program = burnish.ProRefine(Find, gate="verifier")
+    state = program.dump_state()
+    del state["verifier_step"]["signature"]["fields"][3]
+    program.load_state(state)
+    assert [item.description for item in program.prompts()["verifier"].outputs] == ["", ""]
 
 
 def test_objects_come_back_as_dicts_unless_the_signature_is_passed(serve, tmp_path):

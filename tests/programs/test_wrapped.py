@@ -88,7 +88,7 @@ def test_the_critic_sees_an_agents_tools_and_they_run_again_each_round(serve):
     endpoint = serve(script)
     prediction = burnish.SelfRefine(dspy.ReAct("question -> answer", [look_up]), lms=on(endpoint))(question="item 1")
     shown = next(seen.last for seen in map(Seen, endpoint.requests) if seen.role == "critic")
-    assert shown.endswith('Draft: Tool look_up({"item": 1}) gave: shelf 1\ncode-1')
+    assert 'Draft: Tool look_up({"item": 1}) gave: shelf 1\ncode-1\n\n' in shown
     assert (prediction.answer, used, prediction.termination_reason) == ("code-7", [1, 1], "submit")
     assert prediction.trajectory.tokens == endpoint.bill["tokens"]
 
