@@ -268,19 +268,33 @@ def _word_forms(text: str) -> list[frozenset[str]]:
     return [_forms(word.removesuffix("'s")) for word in words]
 
 
+_OTHER_LEMMA = {
+    "bent": "bend", "bit": "bite", "broke": "break", "left": "leave", "mixed": "mix", "mixes": "mix", "pants": "pant",
+    "people": "person", "rose": "rise", "shook": "shake", "shot": "shoot",
+}  # fmt: skip
+
+
 @lru_cache(maxsize=50_000)
 def _forms(word: str) -> frozenset[str]:
     """The word and the lemmas it may have."""
     import simplemma
 
     lemma = simplemma.lemmatize(word, lang="en").lower()
-    forms = {word, lemma}
+    forms = {word, lemma, _OTHER_LEMMA.get(word, word)}
     # simplemma gives one lemma a word: it keeps "fishing" as a noun, and reads "leaves" only as a verb.
-    if lemma == word and word.endswith("ing") and len(word) >= 7:
-        forms |= {word[:-3], word[:-3] + "e"}
+    forms |= _verbs_of(word[:-3]) if word.endswith("ing") else set()
     if word in ("leaves", "lives", "shelves", "halves", "calves"):
         forms |= {word[:-3] + "f", word[:-3] + "fe"}
     return frozenset(forms)
+
+
+def _verbs_of(stem: str) -> set[str]:
+    """The verbs that English spells as this stem before "-ing": "sitt" is "sit", and "bak" is "bake" alone."""
+    if len(stem) < 3 or not re.search("[aeiouy]", stem):
+        return set()
+    if re.fullmatch("[^aeiou]*[aeiou][^aeiouwxy]", stem):
+        return {stem + "e"}
+    return {stem, stem[:-1] if re.search(r"[^aeiou][aeiou]([^aeiou])\1$", stem) else stem + "e"}
 
 
 def _has_phrase(words: list[frozenset[str]], phrase: list[frozenset[str]]) -> bool:

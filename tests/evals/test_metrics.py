@@ -93,6 +93,9 @@ def test_f1(gold, predicted, score):
         ("cat, art, car", "A category of party is caring.", ["cat", "art", "car"]),
         (["ice cream", "ice"], "Cream on ice.", ["ice cream"]),
         ("ice cream, leaf, fish", "Ice-creams and leaves, while fishing.", []),
+        ("sit cut set bake mix fall", "Sitting, cutting, setting, baking, mixing and falling.", []),
+        ("hop tap ear bee the", "Hoping, taping, earring, being, thing.", ["hop", "tap", "ear", "bee", "the"]),
+        ("leave shake mix person", "People shook, mixed and left.", []),
         ('["win", "can"]', "I won't and can't.", ["win", "can"]),
     ],
 )
