@@ -3,6 +3,9 @@
     python benchmarks/papers.py self_refine constrained_generation --data PATH --model M
     python benchmarks/papers.py prorefine svamp --data PATH --model SMALL --critic LARGE
     python benchmarks/papers.py verifier object_counting --data PATH --model SMALL --critic LARGE --split validation
+    python benchmarks/papers.py compile constrained_generation --data PATH --model M
+
+`compile` runs the default search in place of the benchmark's own, and tests its winner on the same rows.
 
 The task, its ledger and every cell's answers go in OUT/NAME, so the same command resumes, and more rows can be added.
 """
@@ -11,18 +14,24 @@ import argparse
 from pathlib import Path
 from statistics import fmean
 
+import burnish
 from burnish.analysis.rivals import MOST_SAMPLES, critic_answering
 from burnish.bench import write_task
 from burnish.evals.benchmarks import find
 from burnish.evals.verdict import compare, summarise
 from burnish.optimizers.candidate import Candidate
+from burnish.optimizers.search_spec import SearchSpace
 from burnish.programs.methods import METHODS, BestOfN, ProRefine, SelfRefine, Vote
 from burnish.run.folder import RunFolder
+from burnish.run.result import RunResult
 from burnish.run.walks import walk
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.text.progress import Progress
+from burnish.text.summary import summary
 from burnish.text.tables import as_markdown, span
+
+STREAMS = 16  # the most that the embedded engine runs at once
 
 
 def self_refine_cells(connected, options):
@@ -73,7 +82,9 @@ def keep_answers(connected, options, rows, outcomes, plain):
 def cells_table(connected, options, rows):
     cells = {"self_refine": self_refine_cells, "prorefine": prorefine_cells}[options.experiment]
     programs = {"plain": connected.plain} | dict(cells(connected, options))
-    outcomes = dict(zip(programs, connected.evaluator(rows).table(list(programs.values()), rows), strict=True))
+    # The longest loops go first: a server then reads each conversation once, and the ledger answers the shorter ones.
+    found = connected.evaluator(rows).table(list(programs.values())[::-1], rows)
+    outcomes = dict(zip(programs, found[::-1], strict=True))
     plain = outcomes["plain"]
     keep_answers(connected, options, rows, outcomes, plain)
     ladder = sampling_ladder(connected, rows, plain, max(map(tokens, outcomes.values())))
@@ -101,23 +112,28 @@ def verifier_table(connected, options, rows):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("experiment", choices=["self_refine", "prorefine", "verifier"])
+    parser.add_argument("experiment", choices=["self_refine", "prorefine", "verifier", "compile"])
     parser.add_argument("benchmark")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs"))
     parser.add_argument("--model")
     parser.add_argument("--critic")
     parser.add_argument("--base-url")
+    parser.add_argument("--max-tokens", type=int, help="the task model's cap; by default the benchmark's own")
     parser.add_argument("--split", choices=["train", "validation", "test"], default="test")
     parser.add_argument("--rows", type=int, default=100)
     parser.add_argument("--iterations", type=int, default=3)
     parser.add_argument("--k", type=int, nargs="+", default=[10, 40])
     options = parser.parse_args(arguments)
-    folder, model = options.out / options.benchmark, {"model": options.model, "base_url": options.base_url}
-    loaded = LoadedTask(
-        as_task(write_task(find(options.benchmark), folder, options.data, None, 0, model, options.critic))
-    )
-    rows = getattr(loaded.splits, options.split)[: options.rows]
+    folder = options.out / options.benchmark
+    model = {"model": options.model, "base_url": options.base_url, "max_tokens": options.max_tokens}
+    task = as_task(write_task(find(options.benchmark), folder, options.data, options.rows, 0, model, options.critic))
+    task = task.model_copy(update={"search": SearchSpace(), "concurrency": STREAMS})
+    if options.experiment == "compile":
+        print(summary(RunResult.model_validate(burnish.compile(task, folder, progress=True)), folder))
+        return
+    loaded = LoadedTask(task)
+    rows = getattr(loaded.splits, options.split)
     with connect(loaded, RunFolder(folder).ledger, Progress(show=True)) as connected:
         table = verifier_table if options.experiment == "verifier" else cells_table
         print(as_markdown(list(table(connected, options, rows))))

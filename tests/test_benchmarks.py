@@ -71,6 +71,9 @@ def test_the_feedback_ablation_finds_a_gain_that_only_actionable_feedback_gives(
     assert table["actionable, 1"][4].startswith("+100.0")
     sampled_tokens = float(table["actionable, 1"][3].split()[-1])
     assert abs(sampled_tokens - float(table["actionable, 1"][2])) <= float(table["plain"][2]) / 2 + 1
+    papers.main(["compile", "constrained_generation", "--rows", "12", *server])
+    printed = capsys.readouterr().out
+    assert "Verdict: improved" in printed and "Winner: SELF-REFINE, up to 1 round, feedback actionable" in printed
 
 
 def test_prorefine_is_set_beside_its_critic_and_its_verifier_is_counted(serve, tmp_path, capsys):
