@@ -27,6 +27,6 @@ search:
   critic: [check]
   samples: [3]
   optimizers: [nearest]
-  shots: [4, 8]
+  shots: [8, 16]
 concurrency: 4
 seed: 0
