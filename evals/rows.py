@@ -53,6 +53,10 @@ def inputs_of(row: Any) -> dict[str, Any]:
     return {name: to_plain(value) for name, value in row.inputs().items()}
 
 
+def with_labels(row: Any, labels: Mapping[str, Any]) -> Any:
+    return row.copy(**labels).with_inputs(*row.inputs().keys())
+
+
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
     """An optional field's schema as the schema of its value, with a named enum spelled out."""
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]

@@ -100,7 +100,8 @@ def compare(
     evidence = _Evidence(rows, weights)
     ours, theirs = evidence.scores(outcomes), evidence.scores(baseline)
     between = partial(paired_difference, ours, theirs, seed, groups=evidence.groups, weights=evidence.weights)
-    if (gap := between()).low <= 0 and margin:
+    grouped = any(map(group_of, rows))
+    if (gap := between()).low <= 0 and margin and grouped:
         gap = between(whole_groups=True)
     room = replace(gap, mean=gap.mean + margin, low=gap.low + margin, high=gap.high + margin)
     return Comparison(
@@ -110,7 +111,7 @@ def compare(
         fixed=sum(a > b for a, b in zip(ours, theirs, strict=True)),
         broken=sum(a < b for a, b in zip(ours, theirs, strict=True)),
         rows_to_settle=rows_to_settle(room) if room.low <= 0 <= room.high else None,
-        groups=len(set(evidence.groups)) if any(map(group_of, rows)) else None,
+        groups=len(set(evidence.groups)) if grouped else None,
     )
 
 

@@ -41,14 +41,16 @@ class SavingSearcher(Searcher):
     def _is_cheaper(self, entry: Entry) -> bool:
         return sum(entry.costs) < sum(self.race.entries[0].costs[: entry.rows])
 
+    def _cheaper_models(self) -> dict[Entry, str]:
+        return {entry: name for name, entry in self._alone().items() if self._is_cheaper(entry)}
+
     def _model_to_help(self) -> str:
-        cheaper = {entry: name for name, entry in self._alone().items() if self._is_cheaper(entry)}
+        cheaper = self._cheaper_models()
         return cheaper[choose(list(cheaper))] if cheaper else "task"
 
     def _explore(self) -> None:
         super()._explore()
-        alone = [entry for entry in self._alone().values() if self._is_cheaper(entry)]
-        cheapest = min(alone, key=Entry.price, default=None)
+        cheapest = min(self._cheaper_models(), key=Entry.price, default=None)
         if cheapest and isinstance(self.sampler, BayesSampler) and self._has_missed(cheapest.key):
             self._try(self.space.tuned(cheapest.key))  # with demos it may do what a dearer one does alone
         self._try(item for item in self.space.tuned() if TUNERS[str(item.optimizer)].shortens)

@@ -11,6 +11,7 @@ from burnish.evals.breakdown import break_down, lost_classes
 from burnish.evals.diagnosis import problems
 from burnish.evals.format_gain import format_gain
 from burnish.evals.metrics.judge import Judge
+from burnish.evals.rows import with_labels
 from burnish.evals.unanswered import failure_warnings
 from burnish.exports.choice import best_format
 from burnish.optimizers.candidate import PLAIN
@@ -39,8 +40,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
     candidates = standings(choice, loaded.traits)
     rows = proof.rows
     if loaded.by_reference and choice.baseline == PLAIN:  # so that a class which the winner never finds still shows
-        answers = zip(rows, proof.baseline, strict=True)
-        rows = [row.copy(**item.outputs or {}).with_inputs(*row.inputs().keys()) for row, item in answers]
+        rows = [with_labels(row, item.outputs or {}) for row, item in zip(rows, proof.baseline, strict=True)]
     before, after = (
         break_down(loaded.signature, rows, [item.outputs for item in side], loaded.metric_spec.votes_by)
         for side in (proof.baseline, proof.winner)

@@ -5,6 +5,7 @@ from typing import Any
 import dspy
 
 from burnish.evals.metrics.spec import Metric
+from burnish.evals.rows import with_labels
 from burnish.programs.program import Program
 from burnish.runtime.answers import stated_answer
 
@@ -20,7 +21,7 @@ def agreement(metric: Metric, reference: Program) -> Metric:
         labels = {name: said[name] for name in reference.signature.output_fields}
         stated = {name: (isinstance(value, str) and stated_answer(value)) or value for name, value in labels.items()}
         # "The answer is 5" agrees with "5", whichever side says which.
-        labelled = (row.copy(**it).with_inputs(*row.inputs().keys()) for it in [labels, *[stated] * (stated != labels)])
-        return max(metric(it, prediction, trace) for it in labelled)
+        wordings = [labels] if stated == labels else [labels, stated]
+        return max(metric(with_labels(row, wording), prediction, trace) for wording in wordings)
 
     return agrees
