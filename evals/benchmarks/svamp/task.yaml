@@ -14,7 +14,7 @@ metric: number # the final number in the reply, with its sign and decimals
 models:
   task:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-    max_tokens: 128
+    max_tokens: 256
 
 search:
   programs: [direct, chain_of_thought, vote, prorefine]
