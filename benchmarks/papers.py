@@ -49,6 +49,7 @@ def prorefine_cells(connected, options):
     for k in options.k:
         for gate in ("none", "verifier", "oracle"):
             yield f"k {k}, gate {gate}", ProRefine(connected.plain, iterations=options.iterations, k=k, gate=gate)
+    yield "chain of thought", METHODS["chain_of_thought"](connected.plain)  # working asked for, with no critic
     if alone := critic_answering(connected):
         yield "the critic alone", alone
 
