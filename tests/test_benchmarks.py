@@ -87,6 +87,13 @@ def test_prorefine_is_set_beside_its_critic_and_its_verifier_is_counted(serve, t
     server = ["--model", "sim", "--critic", "large", "--base-url", serve(script).url, "--out", str(tmp_path)]
     papers.main(["prorefine", "svamp", "--data", str(tmp_path / "SVAMP.json"), "--k", "10", *server])
     scores = {name: cells[0] for name, cells in table_of(capsys.readouterr().out).items()}
-    assert list(scores.values()) == ["20.0", "80.0", "80.0", "100.0", "80.0"]
+    assert scores == {
+        "plain": "20.0",
+        "k 10, gate none": "80.0",
+        "k 10, gate verifier": "80.0",
+        "k 10, gate oracle": "100.0",
+        "chain of thought": "20.0",
+        "the critic alone": "80.0",
+    }
     papers.main(["verifier", "svamp", "--data", str(tmp_path / "SVAMP.json"), *server])
     assert table_of(capsys.readouterr().out) == {"right": ["1", "0"], "wrong": ["4", "0"]}
