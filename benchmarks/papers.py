@@ -21,7 +21,7 @@ from burnish.evals.benchmarks import find
 from burnish.evals.verdict import compare, summarise
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.search_spec import SearchSpace
-from burnish.programs.methods import METHODS, BestOfN, ProRefine, SelfRefine, Vote
+from burnish.programs.methods import BestOfN, ChainOfThought, ProRefine, SelfRefine, Verified, Vote
 from burnish.run.folder import RunFolder
 from burnish.run.result import RunResult
 from burnish.run.walks import walk
@@ -49,7 +49,7 @@ def prorefine_cells(connected, options):
     for k in options.k:
         for gate in ("none", "verifier", "oracle"):
             yield f"k {k}, gate {gate}", ProRefine(connected.plain, iterations=options.iterations, k=k, gate=gate)
-    yield "chain of thought", METHODS["chain_of_thought"](connected.plain)  # working asked for, with no critic
+    yield "chain of thought", ChainOfThought(connected.plain)  # working asked for, with no critic
     if alone := critic_answering(connected):
         yield "the critic alone", alone
 
@@ -103,7 +103,7 @@ def cells_table(connected, options, rows):
 
 def verifier_table(connected, options, rows):
     """How well the critic tells the task model's right answers from its wrong ones."""
-    plain, judged = connected.evaluator(rows).table([connected.plain, METHODS["verified"](connected.plain)], rows)
+    plain, judged = connected.evaluator(rows).table([connected.plain, Verified(connected.plain)], rows)
     keep_answers(connected, options, rows, {"verified": judged}, plain)
     yield ["Answers", "Rows", "Passed by the verifier"]
     for name, right in (("right", True), ("wrong", False)):
