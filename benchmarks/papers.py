@@ -60,11 +60,17 @@ def tokens(outcomes):
 
 def sampling_ladder(connected, rows, plain, dearest):
     """The outcomes of 1, 2, ... samples, until they cost what the dearest cell does."""
-    check, ladder = connected.loaded.check, {1: plain}
-    sampler = BestOfN if check else Vote
+    sampler, ladder = BestOfN if connected.loaded.check else Vote, {1: plain}
+
+    def draw(samples):
+        program = connected.factory.build(Candidate.of(sampler.method, {"samples": samples}))
+        return connected.evaluator(rows).table([program], rows)[0]
+
+    # A row's samples are drawn together, so that a server reads its prompt once. The ledger then answers each rung.
+    if (most := min(int(dearest / tokens(plain)), MOST_SAMPLES)) > 2:
+        draw(most)
     while len(ladder) < MOST_SAMPLES and tokens(ladder[len(ladder)]) + tokens(plain) / 2 < dearest:
-        program = connected.factory.build(Candidate.of(sampler.method, {"samples": len(ladder) + 1}))
-        ladder[len(ladder) + 1] = connected.evaluator(rows).table([program], rows)[0]
+        ladder[len(ladder) + 1] = draw(len(ladder) + 1)
     return ladder
 
 
