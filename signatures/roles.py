@@ -105,12 +105,18 @@ FIND_RULES = _role(
     "For each fault that recurs, write one short general rule on its own "
     "line, at most three. Mention no particular input.",
     "task feedback",
-    rules=_output(),
+    rules=_output(
+        request="Do not do that task. List up to three short rules that would avoid such feedback on any input. "
+        "Reply with only the list."
+    ),
 )
 GENERALISE = _role(
     "The lessons come from single inputs. "
     "Write one short instruction that keeps every requirement of the present "
     "one and adds what the lessons share. Mention no particular input. Reply with only the new instruction.",
     "instruction lessons",
-    new_instruction=_output(),
+    new_instruction=_output(
+        request="Write the new instruction, in under 60 words, and do not carry it out. Keep all that the old one "
+        "asks, word for word. Then say how to avoid such faults on any input."
+    ),
 )

@@ -66,6 +66,21 @@ def test_the_gain_moves_to_compile_time_and_the_student_is_unchanged(serve, name
         assert not any(row.answer in str(body) for row in VALIDATION for body in endpoint.requests)
 
 
+@pytest.mark.parametrize(("name", "role"), [("self_refine", "rules"), ("pool", "pool"), ("textgrad", "pool")])
+def test_a_writer_that_obeys_the_last_line_it_read_still_writes_guidance(serve, name, role):
+    def writer(seen):
+        return "Here is the code." if seen.last.splitlines()[-1].startswith(("- ", "Lessons:")) else "Take care."
+
+    def wrong_in_its_own_way(inputs, outputs):
+        return valid(inputs, outputs)[0], f"Multiply {inputs['question']} by seven."
+
+    optimizer = teleprompter(name)
+    optimizer.check = wrong_in_its_own_way
+    with using(serve(world(guided, **{role: writer, "optimizer": lambda seen: "Try again."}))):
+        tuned = optimizer.compile(dspy.Predict(CODE), trainset=TRAIN, valset=VALIDATION)
+    assert "Take care." in tuned.signature.instructions
+
+
 def test_improved_drafts_become_demos_where_rules_do_not_help(serve):
     with using(serve(world(lambda seen: seen.demos or seen.feedback))):
         student = burnish.SelfRefine(CODE, check=valid, iterations=0)
