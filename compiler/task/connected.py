@@ -13,7 +13,7 @@ from burnish.evals.evaluator import Evaluator
 from burnish.evals.metrics.reference import agreement
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
-from burnish.models.roles import ModelPool, may_charge, price_of
+from burnish.models.roles import ModelPool, is_embedded, may_charge, price_of
 from burnish.optimizers.factory import Demos, ProgramFactory
 from burnish.optimizers.students import priced
 from burnish.optimizers.tuners.tuner import Training
@@ -39,8 +39,14 @@ class ConnectedTask:
 
     @property
     def threads(self) -> int:
-        """More threads than calls in flight, since many only wait for a call that another is making."""
-        return min(self.loaded.task.concurrency * (8 if self.ledger.database.shared else 4), 512)
+        """More threads than calls in flight, since many only wait for a call that another is making.
+
+        The embedded engine gets one thread a stream. With more, a loop's next round queues behind other rows, which
+        make the stream forget its conversation.
+        """
+        task = self.loaded.task
+        for_each_call = 8 if self.ledger.database.shared else 1 if is_embedded(task.models["task"]) else 4
+        return min(task.concurrency * for_each_call, 512)
 
     def evaluator(self, rows: list[Any]) -> Evaluator:
         """`rows` tell the `choice` metric which labels there are."""

@@ -15,6 +15,9 @@ import pytest
 import yaml
 
 from burnish.models.weights import find_weights
+from burnish.programs.methods import SelfRefine
+from burnish.task.connected import connect
+from burnish.task.loaded import LoadedTask, as_task
 from support.worlds import cli, cli_json
 
 pytestmark = pytest.mark.real_model
@@ -50,6 +53,26 @@ def test_a_compile_on_the_embedded_engine(tmp_path):
     assert json.loads(again.stdout) == result and "Loading" not in again.stderr
     notes = cli_json("export", tmp_path / "run", "--out", tmp_path / "program.py")["notes"]
     assert notes[-1].endswith(f"llama-server -m {find_weights(MODEL, Path())}")
+
+
+def test_a_loop_keeps_its_stream_of_the_embedded_engine_until_its_row_is_done(tmp_path):
+    task = as_task(small_task(tmp_path / "demo", model=f"local/{MODEL}")).model_copy(update={"concurrency": 2})
+    under_way, counts = set(), []
+
+    def never_passes(inputs, outputs):
+        under_way.add(inputs["words"])
+        counts.append(len(under_way))
+        return 0.0, "Write about something else."
+
+    def loop(words):
+        answer = SelfRefine(connected.plain, check=never_passes, iterations=1)(words=words)
+        under_way.discard(words)
+        return answer
+
+    with connect(LoadedTask(task)) as connected:
+        rows = connected.loaded.splits.test
+        connected.evaluator(rows).table([loop], rows)
+    assert len(counts) >= len(rows) and max(counts) <= 2
 
 
 @pytest.fixture
