@@ -32,11 +32,11 @@ def critique(aspects: tuple[tuple[str, str], ...], scale: int) -> Any:
         if not key.isidentifier() or key in ("task", "input", "draft", "feedback", *scores):
             raise InputError(f'An aspect cannot be called "{name}". Give it another name.')
         scores[key] = _output(int, description, ge=0, le=scale)
-    labels = ", ".join(f'"{Field(key, {}).label}:"' for key in scores)
-    request = (
-        f'Review that draft, and do not redo it. Write "Feedback:" and where its worst fault is, then {labels} and '
-        f"0 to {scale}."
-    )
+    # Each label has its range beside it, or a small model answers an aspect's description in words and gives no score.
+    marks = "".join(f', then "{Field(key, {}).label}:" and 0 to {scale}' for key in scores)
+    request = f'Review that draft, and do not redo it. Write "Feedback:" and where its worst fault is{marks}.'
+    if len(scores) > 1:
+        request += " A score is a number, with no words after it."
     return _role(
         "Review the draft against the task. Say what is wrong and how to mend it, without writing the answer.",
         "task input draft",

@@ -71,6 +71,15 @@ def test_cost_is_the_same_on_a_second_call_and_usage_is_tracked(serve, kind):
     assert first.answer == "code-7" and program(question="item 1").trajectory == first.trajectory
 
 
+def test_the_critic_is_asked_for_a_number_after_every_aspect(serve):
+    endpoint = serve(lambda *_: "Feedback: Fine.\nEase: 5 (All 2 words are short.)\nRing: 4 (It rings.)")
+    lms = {"task": on(endpoint)}
+    program = burnish.SelfRefine(CODE, aspects={"ease": "Name the hard words.", "ring": ""}, scale=5, lms=lms)
+    [first] = program(question="Item 1").trajectory.rounds
+    assert 'then "Ease:" and 0 to 5, then "Ring:" and 0 to 5. A score is a number' in Seen(endpoint.requests[1]).last
+    assert (first.score, first.passed) == (0.9, True)
+
+
 def test_two_endpoints_with_one_model_name_share_no_reply(serve):
     lms = [on(serve(lambda body, text=text: text), "hosted_vllm") for text in ("one", "two")]
     assert [burnish.Direct(CODE, lms={"task": lm})(question="x").answer for lm in lms] == ["one", "two"]
