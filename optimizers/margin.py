@@ -81,6 +81,10 @@ class MarginRace(Race):
             bar = max(LEAST_WORTH, *(worth for rows, worth in worths if rows >= entry.rows))
             entry.dropped = OUTRUN if self.worth(entry, BENEFIT_OF_DOUBT) < bar else None
 
+    def is_unbeatable(self, entry: Entry) -> bool:
+        """The aim is a lower cost, so being near a perfect score is not enough."""
+        return min(entry.scores) == 1
+
     def winner(self) -> Entry | None:
         return self.best_of([entry for entry in self.live() if self.worth(entry) >= LEAST_WORTH]) or self.best_of(
             self.entries[:1]

@@ -100,6 +100,10 @@ class Race:
         # A sliver of rows at the end is not worth a heat of its own.
         return Heat([entry for entry in entries if entry.rows == level], self.rows if goal * 1.15 > self.rows else goal)
 
+    def is_unbeatable(self, entry: Entry) -> bool:
+        """Whether even a perfect score would only tie with it."""
+        return 1 - fmean(entry.scores) < TYPICAL_SPREAD / math.sqrt(self.rows)
+
     def winner(self) -> Entry | None:
         return self.best_of(self.live())
 

@@ -146,7 +146,8 @@ class Searcher:
         while not (ours and quiet == QUIET_WAVES) and not self._allowance.is_tight(0.35):
             self._run(SCOUTING_ROWS)
             leader = self.race.winner()
-            if (ours and leader and min(leader.scores) == 1 and self._listed) or not self._ask(self.sampler, WAVE):
+            settled = ours and leader and self.race.is_unbeatable(leader) and self._listed
+            if settled or not self._ask(self.sampler, WAVE):
                 return
             self._run(SCOUTING_ROWS)
             quiet = quiet + 1 if self.race.winner() is leader else 0

@@ -11,6 +11,9 @@ from replay import Table, burnish_search
 
 import burnish
 from burnish.optimizers.samplers import BayesSampler, Exhausted
+from burnish.optimizers.search_spec import SearchSpace
+from burnish.optimizers.space import Space
+from burnish.programs.method import TaskTraits
 from support.worlds import SMALL, luck, two_hints, world, write_task
 
 
@@ -42,6 +45,20 @@ def test_the_sampler_finds_combinations_that_a_search_without_it_misses(monkeypa
     assert true_score_of_choices() > 0.85
     monkeypatch.setattr(BayesSampler, "pick", stub)
     assert true_score_of_choices() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("loop", "rows", "combines"), [(1.0, 100, False), (0.97, 100, False), (0.96, 100, True), (0.97, 400, True)]
+)
+def test_no_combination_is_paid_for_once_a_perfect_score_would_only_tie(loop, rows, combines):
+    def cell(candidate, row):
+        return loop if candidate.iterations else 0.5, {(candidate.id, row): 100 + 100 * candidate.iterations}
+
+    spec = SearchSpace(programs=["self_refine"], iterations=[1, 2], optimizers=["labelled"], shots=[4])
+    space = Space(spec, TaskTraits(check=lambda *_: True, train=[None]))
+    winner, meter = burnish_search(Table(space, rows, cell, None), list(range(rows)), 0)
+    combined = {item.id for item in space if item.optimizer and item.iterations}
+    assert winner.iterations == 1 and any(name in combined for name, _ in meter.cached) == combines
 
 
 def test_any_optuna_sampler_decides_what_is_tried(serve):
