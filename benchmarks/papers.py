@@ -4,8 +4,10 @@
     python benchmarks/papers.py prorefine svamp --data PATH --model SMALL --critic LARGE
     python benchmarks/papers.py verifier object_counting --data PATH --model SMALL --critic LARGE --split validation
     python benchmarks/papers.py compile constrained_generation --data PATH --model M
+    python benchmarks/papers.py candidate constrained_generation --data PATH --model M --id ID
 
 `compile` runs the default search in place of the benchmark's own, and tests its winner on the same rows.
+`candidate` tests one candidate of that search, without the hours of searching.
 
 The task, its ledger and every cell's answers go in OUT/NAME, so the same command resumes, and more rows can be added.
 """
@@ -54,6 +56,17 @@ def prorefine_cells(connected, options):
         yield "the critic alone", alone
 
 
+def candidate_cells(connected, options):
+    candidate = next((item for item in connected.loaded.space if item.id == options.id), None)
+    if candidate is None:
+        raise SystemExit(f"--id must name a candidate of the default search, and {options.id} is not one.")
+    connected.factory.learn(candidate, connected.training)
+    yield candidate.id, connected.factory.build(candidate)
+
+
+CELLS = {"self_refine": self_refine_cells, "prorefine": prorefine_cells, "candidate": candidate_cells}
+
+
 def tokens(outcomes):
     return fmean(item.tokens for item in outcomes)
 
@@ -87,8 +100,7 @@ def keep_answers(connected, options, rows, outcomes, plain):
 
 
 def cells_table(connected, options, rows):
-    cells = {"self_refine": self_refine_cells, "prorefine": prorefine_cells}[options.experiment]
-    programs = {"plain": connected.plain} | dict(cells(connected, options))
+    programs = {"plain": connected.plain} | dict(CELLS[options.experiment](connected, options))
     # The longest loops go first: a server then reads each conversation once, and the ledger answers the shorter ones.
     found = connected.evaluator(rows).table(list(programs.values())[::-1], rows)
     outcomes = dict(zip(programs, found[::-1], strict=True))
@@ -119,12 +131,13 @@ def verifier_table(connected, options, rows):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("experiment", choices=["self_refine", "prorefine", "verifier", "compile"])
+    parser.add_argument("experiment", choices=[*CELLS, "verifier", "compile"])
     parser.add_argument("benchmark")
     parser.add_argument("--data", type=Path)
     parser.add_argument("--out", type=Path, default=Path("runs"))
     parser.add_argument("--model")
     parser.add_argument("--critic")
+    parser.add_argument("--id", help="the candidate to test, as a compile's report names it")
     parser.add_argument("--base-url")
     parser.add_argument("--max-tokens", type=int, help="the task model's cap; by default the benchmark's own")
     parser.add_argument("--split", choices=["train", "validation", "test"], default="test")

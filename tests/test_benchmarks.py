@@ -7,6 +7,7 @@ from pathlib import Path
 
 import papers
 import peers
+import pytest
 from replay import compare
 from search_cost import recorded_table
 
@@ -54,12 +55,13 @@ def table_of(printed):
     return {name: cells for name, *cells in rows}
 
 
-def test_the_feedback_ablation_finds_a_gain_that_only_actionable_feedback_gives(serve, tmp_path, capsys):
-    def script(body):
-        named = re.search(r"missing: (.*)\. Work", body["messages"][-1]["content"])
-        return named[1].replace(", ", " then ") if named else f"Hm {body.get('seed')} {len(body['messages'])}."
+def writes_the_missing_words(body):
+    named = re.search(r"missing: (.*)\. Work", body["messages"][-1]["content"])
+    return named[1].replace(", ", " then ") if named else f"Hm {body.get('seed')} {len(body['messages'])}."
 
-    server = ["--model", "sim", "--base-url", serve(script).url, "--out", str(tmp_path)]
+
+def test_the_feedback_ablation_finds_a_gain_that_only_actionable_feedback_gives(serve, tmp_path, capsys):
+    server = ["--model", "sim", "--base-url", serve(writes_the_missing_words).url, "--out", str(tmp_path)]
     papers.main(["self_refine", "constrained_generation", "--rows", "12", "--iterations", "1", *server])
     table = table_of(capsys.readouterr().out)
     assert [table[name][0] for name in ("plain", "actionable, 1", "generic, 1", "none, 1")] == [
@@ -74,6 +76,20 @@ def test_the_feedback_ablation_finds_a_gain_that_only_actionable_feedback_gives(
     papers.main(["compile", "constrained_generation", "--rows", "12", *server])
     printed = capsys.readouterr().out
     assert "Verdict: improved" in printed and "Winner: SELF-REFINE, up to 1 round, feedback actionable" in printed
+
+
+def test_one_candidate_is_tested_with_what_its_teleprompter_learned(serve, tmp_path, capsys):
+    server = ["--model", "sim", "--base-url", serve(writes_the_missing_words).url, "--out", str(tmp_path)]
+    command = ["candidate", "constrained_generation", "--rows", "12", *server, "--id"]
+    loop, tokens = "self_refine-iterations1-actionable-check", []
+    for name in (loop, f"{loop}+nearest-shots4"):
+        papers.main([*command, name])
+        table = table_of(capsys.readouterr().out)
+        assert {program: cells[0] for program, cells in table.items()} == {"plain": "0.0", name: "100.0"}
+        tokens.append(float(table[name][2]))
+    assert tokens[0] < tokens[1]
+    with pytest.raises(SystemExit, match="self_refine-iterations9 is not one"):
+        papers.main([*command, "self_refine-iterations9"])
 
 
 def test_prorefine_is_set_beside_its_critic_and_its_verifier_is_counted(serve, tmp_path, capsys):
