@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-LAYERS := optimizers evals programs signatures models runtime
+LAYERS := optimizers evals programs signatures models config runtime
 TREE ?= build/tree
 
 .PHONY: demo test lint types format

@@ -17,8 +17,8 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from statistics import median
 
-from burnish.models.embedded import Embedded
-from burnish.runtime.chat import Request
+from burnish.models.engine.embedded import Embedded
+from burnish.runtime.messages import Request
 
 STREAMS = 4
 WORDS = ["my", "new", "card", "was", "late", "and", "the", "bank", "took", "a", "fee", "from", "this", "account"]
@@ -58,12 +58,12 @@ if __name__ == "__main__":
     draw, pool = random.Random(0), ThreadPoolExecutor(STREAMS)
 
     def write_together():
-        return sum(reply.output_tokens for reply in pool.map(write, [engine] * STREAMS))
+        return sum(reply.usage.output for reply in pool.map(write, [engine] * STREAMS))
 
     jobs = {
-        "writing, 1 stream": lambda: write(engine).output_tokens,
+        "writing, 1 stream": lambda: write(engine).usage.output,
         f"writing, {STREAMS} streams": write_together,
-        "reading": lambda: read(engine, draw).input_tokens,
+        "reading": lambda: read(engine, draw).usage.input,
     }
     machines = [nullcontext] if options.quiet_only else [nullcontext, busy_cores]
     write_together()  # loads the weights, and has each stream read the prompt

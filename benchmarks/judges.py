@@ -18,7 +18,7 @@ import numpy as np
 
 import burnish
 from burnish.calibration import calibrate
-from burnish.evals.correction import correct
+from burnish.evals.judges.corrected_verdict import correct
 from burnish.evals.statistics import paired_difference
 from burnish.evals.verdict import verdict_of
 from burnish.text.tables import as_markdown, span

@@ -17,7 +17,7 @@ from pathlib import Path
 import burnish
 from burnish.programs.methods import Lookup
 from burnish.programs.saved import save_program
-from burnish.runtime.sampling import direct
+from burnish.runtime.loops.sampling import direct
 from burnish.runtime.standalone import Standalone
 
 HELD_OUT = 2000

@@ -26,10 +26,10 @@ from burnish.optimizers.search_spec import SearchSpace
 from burnish.programs.methods import BestOfN, ChainOfThought, ProRefine, SelfRefine, Verified, Vote
 from burnish.run.folder import RunFolder
 from burnish.run.result import RunResult
-from burnish.run.walks import walk
+from burnish.run.trajectories import walk
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
-from burnish.text.progress import Progress
+from burnish.task.progress import Progress
 from burnish.text.summary import summary
 from burnish.text.tables import as_markdown, span
 

@@ -6,13 +6,13 @@ import dspy
 from dspy.utils.callback import BaseCallback
 from embeddings import ENCODER
 
+from burnish.evals.data.rows import inputs_of
 from burnish.evals.parallel import map_threads
-from burnish.evals.rows import inputs_of
 from burnish.programs.wrapped import our_error
-from burnish.runtime.chat import Reply
 from burnish.runtime.constraints import object_schema
 from burnish.runtime.embeddings import encoder_named
 from burnish.runtime.loop import apply_check
+from burnish.runtime.messages import Reply
 from burnish.signatures.fields import fields_of, to_plain
 
 MARKUP_TOKENS = 24  # DSPy's format wraps the answer, so peers get this much more room than the task's cap

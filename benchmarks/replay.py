@@ -22,6 +22,7 @@ from burnish.optimizers.space import Space
 from burnish.optimizers.study import quietly
 from burnish.optimizers.tuners.tuner import Training
 from burnish.runtime.errors import BudgetExhausted
+from burnish.runtime.messages import Usage
 
 MOST_TRIALS = 1000
 EXPLORING = 0.5  # the share that served random sampling best, on the seeds used for tuning
@@ -99,7 +100,7 @@ def burnish_search(table, rows, seed, sampler=None, tokens=math.inf, share=EXPLO
 
     def outcome(candidate, row):
         score, used = meter.run(candidate, row)
-        return Outcome(score, None, None, tokens=used)
+        return Outcome(score, None, None, Usage(input=used))
 
     def build(candidate):
         return SimpleNamespace(candidate=candidate, judged_by=lambda: None)

@@ -23,7 +23,7 @@ import numpy as np
 import burnish
 from burnish.evals.statistics import paired_difference
 from burnish.optimizers.margin import Margin
-from burnish.runtime.parsing import parse
+from burnish.runtime.replies.parsing import parse
 from burnish.signatures.fields import fields_of, task_signature
 from burnish.task.loaded import LoadedTask
 from burnish.text.tables import as_markdown

@@ -17,13 +17,13 @@ from dspy.utils.callback import BaseCallback
 from landscapes import simulated_table
 from replay import Table, compare
 
+from burnish.evals.data.spec import Split
 from burnish.optimizers.search_spec import SearchSpace
-from burnish.signatures.data_spec import Split
 from burnish.task.connected import connect
 from burnish.task.file import read_task
 from burnish.task.loaded import LoadedTask
 from burnish.task.models import with_model
-from burnish.text.progress import Progress
+from burnish.task.progress import Progress
 from burnish.text.tables import as_markdown
 
 TASK = Path(__file__).parent.parent / "examples" / "five_words" / "task.yaml"

@@ -17,7 +17,7 @@ from statistics import fmean
 import burnish
 from burnish.analysis import proof
 from burnish.compilation import search
-from burnish.runtime.chat import Reply
+from burnish.runtime.messages import Reply, Usage, turn
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask
 from burnish.text.tables import as_markdown
@@ -50,7 +50,9 @@ class Simulated:
             elif len(turns) > 1 or request.sample:
                 right = toss < 0.5
             text = f"{'first' if len(turns) == 1 else 'then'} {row if right else -1}"
-        return Reply(text, False, sum(len(turn.split()) for turn in (system, *turns)), len(text.split()))
+        return Reply(
+            turn("assistant", text), usage=Usage(1, len(" ".join([system, *turns]).split()), len(text.split()))
+        )
 
 
 def compile_once(seed, fixes, breaks, validation=200, test=200):
@@ -91,7 +93,7 @@ class Worse:
         if self.name != "task":  # it breaks 6.7% of the right answers, and fixes 10% of the wrong ones
             toss = random.Random(f"{self.seed} {row} {self.name}").random()
             right = toss >= (MARGIN + 0.01) / 0.9 if right else toss < 0.1
-        return Reply(row if right else "-1", False, 20, 1)
+        return Reply(turn("assistant", row if right else "-1"), usage=Usage(1, 20, 1))
 
 
 def margin_once(seed, validation=100, test=200):

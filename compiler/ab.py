@@ -5,15 +5,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from burnish.evals import blind
-from burnish.evals.correction import correct
+from burnish.evals.judges import blind_sheets as blind
+from burnish.evals.judges.corrected_verdict import correct
 from burnish.evals.statistics import FEWEST_GROUPS
+from burnish.run.calibrations import CORRECTION, StoredCorrection, answers_hash
 from burnish.run.folder import RunFolder
-from burnish.run.judgements import CORRECTION, StoredCorrection, answers_hash
 from burnish.run.record import has_python_model
-from burnish.run.walks import Walk
-from burnish.runtime.chat import Message, Request
+from burnish.run.trajectories import Walk
 from burnish.runtime.errors import InputError
+from burnish.runtime.messages import Message, Request
 from burnish.runtime.prompts import as_text
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask

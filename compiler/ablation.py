@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from burnish.evals.diagnosis import diagnose
-from burnish.evals.metrics.judge import require_ratings
+from burnish.evals.diagnosis.loops import diagnose
+from burnish.evals.judges.rating import require_ratings
 from burnish.evals.statistics import holm
 from burnish.evals.verdict import Summary, compare, summarise
 from burnish.optimizers.candidate import PLAIN, Candidate
@@ -19,15 +19,16 @@ from burnish.run.folder import RunFolder
 from burnish.run.opened import restore, task_of
 from burnish.run.record import record_task
 from burnish.run.result import AblationResult, Cell, RunResult
-from burnish.run.walks import MOST_STORED_ROWS, Walk, walk
+from burnish.run.trajectories import MOST_STORED_ROWS, Walk, walk
 from burnish.runtime.errors import InputError
 from burnish.runtime.user_prompt import UserPrompt
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.file import validate_task
 from burnish.task.grid import MODEL_SETTINGS, NO_VALUE, Grid, GridCell, setting_named, settings_of
 from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.progress import Progress
 from burnish.task.schema import Task
-from burnish.text.progress import Progress
+from burnish.text.tables import write_tables
 
 
 def ablate(
@@ -89,6 +90,11 @@ def ablate(
             folder=f"ablations/{'-'.join(names)}-{digest[:6]}",
         )
         save_ablation(run, result, record, walks)
+        for folder in (run.path / result.folder, run.path):
+            write_tables(result, folder)
+        from burnish.report.report import write_report  # matplotlib is slow to import
+
+        write_report(run.path)
     return result.model_dump(mode="json")
 
 

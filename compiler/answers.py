@@ -6,9 +6,9 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.data.rows import make_rows, open_table, where
 from burnish.evals.evaluator import blame
 from burnish.evals.parallel import map_threads
-from burnish.evals.rows import make_rows, open_table, where
 from burnish.evals.watchdog import Watchdog
 from burnish.programs.program import Program
 from burnish.programs.query import given_inputs

@@ -11,21 +11,21 @@ from pydantic import BaseModel
 from burnish import ab
 from burnish.analysis.rivals import critic_answering
 from burnish.evals.benchmarks import BENCHMARKS, Benchmark, find
-from burnish.evals.blind import PreferenceSummary
-from burnish.evals.diagnosis import Problems, problems
+from burnish.evals.diagnosis.loops import Problems, problems
+from burnish.evals.judges.blind_sheets import PreferenceSummary
 from burnish.evals.verdict import Comparison, Summary, compare, summarise
 from burnish.models.spend import Spent
 from burnish.optimizers.space import settings_grid
 from burnish.programs.program import Program
 from burnish.run.folder import RunFolder
-from burnish.run.walks import walk
+from burnish.run.trajectories import walk
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.progress import Progress
 from burnish.task.schema import ROLES
 from burnish.text import tables
-from burnish.text.progress import Progress
 
 # The columns of each paper's table, beside the plain program. ProRefine's plain instructions ask for steps: its CoT.
 METHODS = {

@@ -8,22 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from burnish.ab import asker
-from burnish.evals import blind
-from burnish.evals.agreement import measure_agreement
-from burnish.evals.labels import Case, Labels, read_labels
-from burnish.evals.metrics.judge import rate
+from burnish.evals.data.rows import inputs_of, open_table
+from burnish.evals.judges import blind_sheets as blind
+from burnish.evals.judges.calibration import measure_agreement
+from burnish.evals.judges.people_labels import Case, Labels, read_labels
+from burnish.evals.judges.rating import rate
 from burnish.evals.parallel import map_threads
-from burnish.evals.rows import inputs_of, open_table
-from burnish.judge_task import write_judge_task
+from burnish.init.judge_task import write_judge_task
+from burnish.run.calibrations import CALIBRATION, Calibration, calibration_folder
 from burnish.run.folder import RunFolder
-from burnish.run.judgements import CALIBRATION, Calibration, calibration_folder
 from burnish.runtime.errors import InputError
-from burnish.signatures.judge_spec import CompiledJudge
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.judge import rater_of
 from burnish.task.loaded import LoadedTask, as_task
-from burnish.task.schema import Task
-from burnish.text.progress import Progress
+from burnish.task.progress import Progress
+from burnish.task.schema import CompiledJudge, Task
 
 Marks = list[float | None]
 _FOR_A: dict[blind.Vote | None, float] = {"A": 1.0, "B": 0.0, "tie": 0.5}

@@ -6,11 +6,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from burnish.analysis.bounds import first_request, least_budget, most_spend
 from burnish.compilation import validate
 from burnish.models.spend import Spend
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
-from burnish.task.bounds import first_request, least_budget, most_spend
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.savings import margin_needs, margin_text

@@ -6,6 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from burnish.analysis import store
+from burnish.analysis.bounds import require_enough
 from burnish.analysis.explanation import explain
 from burnish.analysis.proof import prove
 from burnish.evals.verdict import heaviest
@@ -15,16 +17,14 @@ from burnish.optimizers.race import Race
 from burnish.optimizers.saving import SavingSearcher
 from burnish.optimizers.search import Choice, Searcher
 from burnish.optimizers.study import Dashboard
-from burnish.run import store
 from burnish.run.deployed import baseline_of, refuse_overwriting
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord, record_task
-from burnish.task.bounds import require_enough
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.progress import Progress
 from burnish.task.savings import require_prices
 from burnish.task.schema import Task
-from burnish.text.progress import Progress
 
 
 def compile(
@@ -47,7 +47,10 @@ def compile(
                     choice = search(connected, dashboards)
                 proof = prove(connected, choice)
                 store.save_run(run, connected, record, choice, proof, explain(connected, choice, proof))
-        store.ensure_report(run)
+        if not run.report.exists():
+            from burnish.report.report import write_report  # matplotlib is slow to import
+
+            write_report(run.path)
         return run.read("result.json")
 
 

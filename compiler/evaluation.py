@@ -8,14 +8,14 @@ from typing import Any
 import dspy
 
 from burnish.analysis.traffic import as_compiled, as_outcome, summarise_traffic
-from burnish.evals.diagnosis import problems
+from burnish.evals.data.rows import group_of, labelled_part
+from burnish.evals.diagnosis.loops import problems
+from burnish.evals.diagnosis.unanswered import failure_warnings
 from burnish.evals.evaluator import Evaluator, Outcome
-from burnish.evals.metrics.judge import require_ratings
+from burnish.evals.judges.rating import require_ratings
 from burnish.evals.metrics.scorers import by_labels
 from burnish.evals.parallel import map_threads
 from burnish.evals.readers import Table
-from burnish.evals.rows import group_of, labelled_part
-from burnish.evals.unanswered import failure_warnings
 from burnish.evals.verdict import summarise
 from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program

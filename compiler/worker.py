@@ -9,8 +9,8 @@ from burnish.compilation import search, validate
 from burnish.runtime.errors import InputError
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
+from burnish.task.progress import Progress
 from burnish.task.schema import Task
-from burnish.text.progress import Progress
 
 
 def work(task: Task | str | Path, storage: str, *, progress: bool = False) -> dict[str, Any]:

@@ -4,26 +4,26 @@ import inspect
 import numbers
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import dspy
 
-from burnish.evals.metrics.judge import Judge
+from burnish.evals.data.rows import where
+from burnish.evals.diagnosis.unanswered import FailedRow, Unanswered, failure_warnings, lost_call
+from burnish.evals.judges.rating import Judge
 from burnish.evals.metrics.spec import Metric
 from burnish.evals.parallel import map_threads
-from burnish.evals.rows import where
-from burnish.evals.unanswered import FailedRow, Unanswered, failure_warnings, lost_call
 from burnish.evals.watchdog import Watchdog
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
 from burnish.programs.wrapped import is_unreadable, our_error
-from burnish.runtime.client import warn_user
-from burnish.runtime.errors import InputError, ModelError
-from burnish.runtime.failed_rows import too_many
+from burnish.runtime.client.failed_rows import too_many
+from burnish.runtime.errors import InputError, ModelError, warn_user
 from burnish.runtime.loop import BadCheckResult, Trajectory
+from burnish.runtime.messages import Usage
 from burnish.signatures.fields import to_plain
 
 _TRIFLE = 1e-15
@@ -40,9 +40,7 @@ class Outcome:
     score: float
     outputs: dict[str, Any] | None
     trajectory: Trajectory | None
-    calls: float = 0
-    tokens: float = 0
-    usd: float | None = None
+    usage: Usage = field(default_factory=Usage)
     feedback: str = ""
     trace: list[Any] | None = None
     repeats: tuple["Outcome", ...] = ()
@@ -51,14 +49,17 @@ class Outcome:
     def runs(self) -> tuple["Outcome", ...]:
         return self.repeats or (self,)
 
+    @property
+    def tokens(self) -> float:
+        return self.usage.tokens
+
     def cost(self, in_dollars: bool) -> float:
         """In dollars, a free model's tokens still count a trifle, so that its cheaper programs can be told."""
-        return (self.usd or self.tokens * _TRIFLE) if in_dollars else self.tokens
+        return (self.usage.usd or self.tokens * _TRIFLE) if in_dollars else self.tokens
 
 
-def mean_usd(outcomes: Sequence[Outcome]) -> float | None:
-    known = [item.usd for item in outcomes if item.usd is not None]
-    return fmean(known) if known and len(known) == len(outcomes) else None
+def mean_usage(outcomes: Sequence[Outcome]) -> Usage:
+    return Usage.total((item.usage for item in outcomes), per=len(outcomes))
 
 
 def require_replies(rows: Sequence[Any], baseline: Sequence[Outcome]) -> None:
@@ -81,8 +82,7 @@ def mean_outcome(runs: Sequence[Outcome]) -> Outcome:
     """One row's repeats as one outcome."""
     if len(runs) == 1:
         return runs[0]
-    means = {name: fmean(getattr(item, name) for item in runs) for name in ("score", "calls", "tokens")}
-    return replace(runs[0], usd=mean_usd(runs), repeats=tuple(runs), **means)  # type: ignore[arg-type]
+    return replace(runs[0], score=fmean(item.score for item in runs), usage=mean_usage(runs), repeats=tuple(runs))
 
 
 def blame(error: Exception | SystemExit, row: Any, culprit: str) -> Exception:
@@ -200,4 +200,4 @@ class Evaluator:
         readable = typed_outputs(program.signature, path.outputs) is not None
         score, feedback = self.score(row, prediction) if readable else (0.0, "The reply could not be read.")
         outputs = path.outputs if readable else None
-        return Outcome(score, outputs, path, len(path.calls), path.tokens, path.usd, feedback, context["trace"])
+        return Outcome(score, outputs, path, path.usage, feedback, context["trace"])

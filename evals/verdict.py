@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from burnish.evals.evaluator import Outcome, mean_usd
-from burnish.evals.rows import group_of
-from burnish.evals.splits import cluster_of, identity
+from burnish.evals.data.rows import group_of
+from burnish.evals.data.splits import cluster_of, identity
+from burnish.evals.evaluator import Outcome, mean_usage
 from burnish.evals.statistics import mean_interval, paired_difference, rows_to_settle
 
 Verdict = Literal["improved", "as_good", "inconclusive", "worse", "baseline_kept"]
@@ -74,11 +74,8 @@ def heaviest(rows: Sequence[Any], weights: Weights) -> float:
 
 
 def costs(outcomes: Sequence[Outcome]) -> Cost:
-    return Cost(
-        tokens_per_query=round(fmean(item.tokens for item in outcomes), 2),
-        calls_per_query=round(fmean(item.calls for item in outcomes), 3),
-        usd_per_query=mean_usd(outcomes),
-    )
+    mean = mean_usage(outcomes)
+    return Cost(tokens_per_query=round(mean.tokens, 2), calls_per_query=round(mean.calls, 3), usd_per_query=mean.usd)
 
 
 def summarise(rows: Sequence[Any], outcomes: Sequence[Outcome], weights: Weights = None) -> Summary:

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from burnish.evals.rows import where
+from burnish.evals.data.rows import where
 
 log = logging.getLogger("burnish")
 

@@ -15,9 +15,9 @@ import sqlalchemy as sa
 
 from burnish.models.database import Database, accounts, addresses, calls
 from burnish.models.spend import UNLIMITED, Spend, Spent
-from burnish.runtime.chat import Reply, Request
+from burnish.runtime.client.servers import Address
 from burnish.runtime.errors import BudgetExhausted, InputError
-from burnish.runtime.servers import Address
+from burnish.runtime.messages import Reply, Request, Usage, turn
 
 _FIND = "SELECT reply FROM burnish_calls WHERE key = :key"
 _CLAIM = (
@@ -53,6 +53,7 @@ _NOTE_ADDRESS = (
     "INSERT INTO burnish_addresses (model, address) VALUES (:model, :address)"
     " ON CONFLICT (model) DO UPDATE SET address = excluded.address"
 )
+_ALWAYS_KEYED = ("messages", "max_tokens", "temperature", "sample", "schema")
 # Workers retrace one search, and these libraries decide its path.
 _LIBRARIES = ("burnish", "dspy", "optuna", "numpy", "scipy", "pydantic")
 
@@ -72,14 +73,31 @@ def stored_address(path: Path, model: str) -> Address | None:
 
 
 def describe_call(model: str, request: Request) -> tuple[str, str]:
-    """A call's key, and its request as stored."""
-    text = json.dumps(vars(request))
+    """A call's key, and its request as stored. A later field counts only when set, so that stored keys stay valid."""
+    text = json.dumps({name: value for name, value in vars(request).items() if value or name in _ALWAYS_KEYED})
     return hashlib.sha256(f"{model}\n{text}".encode()).hexdigest(), text
+
+
+def stored_reply(reply: Reply) -> str:
+    return json.dumps(vars(reply) | {"usage": vars(reply.usage)})
+
+
+def read_reply(stored: str) -> Reply:
+    """A stored reply. Ledgers of format 1 have its text and its costs side by side."""
+    data = json.loads(stored)
+    if "text" not in data:
+        return Reply(**data | {"usage": Usage(**data["usage"])})
+    read, written, thinking = (data.get(f"{kind}_tokens", 0) for kind in ("input", "output", "thinking"))
+    usage = Usage(
+        int(read + written > 0), read, written, thinking=thinking, usd=data["usd"], estimated=data["estimated"]
+    )
+    stop: Any = "length" if data["cut_off"] else "stop"
+    return Reply(turn("assistant", data["text"]), stop, usage, "", data["problem"], data.get("cause", ""))
 
 
 def cost_of(reply: Reply) -> Spend:
     """What a reply was billed. A request that was turned away unread costs nothing."""
-    return Spend(int(reply.tokens > 0), reply.tokens, reply.usd or 0.0)
+    return Spend(int(reply.usage.tokens > 0), reply.usage.tokens, reply.usage.usd or 0.0)
 
 
 def over_budget(currency: str, cap: Spend) -> BudgetExhausted:
@@ -162,7 +180,7 @@ class Ledger:
         """The stored reply; else True if another worker is making the call, and False if nobody is."""
         with self.database.raw_transaction() as execute:
             row = execute(_FIND, {"key": key}).fetchone()
-        return Reply(**json.loads(row[0])) if row and row[0] else row is not None
+        return read_reply(row[0]) if row and row[0] else row is not None
 
     def reserve(self, key: str, model: str, request: str, worst: Spend) -> bool:
         """Claim a call, and charge its worst case. False means not yet: it is taken, or room may come free."""
@@ -189,16 +207,16 @@ class Ledger:
         """Replace a reservation with what the reply cost, and store that unless it is not one to `keep`."""
         cost = cost_of(reply)
         with self.database.raw_transaction() as execute:
-            record = {"key": key, "reply": json.dumps(vars(reply)), "tokens": cost.tokens, "usd": cost.usd}
+            record = {"key": key, "reply": stored_reply(reply), "tokens": cost.tokens, "usd": cost.usd}
             execute(_RECORD if keep else _FORGET, record)
-            self._adjust(execute, cost - worst, estimated=reply.estimated, unpriced=reply.usd is None)
+            self._adjust(execute, cost - worst, estimated=reply.usage.estimated, unpriced=reply.usage.usd is None)
             self.paid += cost
 
     def store(self, key: str, model: str, request: str, reply: Reply) -> None:
         """Store an outcome that no one call gave."""
         values = {"key": key, "account": self._account, "model": model, "request": request}
         with self.database.raw_transaction() as execute:
-            execute(_STORE, values | {"reply": json.dumps(vars(reply))})
+            execute(_STORE, values | {"reply": stored_reply(reply)})
 
     def release(self, key: str, worst: Spend, *, billed: bool) -> None:
         """Give up a claim. If the server may have charged for it, its worst case stays spent."""

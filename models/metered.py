@@ -12,13 +12,13 @@ from burnish.models.ledger import Ledger, describe_call
 from burnish.models.pacing import Slots, Spacing
 from burnish.models.remote import Remote
 from burnish.models.spend import Price, Spend, most_input_tokens
-from burnish.runtime.adaptations import Adaptations
-from burnish.runtime.chat import Reply, Request
+from burnish.runtime.client.adaptations import Adaptations
+from burnish.runtime.client.faults import Rejected, Transient
+from burnish.runtime.client.retries import Retries
+from burnish.runtime.client.servers import Address
+from burnish.runtime.client.thinking import Attempt, room_for
 from burnish.runtime.errors import BurnishError, ModelError, Outage, Paused
-from burnish.runtime.faults import Rejected, Transient
-from burnish.runtime.retries import Retries
-from burnish.runtime.servers import Address
-from burnish.runtime.thinking import Attempt, room_for
+from burnish.runtime.messages import Reply, Request
 
 log = logging.getLogger("burnish")
 
@@ -67,8 +67,8 @@ class MeteredBackend:
         return self._priced(self.ledger.once(key, lambda: self._obtain(key, stored, request)))
 
     def _priced(self, reply: Reply) -> Reply:
-        usd = self.price.of(reply.input_tokens, reply.output_tokens) if self.price else None
-        return reply if usd == reply.usd else replace(reply, usd=usd)
+        usd = self.price.of(reply.usage.input, reply.usage.output) if self.price else None
+        return reply if usd == reply.usage.usd else replace(reply, usage=replace(reply.usage, usd=usd))
 
     def _wait(self, seconds: float) -> None:
         if self.ledger.stopping.wait(seconds) if seconds > 0 else self.ledger.stopping.is_set():
@@ -84,8 +84,8 @@ class MeteredBackend:
             self._retries.count(request, reply, stored=True)
         else:
             reply = self._ask_anew(key, stored, request)
-        if reply.thinking_tokens and not reply.problem:
-            self.ledger.expect(self._worst(request, request.max_tokens + 1 + room_for(reply.thinking_tokens)))
+        if reply.usage.thinking and not reply.problem:
+            self.ledger.expect(self._worst(request, request.max_tokens + 1 + room_for(reply.usage.thinking)))
         return reply
 
     def _ask_anew(self, key: str, stored: str, request: Request) -> Reply:
@@ -96,7 +96,7 @@ class MeteredBackend:
             self._hold(error)
             raise
         self._retries.count(request, reply)
-        if reply.problem == "failed" or reply.thinking_tokens:  # these may be the outcome of several calls
+        if reply.problem == "failed" or reply.usage.thinking:  # these may be the outcome of several calls
             self.ledger.store(key, self.identity, stored, reply)
         self._keep_address()
         return reply
@@ -164,11 +164,11 @@ class MeteredBackend:
         return max(request.max_tokens, self._adapted.least_cap, _USUAL_FLOOR) + added + 1
 
     def _note_overrun(self, request: Request, reply: Reply) -> None:
-        if reply.output_tokens > self._most_written(request):
+        if reply.usage.output > self._most_written(request):
             if not self._overrun:
                 log.warning(
                     "The server ignores the token cap (it wrote %d tokens for a cap of %d). "
                     "Replies are billed in full, so only budget.calls is sure to hold.",
-                    *(reply.output_tokens, request.max_tokens),
+                    *(reply.usage.output, request.max_tokens),
                 )
-            self._overrun = max(self._overrun, reply.output_tokens)
+            self._overrun = max(self._overrun, int(reply.usage.output))

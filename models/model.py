@@ -8,16 +8,17 @@ from typing import Any
 import dspy
 from dspy.utils.callback import with_callbacks
 
+from burnish.models.ledger import stored_reply
 from burnish.models.metered import MeteredBackend
 from burnish.models.providers import DspyClient, quiet_dspy
 from burnish.models.remote import first_settings
 from burnish.models.routes import route_of
-from burnish.runtime.adaptations import Adaptations
-from burnish.runtime.chat import Reply, Request
+from burnish.runtime.client.adaptations import Adaptations
+from burnish.runtime.client.faults import Transient
+from burnish.runtime.client.retries import Retries
+from burnish.runtime.client.thinking import Attempt
 from burnish.runtime.errors import InputError, ModelError
-from burnish.runtime.faults import Transient
-from burnish.runtime.retries import Retries
-from burnish.runtime.thinking import Attempt
+from burnish.runtime.messages import Reply, Request
 from burnish.runtime.threads import in_thread
 
 DEFAULT_MAX_TOKENS = 512
@@ -49,11 +50,12 @@ class _Engine:
         reply = self.metered.ask(Request(messages, cap, config.temperature or 0.0, sample, schema))
         if reply.problem == "overflow":
             raise dspy.ContextWindowExceededError(model=request.model)
-        usage = dspy.lm15.Usage(reply.input_tokens, reply.output_tokens)
+        usage = dspy.lm15.Usage(reply.usage.input, reply.usage.output)
         message = dspy.lm15.Message.assistant(reply.text or " ")
         reason = "length" if reply.cut_off else "stop"
-        ours = {"usd": reply.usd, "problem": reply.problem, "cause": reply.cause}
-        return dspy.lm15.Response(None, request.model, message, reason, usage, provider_data=ours)
+        return dspy.lm15.Response(
+            None, request.model, message, reason, usage, provider_data={"burnish": stored_reply(reply)}
+        )
 
 
 class Model(dspy.BaseLM):
@@ -83,9 +85,7 @@ class Model(dspy.BaseLM):
     def _ask(self, request: Request) -> Reply:
         reply = self.metered.ask(request)
         if tracker := dspy.settings.usage_tracker:
-            tracker.add_usage(
-                self.model, {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
-            )
+            tracker.add_usage(self.model, {"prompt_tokens": reply.usage.input, "completion_tokens": reply.usage.output})
         return reply
 
     async def acall(self, prompt: Any = None, **options: Any) -> Any:

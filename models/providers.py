@@ -15,12 +15,13 @@ import dspy
 from dspy.utils import exceptions
 
 from burnish.models.routes import Route, keep_prices_offline
-from burnish.runtime.adaptations import Adaptations
-from burnish.runtime.chat import Reply, Request, make_reply
-from burnish.runtime.client import ModelClient
-from burnish.runtime.connections import Connections
+from burnish.runtime.client.adaptations import Adaptations
+from burnish.runtime.client.base import ModelClient
+from burnish.runtime.client.connections import Connections
+from burnish.runtime.client.faults import Complaint, Transient, unreadable_reply, without_keys
+from burnish.runtime.client.usage import make_reply
 from burnish.runtime.errors import InputError, ModelError
-from burnish.runtime.faults import Complaint, Transient, unreadable_reply, without_keys
+from burnish.runtime.messages import Reply, Request
 
 _GEMINI_BLOCKS = ("promptFeedback", "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 _STATUSES = (
@@ -104,7 +105,7 @@ class DspyClient(ModelClient):
         counts, cut_off = (usage.input_tokens, usage.output_tokens), response.finish_reason == "length"
         reply = make_reply(request, response.text or "", cut_off, counts, "refused" if refused else None, thought)
         # DSPy reads any JSON object, even {}, as an empty answer.
-        hollow = reply.estimated and not (reply.text or reply.problem) and response.provider_data == {}
+        hollow = reply.usage.estimated and not (reply.text or reply.problem) and response.provider_data == {}
         if hollow or response.finish_reason == "error":
             raise unreadable_reply(self.name)
         return reply
@@ -113,7 +114,7 @@ class DspyClient(ModelClient):
         """The reply that DSPy's error stands for. Any other is raised as the server's complaint."""
         said = str(error).partition("To fix:")[0]  # advice for callers of DSPy's own client
         if isinstance(error, exceptions.ContextWindowExceededError):
-            return Reply("", problem="overflow")
+            return Reply(problem="overflow")
         if error.provider_code in _GEMINI_BLOCKS:
             return make_reply(request, "", False, usage, "refused")
         status = error.status if (error.status or 0) >= 400 else None

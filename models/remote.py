@@ -8,12 +8,12 @@ import dspy
 
 from burnish.models.providers import DspyClient, NativeClient
 from burnish.models.routes import Route, given_url, model_facts, route_of, would_leak_key
-from burnish.runtime.adaptations import BLANK_TEXT, Adaptations
-from burnish.runtime.chat import Reply, Request
-from burnish.runtime.client import ModelClient
-from burnish.runtime.endpoint import Endpoint
-from burnish.runtime.servers import Address
-from burnish.runtime.thinking import FIRST_ROOM
+from burnish.runtime.client.adaptations import BLANK_TEXT, Adaptations
+from burnish.runtime.client.base import ModelClient
+from burnish.runtime.client.endpoint import Endpoint
+from burnish.runtime.client.servers import Address
+from burnish.runtime.client.thinking import FIRST_ROOM
+from burnish.runtime.messages import Reply, Request
 
 # An LM's settings that go into a chat request as they are.
 _CHAT_KEYS = {

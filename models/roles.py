@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import dspy
 
-from burnish.models.embedded import Embedded
+from burnish.models.engine.embedded import Embedded
 from burnish.models.ledger import Ledger
 from burnish.models.metered import Backend, MeteredBackend
 from burnish.models.model import Model, max_tokens_of

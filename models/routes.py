@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import dspy
 
 from burnish.models.clouds import require_key_away_from_cloud
-from burnish.runtime.servers import Address
+from burnish.runtime.client.servers import Address
 
 # DSPy sends these providers' keys, from the environment, to whatever `api_base` says.
 _HOMES = {"openai": "openai.com", "anthropic": "anthropic.com", "gemini": "googleapis.com"}

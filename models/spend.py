@@ -7,7 +7,7 @@ from typing import Any
 
 from typing_extensions import TypedDict  # pydantic reads no other before Python 3.12
 
-from burnish.runtime.chat import Request
+from burnish.runtime.messages import Request
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from burnish.evals.evaluator import Outcome
+from burnish.evals.evaluator import Outcome, mean_usage
 from burnish.models.ledger import Ledger
 from burnish.models.spend import UNLIMITED, Spend
 
@@ -14,7 +14,8 @@ _DEAREST_WINNER = 30  # in plain queries: what is held back for a candidate that
 
 
 def mean_cost(outcomes: Sequence[Outcome]) -> Spend:
-    return sum((Spend(item.calls, item.tokens, item.usd or 0) for item in outcomes), Spend()) * (1 / len(outcomes))
+    mean = mean_usage(outcomes)
+    return Spend(mean.calls, mean.tokens, mean.usd or 0)
 
 
 class Allowance:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from statistics import fmean, quantiles
 from typing import Any
 
+from burnish.evals.data.rows import inputs_of
 from burnish.evals.evaluator import Outcome, blame, mean_outcome
-from burnish.evals.rows import inputs_of
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.factory import ProgramFactory
 from burnish.optimizers.race import OUTRUN, Entry
 from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Cascade
-from burnish.runtime.cascade import Opinion, cascade, opinion_of, run_stages
+from burnish.runtime.loops.cascade import Opinion, cascade, opinion_of, run_stages
 
 MOST_STAGES = 4
 MOST_COST, MOST_THIRD = 0.5, 0.2  # as shares of the last stage's cost: all the cheap stages, and a third one
@@ -68,15 +68,7 @@ class Cascades:
             return said
 
         path = run_stages(cascade(len(candidate.stages), **candidate.values), hear)
-        dollars = [item.usd for item in ran if item.usd is not None]
-        return replace(
-            ran[path.chosen],
-            outputs=path.outputs,
-            trajectory=path,
-            calls=sum(item.calls for item in ran),
-            tokens=sum(item.tokens for item in ran),
-            usd=sum(dollars) if len(dollars) == len(ran) else None,
-        )
+        return replace(ran[path.chosen], outputs=path.outputs, trajectory=path, usage=path.usage)
 
     def table(self, candidates: Sequence[Candidate], rows: range) -> list[list[Outcome]]:
         """Each cascade's outcomes on the validation rows of these numbers."""

@@ -13,7 +13,7 @@ from statistics import fmean, pstdev
 from optuna.samplers import BaseSampler
 
 from burnish.evals.evaluator import Outcome, require_replies
-from burnish.evals.metrics.judge import Judge
+from burnish.evals.judges.rating import Judge
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.cascades import Cascades

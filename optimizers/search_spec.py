@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
+from burnish.config.strict import Choices, Strict, as_list
 from burnish.optimizers.tuners import TUNERS
 from burnish.programs.methods import METHODS
 from burnish.programs.program import Program
-from burnish.signatures.strict import Choices, Strict, as_list
 
 SamplerName = Literal["auto", "grid", "bayes", "tpe", "random"]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.data.splits import carve, shuffled
 from burnish.evals.evaluator import Evaluator
-from burnish.evals.splits import carve, shuffled
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
 from burnish.models.roles import ModelPool

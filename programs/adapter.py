@@ -10,9 +10,9 @@ from dspy.utils.exceptions import AdapterParseError
 
 from burnish.models.model import DEFAULT_MAX_TOKENS, aask, ask, max_tokens_of
 from burnish.runtime.loop import Answer, read_answer
-from burnish.runtime.parsing import parse
 from burnish.runtime.prompts import Field, Prompt, Step, build_request, output_text
-from burnish.runtime.values import is_nullable
+from burnish.runtime.replies.parsing import parse
+from burnish.runtime.replies.values import is_nullable
 from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
 
 

@@ -10,7 +10,7 @@ import dspy
 from burnish.models.metered import MeteredBackend
 from burnish.models.model import Model
 from burnish.programs.adapter import ADAPTER
-from burnish.runtime.chat import Reply, Request
+from burnish.runtime.messages import Reply, Request
 from burnish.runtime.prompts import Prompt
 
 

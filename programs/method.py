@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar
 
 import pydantic
 
+from burnish.config.strict import Strict
 from burnish.runtime.loop import Check, Loop
-from burnish.signatures.strict import Strict
 
 # A method's settings by name: numbers, words and switches, which its `schema` checks.
 SettingValues = Mapping[str, Any]

@@ -10,6 +10,7 @@ import pydantic
 from dspy.predict.parameter import Parameter
 
 from burnish.models.routes import keep_prices_offline
+from burnish.models.spec import ModelRole
 from burnish.programs.adapter import has_value, prompt_of
 from burnish.programs.layout import Layout, pool_of
 from burnish.programs.method import Method
@@ -21,7 +22,6 @@ from burnish.runtime.prompts import HISTORY, Prompt, task_and_input
 from burnish.runtime.user_prompt import UserPrompt
 from burnish.runtime.validators import Validators
 from burnish.signatures.fields import fields_of, task_signature, validators_of, with_instruction
-from burnish.signatures.model_spec import ModelRole
 
 # The role in a task's `models` that answers each prompt.
 MODEL_ROLES = {

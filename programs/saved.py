@@ -9,19 +9,18 @@ from typing import Annotated, Any, TypedDict
 import dspy
 import pydantic
 
+from burnish.config.strict import Strict
 from burnish.programs.layout import Layout
 from burnish.programs.methods import METHODS
 from burnish.programs.program import MODEL_ROLES, Program, clone
 from burnish.programs.wrapped import adapter_named
 from burnish.runtime import formats
-from burnish.runtime.client import warn_user
-from burnish.runtime.errors import InputError
+from burnish.runtime.errors import InputError, warn_user
 from burnish.runtime.files import write_atomically
 from burnish.runtime.loop import Check
 from burnish.runtime.prompts import Field, Prompt
 from burnish.signatures.fields import fields_of, signature_of, task_signature, to_plain, with_instruction
 from burnish.signatures.roles import PromptRole
-from burnish.signatures.strict import Strict
 
 
 class Tested(TypedDict):

@@ -12,10 +12,11 @@ from dspy.adapters.utils import _get_adapter
 from dspy.utils.callback import BaseCallback
 from dspy.utils.exceptions import AdapterParseError
 
+from burnish.models.ledger import read_reply
 from burnish.programs.adapter import ADAPTER
-from burnish.runtime.chat import Reply
 from burnish.runtime.errors import BurnishError, InputError
 from burnish.runtime.loop import Answer, Call
+from burnish.runtime.messages import Reply, Usage
 from burnish.runtime.prompts import HISTORY, Prompt, Step, output_text
 from burnish.runtime.validators import fault_text
 from burnish.signatures.fields import to_plain, with_instruction
@@ -101,12 +102,11 @@ class ModuleRun(BaseCallback):
 
     def on_lm_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
         if isinstance(outputs, Reply):
-            self._calls.append(Call(self._step.role, outputs.tokens, outputs.usd, outputs.problem, outputs.cause))
+            self._calls.append(Call(self._step.role, outputs.usage, outputs.problem, outputs.cause))
         elif usage := getattr(outputs, "usage", None):
-            ours, tokens = outputs.provider_data or {}, (usage.input_tokens or 0) + (usage.output_tokens or 0)
-            self._calls.append(
-                Call(self._step.role, tokens, ours.get("usd"), ours.get("problem"), ours.get("cause", ""))
-            )
+            ours = (outputs.provider_data or {}).get("burnish")
+            counted = Usage(1, usage.input_tokens or 0, usage.output_tokens or 0)
+            self.on_lm_end(call_id, read_reply(ours) if ours else Reply(usage=counted))
 
     def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         if instance.name != "submit":

@@ -5,7 +5,7 @@ import re
 from string import ascii_uppercase
 from typing import Any
 
-from .prompts import as_text
+from burnish.runtime.prompts import as_text
 
 _SPEAKERS = {"developer": "system", "human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
 CHAT_PARTS = ("system", "user", "assistant")

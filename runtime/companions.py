@@ -4,7 +4,7 @@ import os
 import sys
 from typing import Any
 
-from .client import warn_user
+from burnish.runtime.errors import warn_user
 
 
 def import_beside(export: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from burnish.runtime.errors import InputError
 
 ENCODER_LIBRARIES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
 _ENCODER_TOKENS = 256

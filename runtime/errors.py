@@ -1,5 +1,11 @@
 """Every failure that burnish reports to a user. A message names the place, the cause and the cure."""
 
+import logging
+
+
+def warn_user(message: str) -> None:
+    logging.getLogger("burnish").warning("%s", message)
+
 
 class BurnishError(Exception):
     """A failure with a message meant for the user; the command line exits with `exit_code`."""

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .chat import Reply
-from .constraints import is_closed
-from .parsing import faults, parse
-from .prompts import Prompt, Step, asked_outputs, task_and_input
+from burnish.runtime.constraints import is_closed
+from burnish.runtime.messages import Reply, Usage
+from burnish.runtime.prompts import Prompt, Step, asked_outputs, task_and_input
+from burnish.runtime.replies.parsing import faults, parse
 
 Check = Callable[[dict[str, Any], dict[str, Any]], Any]
 
@@ -19,10 +19,17 @@ class Call:
     """The cost of one model call, and what was wrong with its reply, if anything: in a word, and its `cause`."""
 
     role: str
-    tokens: int
-    usd: float | None = None
+    usage: Usage
     problem: str | None = None
     cause: str = ""
+
+    @property
+    def tokens(self) -> float:
+        return self.usage.tokens
+
+    @property
+    def usd(self) -> float | None:
+        return self.usage.usd
 
 
 @dataclass(frozen=True)
@@ -68,13 +75,16 @@ class Trajectory:
         return self.rounds[self.chosen].outputs
 
     @property
-    def tokens(self) -> int:
-        return sum(call.tokens for call in self.calls)
+    def usage(self) -> Usage:
+        return Usage.total(call.usage for call in self.calls)
+
+    @property
+    def tokens(self) -> float:
+        return self.usage.tokens
 
     @property
     def usd(self) -> float | None:
-        prices = [call.usd for call in self.calls if call.usd is not None]
-        return sum(prices) if len(prices) == len(self.calls) else None
+        return self.usage.usd
 
 
 Loop = Generator[Step, Answer, Trajectory]
@@ -145,7 +155,7 @@ def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answ
     elif problem is None and (reply.cut_off or outputs is None):
         problem = "cut_off" if reply.cut_off else "unparseable" if text.strip() else "empty"
     fault = faults(fields, text) if lead.name_faults and problem == "unparseable" else ""
-    call = Call(step.role, reply.tokens, reply.usd, problem, fault or reply.cause)
+    call = Call(step.role, reply.usage, problem, fault or reply.cause)
     return Answer(text, values, outputs, [call], reply.cut_off, problem, fault)
 
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from .embeddings import Meanings
+from burnish.runtime.embeddings import Meanings
 
 # Not \w, which would break Hindi and Thai words at each vowel sign.
 _TERM = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027\u3001-\u3003\u3008-\u3011]+")

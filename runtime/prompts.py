@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .chat import Message, Request
-from .constraints import is_closed, is_label, is_object, object_schema
-from .neighbours import Pool
-from .user_prompt import UserPrompt, fill_turns
+from burnish.runtime.constraints import is_closed, is_label, is_object, object_schema
+from burnish.runtime.messages import Message, Request
+from burnish.runtime.neighbours import Pool
+from burnish.runtime.user_prompt import UserPrompt, fill_turns
 
 # The refine role's extra input: pairs of an earlier draft and the feedback on it, oldest first.
 HISTORY = "earlier_drafts"
@@ -224,7 +224,7 @@ def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
     lead = prompts["draft"] if step.role == "refine" else prompt
     instruction = lead.instruction if step.instruction is None else step.instruction
     system = "\n\n".join(part for part in (_system(lead, instruction, step.inputs), format_note(lead)) if part)
-    messages = [{"role": "system", "content": system}] if system else []
+    messages: list[Message] = [{"role": "system", "content": system}] if system else []
     messages += fill_turns(lead.template.opening, {}) if lead.template else []
     demos = lead.demos if lead is prompt else [*lead.demos, *prompt.demos]
     for demo in demos:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .cells import cell_at
-from .client import warn_user
-from .errors import InputError
-from .loop import BadCheckResult, Check, Trajectory, apply_check
+from burnish.runtime.cells import cell_at
+from burnish.runtime.errors import InputError, warn_user
+from burnish.runtime.loop import BadCheckResult, Check, Trajectory, apply_check
 
 RAW, FAILED_CHECK, ERROR = "_raw", "_failed_check", "_error"
 NO_REPLY = {

@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .cells import cell_at
-from .chat import Reply, Request, make_reply
-from .errors import BurnishError, InputError
-from .loop import Answer, BadCheckResult, Check, Job, Loop, Trajectory, adrive, drive, read_answer
-from .neighbours import Pool
-from .prompts import Field, Prompt, Step, as_text, build_request, for_query
-from .results import Tally, ids_of, result_of
-from .servers import Servers
-from .threads import in_thread
-from .user_prompt import UserPrompt
-from .validators import Validators, validated
-from .values import is_nullable, read_value
+from burnish.runtime.cells import cell_at
+from burnish.runtime.client.servers import Servers
+from burnish.runtime.client.usage import make_reply
+from burnish.runtime.errors import BurnishError, InputError
+from burnish.runtime.loop import Answer, BadCheckResult, Check, Job, Loop, Trajectory, adrive, drive, read_answer
+from burnish.runtime.messages import Reply, Request
+from burnish.runtime.neighbours import Pool
+from burnish.runtime.prompts import Field, Prompt, Step, as_text, build_request, for_query
+from burnish.runtime.replies.values import is_nullable, read_value
+from burnish.runtime.results import Tally, ids_of, result_of
+from burnish.runtime.threads import in_thread
+from burnish.runtime.user_prompt import UserPrompt
+from burnish.runtime.validators import Validators, validated
 
 Complete = Callable[..., Any]
 _TRUTHS = {

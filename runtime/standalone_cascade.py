@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .cascade import Opinion, Stages, arun_stages, cascade, opinion_of, run_stages
-from .loop import Job, Loop, Trajectory
-from .standalone import Complete, Standalone
+from burnish.runtime.loop import Job, Loop, Trajectory
+from burnish.runtime.loops.cascade import Opinion, Stages, arun_stages, cascade, opinion_of, run_stages
+from burnish.runtime.standalone import Complete, Standalone
 
 
 @dataclass

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .chat import Message
+from burnish.runtime.messages import Message
 
+Templates = list[dict[str, str]]  # turns, each a role and its text with placeholders
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
 
@@ -28,8 +29,8 @@ class UserPrompt:
     """
 
     system: str | None
-    opening: list[Message]
-    query: list[Message]
+    opening: Templates
+    query: Templates
     instruction: str
     outputs: list[str]
 
@@ -52,5 +53,5 @@ class UserPrompt:
         return any(name in placeholders(turn["content"]) for turn in self.query)
 
 
-def fill_turns(turns: list[Message], texts: Mapping[str, str]) -> list[Message]:
+def fill_turns(turns: Templates, texts: Mapping[str, str]) -> list[Message]:
     return [{"role": turn["role"], "content": fill_template(turn["content"], texts)} for turn in turns]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .loop import Answer
-from .prompts import Step
+from burnish.runtime.loop import Answer
+from burnish.runtime.prompts import Step
 
 # By output. Each raises ValueError at a value that it refuses, as pydantic's `validate_python` does.
 Validators = Mapping[str, Callable[[Any], object]]

@@ -1,1 +1,1 @@
-"""The task file's schema, and task and role signatures."""
+"""A task's fields, the roles around it, and the user's own prompt."""

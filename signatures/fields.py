@@ -12,8 +12,8 @@ import pydantic
 from burnish.runtime.constraints import is_label
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Field
+from burnish.runtime.replies.values import kinds_of
 from burnish.runtime.validators import Validators
-from burnish.runtime.values import kinds_of
 
 RESERVED_INPUTS = frozenset({"config", "demos", "lm", "new_signature", "self", "signature", HISTORY})
 # Each of these would hide, or be hidden by, an attribute of a prediction.

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from burnish.config.text_files import decode_text
 from burnish.runtime.errors import InputError
-from burnish.runtime.values import read_value
-from burnish.signatures.text_files import decode_text
+from burnish.runtime.replies.values import read_value
 
 Schema = dict[str, Any]
 

@@ -8,13 +8,12 @@ from typing import Any
 import yaml
 from pydantic import model_validator
 
-from burnish.runtime.chat import Message
+from burnish.config.strict import Strict
+from burnish.config.text_files import decode_text
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Field
-from burnish.runtime.user_prompt import PLACEHOLDER, UserPrompt, fill_template, placeholders
+from burnish.runtime.user_prompt import PLACEHOLDER, Templates, UserPrompt, fill_template, placeholders
 from burnish.signatures.fields import fields_of
-from burnish.signatures.strict import Strict
-from burnish.signatures.text_files import decode_text
 
 __all__ = ["PromptSpec", "UserPrompt", "read_prompt", "stray_placeholders"]
 
@@ -69,7 +68,7 @@ def _require_input(name: str, inputs: list[Field], place: str, cure: str = "") -
         raise InputError(f'{place} has the placeholder "{name}", which is no input. Use: {", ".join(names)}.{cure}')
 
 
-def _inline_turns(spec: PromptSpec, inputs: list[Field], place: str) -> list[Message]:
+def _inline_turns(spec: PromptSpec, inputs: list[Field], place: str) -> Templates:
     """Without `user`, the inputs that `system` leaves out are the user's turn: one as it is, several under labels."""
     turns = [{"role": role, "content": text} for role, text in (("system", spec.system), ("user", spec.user)) if text]
     for turn in turns:
@@ -132,7 +131,7 @@ def _prompty_line(line: str, inputs: list[Field], place: str) -> str:
     return _TAG.sub(translated, line)
 
 
-def _prompty_turns(base: Path, file: str, inputs: list[Field], place: str) -> list[Message]:
+def _prompty_turns(base: Path, file: str, inputs: list[Field], place: str) -> Templates:
     """The messages as Prompty splits them: at a line that names a role, without blank lines at their ends."""
     body, start = _prompty_body(base, file, place)
     blocks: list[tuple[str, list[str]]] = [("system", [])]

@@ -28,7 +28,7 @@ def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
 
 
 def test_the_runtime_imports_only_the_standard_library():
-    nodes = [node for file in (ROOT / "runtime").glob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    nodes = [node for file in (ROOT / "runtime").rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
     names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     names |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
     assert {name.partition(".")[0] for name in names} - {"burnish"} <= set(sys.stdlib_module_names)
@@ -38,4 +38,4 @@ def test_the_import_contract_names_every_module_of_the_top_layer():
     modules = {
         f"burnish.{path.stem}" for path in (ROOT / "compiler").iterdir() if not path.name.startswith(("_", "py."))
     }
-    assert set(PROJECT["tool"]["importlinter"]["contracts"][1]["forbidden_modules"]) == modules
+    assert set(PROJECT["tool"]["importlinter"]["contracts"][-1]["forbidden_modules"]) == modules

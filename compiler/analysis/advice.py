@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from burnish.evals.breakdown import LostClass
+from burnish.evals.diagnosis.breakdown import LostClass
 from burnish.evals.statistics import FEWEST_GROUPS, widest_interval
 from burnish.evals.verdict import Cost
 from burnish.optimizers.search import OVER_LIMIT, TOO_DEAR

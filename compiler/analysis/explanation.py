@@ -4,15 +4,16 @@ import contextlib
 from collections.abc import Callable
 from typing import TypeVar
 
-from burnish.analysis import findings, judging, rivals
+from burnish.analysis import findings, rivals
+from burnish.analysis import judge_review as judging
 from burnish.analysis.advice import advise
 from burnish.analysis.proof import Proof, judge, pays_back_after
-from burnish.evals.breakdown import break_down, lost_classes
-from burnish.evals.diagnosis import problems
-from burnish.evals.format_gain import format_gain
-from burnish.evals.metrics.judge import Judge
-from burnish.evals.rows import with_labels
-from burnish.evals.unanswered import failure_warnings
+from burnish.evals.data.rows import with_labels
+from burnish.evals.diagnosis.breakdown import break_down, lost_classes
+from burnish.evals.diagnosis.format_gain import format_gain
+from burnish.evals.diagnosis.loops import problems
+from burnish.evals.diagnosis.unanswered import failure_warnings
+from burnish.evals.judges.rating import Judge
 from burnish.exports.choice import best_format
 from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.search import Choice

@@ -7,7 +7,7 @@ from typing import Any
 
 from burnish.analysis.advice import CURES
 from burnish.analysis.proof import Proof
-from burnish.evals.diagnosis import diagnose, hollow_signs, problems
+from burnish.evals.diagnosis.loops import diagnose, hollow_signs, problems
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.race import Entry
 from burnish.optimizers.search import Choice

@@ -11,8 +11,8 @@ from burnish.models.spend import Spend, Spent
 from burnish.optimizers.allowance import mean_cost
 from burnish.optimizers.search import Choice
 from burnish.run.result import HeldOut
-from burnish.runtime.cascade import ESCALATED
 from burnish.runtime.errors import BudgetExhausted
+from burnish.runtime.loops.cascade import ESCALATED
 from burnish.task.connected import ConnectedTask
 
 _SIDES: tuple[Literal["baseline", "winner"], ...] = ("baseline", "winner")

@@ -13,8 +13,9 @@ from burnish.evals.verdict import Cost, Interval, costs
 from burnish.run.folder import RunFolder
 from burnish.run.result import RunResult
 from burnish.run.traffic import Record
-from burnish.runtime.cascade import ESCALATED
 from burnish.runtime.loop import Check, Round, Trajectory
+from burnish.runtime.loops.cascade import ESCALATED
+from burnish.runtime.messages import Usage
 from burnish.runtime.results import FAILED_CHECK, RAW, result_of
 
 
@@ -43,7 +44,9 @@ class Traffic(Conduct):
 
 
 def as_outcome(record: Record, score: float = 0.0) -> Outcome:
-    return Outcome(score, record.outputs, None, record.calls, record.tokens, record.usd)
+    return Outcome(
+        score, record.outputs, None, Usage(record.calls, record.input_tokens, record.output_tokens, usd=record.usd)
+    )
 
 
 def _passes(row: Mapping[str, Any], check: Check) -> bool:

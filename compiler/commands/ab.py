@@ -23,7 +23,7 @@ def ab(
 ) -> None:
     """Compare the winner's test answers with the plain ones, blind. By default the judge model decides."""
     from burnish import ab
-    from burnish.analysis.judging import correction_text
+    from burnish.analysis.judge_review import correction_text
 
     if sample and not sheet:
         raise InputError("--sample is the size of a sheet to write. Add --sheet FILE.")

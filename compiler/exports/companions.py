@@ -5,9 +5,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from burnish.config.text_files import decode_text
 from burnish.exports.source import Source
 from burnish.run.source_code import Statement, joined, slice_source, statements
-from burnish.signatures.text_files import decode_text
 
 CHECK_HEADER, TYPES_HEADER = '"""The program\'s check."""', '"""The validators of the program\'s outputs."""'
 

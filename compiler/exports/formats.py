@@ -14,14 +14,14 @@ from burnish.exports.module import state_file
 from burnish.exports.prompty import prompty_files, trust_notes
 from burnish.exports.replay import Sent, replay_module
 from burnish.exports.source import Source, read_source
-from burnish.models.embedded import converted_weights
+from burnish.models.engine.embedded import converted_weights
 from burnish.models.roles import is_embedded
 from burnish.programs.dry_run import adapter_of
 from burnish.programs.program import Program
 from burnish.runtime import formats
+from burnish.runtime.client.servers import url_variable
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
-from burnish.runtime.servers import url_variable
 
 Files = Mapping[Path, str | bytes]
 

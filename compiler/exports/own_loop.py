@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from burnish.config.text_files import decode_text
 from burnish.programs.program import Program
 from burnish.run.source_code import slice_source
 from burnish.runtime.errors import InputError
-from burnish.signatures.text_files import decode_text
 
 _RUNTIME = "burnish.runtime."
 

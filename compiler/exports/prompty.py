@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import yaml
 
 from burnish.exports.source import Source
+from burnish.runtime.client.servers import Servers, url_variable
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Prompt, Step, build_request
-from burnish.runtime.servers import Servers, url_variable
 
 _ROLE_LINE = re.compile(r"(?im)^\s*#?\s*(?:system|user|assistant|developer|tool)(?:\[.*\])?\s*:\s*$")
 

@@ -107,7 +107,7 @@ def _imports(parts: list[Statement], wanted: set[str]) -> str:
     for node in (part.node for part in parts):
         if isinstance(node, ast.Import):
             plain |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and not node.level:
+        elif isinstance(node, ast.ImportFrom) and not str(node.module).startswith("burnish"):
             taken[str(node.module)] |= {alias.name for alias in node.names if alias.name in wanted}
     lines = [f"import {name}" for name in sorted(plain)]
     for module, names in sorted(taken.items()):
@@ -134,7 +134,13 @@ def _with_imports(files: list[Path], found: dict[Path, str]) -> dict[Path, str]:
     for file in files:
         if file not in found:
             text = file.read_text(encoding="utf-8")
-            _with_imports([_RUNTIME / f"{name}.py" for name in re.findall(r"(?m)^from \.(\w+) import", text)], found)
+            _with_imports(
+                [
+                    _RUNTIME / f"{name.replace('.', '/')}.py"
+                    for name in re.findall(r"(?m)^from burnish.runtime.([\w.]+) import", text)
+                ],
+                found,
+            )
             found[file] = text
     return found
 
@@ -143,7 +149,11 @@ def program_file(source: Source, check_file: str, types_file: str) -> str:
     """The export, which loads the user's check and validators from the files that are named."""
     loops = [loop_source(method) for method in source.methods]
     runner = "standalone_cascade" if source.saved.stages else "standalone"
-    modules = [*(name.rpartition(".")[2] for loop in loops for name in loop.modules), runner, "companions"]
+    modules = [
+        *(name.removeprefix("burnish.runtime.").replace(".", "/") for loop in loops for name in loop.modules),
+        runner,
+        "companions",
+    ]
     texts = list(_with_imports([_RUNTIME / f"{name}.py" for name in modules], {}).values())
     texts += [*dict.fromkeys(loop.text for loop in loops)]
     texts.append(_entry(source, [loop.name for loop in loops], check_file, types_file))

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import json
 import runpy
 import sqlite3
 import sys
@@ -15,13 +14,13 @@ import dspy
 
 from burnish.evals.evaluator import blame
 from burnish.exports.source import Source
-from burnish.models.ledger import describe_call
+from burnish.models.ledger import describe_call, read_reply
 from burnish.programs.dry_run import first_sent, stand_in
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
-from burnish.runtime.chat import Reply, Request
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import apply_check
+from burnish.runtime.messages import Reply, Request
 from burnish.runtime.results import FAILED_CHECK, RAW
 from burnish.signatures.fields import to_typed
 
@@ -38,7 +37,7 @@ def _recorded(source: Source, ledger: Path, role: str, request: Request) -> Repl
         raise InputError(f"Cannot read {ledger} ({error}), so no export can be verified. Restore it.") from None
     if not row or not row[0]:
         raise _differs(source, "it sends a request that the ledger does not hold")
-    return Reply(**json.loads(row[0]))
+    return read_reply(row[0])
 
 
 class Replay:

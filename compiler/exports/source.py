@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from burnish.config.user_code import split_reference
 from burnish.models.ledger import stored_address
 from burnish.models.roles import is_embedded, remote_for
 from burnish.programs.methods import METHODS
@@ -14,9 +15,8 @@ from burnish.run.folder import RunFolder
 from burnish.run.opened import task_of
 from burnish.run.programs import is_trained, read_program
 from burnish.run.record import StoredRecord
+from burnish.runtime.client.servers import Address
 from burnish.runtime.errors import InputError
-from burnish.runtime.servers import Address
-from burnish.signatures.user_code import split_reference
 from burnish.task.loaded import LoadedTask
 from burnish.task.schema import IN_PYTHON, Task
 

@@ -10,12 +10,12 @@ import dspy
 from burnish.programs.adapter import is_native, prompt_of
 from burnish.programs.dry_run import first_sent
 from burnish.programs.program import Program
-from burnish.runtime.adaptations import Adaptations
-from burnish.runtime.chat import Message, Request
+from burnish.runtime.client.adaptations import Adaptations
+from burnish.runtime.client.servers import Address
 from burnish.runtime.constraints import object_schema
 from burnish.runtime.errors import InputError
+from burnish.runtime.messages import Message, Request
 from burnish.runtime.prompts import HISTORY, Prompt, Step, as_text, build_request, demo_turns, format_note
-from burnish.runtime.servers import Address
 
 Template = list[dict[str, Any]]  # messages, each with the names of its `placeholders`
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import jinja2
 import yaml
 
+from burnish.evals.data.parts import NAMES, split_named
+from burnish.evals.data.splits import identity
 from burnish.evals.metrics.registry import METRICS
-from burnish.evals.parts import NAMES, split_named
 from burnish.evals.readers import Table, column_key, read_table
-from burnish.evals.splits import identity
 from burnish.init.draft import Draft, draft_task
 from burnish.init.roles import assign_roles
 from burnish.init.size import UNSIZED, Size, size_for

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from burnish.evals.columns import cells_at, find_column, missing_column, with_paths
+from burnish.evals.data.columns import cells_at, find_column, missing_column, with_paths
 from burnish.evals.readers import Table, column_key
 from burnish.runtime.cells import CHAT_PARTS, is_chat, options_of, unpacked
 from burnish.runtime.prompts import as_text

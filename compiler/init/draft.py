@@ -9,7 +9,7 @@ import dspy
 from burnish.init.columns import Column
 from burnish.init.outputs import guess_output
 from burnish.init.roles import Roles
-from burnish.runtime.chat import estimate_tokens
+from burnish.runtime.messages import estimate_tokens
 from burnish.runtime.prompts import as_text
 from burnish.signatures.fields import RESERVED_INPUTS, RESERVED_OUTPUTS
 from burnish.signatures.schemas import Schema

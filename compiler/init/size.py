@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from burnish.evals.rows import inputs_of
-from burnish.runtime.chat import estimate_tokens
+from burnish.evals.data.rows import inputs_of
+from burnish.models.spec import ModelSpec
+from burnish.runtime.messages import estimate_tokens
 from burnish.runtime.prompts import as_text
-from burnish.signatures.model_spec import ModelSpec
 from burnish.task.loaded import LoadedTask
 
 _MOST_ROWS = {"validation": 200, "test": 400}

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from burnish.analysis.judging import correction_text
+from burnish.analysis.judge_review import correction_text
 from burnish.models.spend import Spent
 from burnish.programs.saved import read_json, validate_program
 from burnish.report import measures, sections
 from burnish.report.prompt_diff import PromptDiff, prompt_diffs, prompt_texts
 from burnish.run.ablations import ablation_folders
+from burnish.run.calibrations import read_correction
 from burnish.run.folder import RunFolder
-from burnish.run.judgements import read_correction
 from burnish.run.result import AblationResult, RunResult
 from burnish.runtime.errors import InputError
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from burnish.evals.breakdown import Tally
-from burnish.evals.diagnosis import Diagnosis
+from burnish.evals.diagnosis.breakdown import Tally
+from burnish.evals.diagnosis.loops import Diagnosis
 from burnish.evals.verdict import Interval, Summary
 from burnish.run.result import AblationResult, Cell, HeldOut, Rival, RunResult
 from burnish.runtime.prompts import as_text

@@ -6,15 +6,12 @@ from pathlib import Path
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord
 from burnish.run.result import AblationResult
-from burnish.run.walks import Walk
-from burnish.text.tables import write_tables
+from burnish.run.trajectories import Walk
 
 _FIRST_FORMAT = "ablations/earlier"  # where one that had no folder of its own is kept
 
 
 def save_ablation(run: RunFolder, result: AblationResult, record: TaskRecord, walks: list[Walk]) -> None:
-    from burnish.report.report import write_report  # matplotlib is slow to import
-
     if (run.path / "ablation.json").exists() and not (run.path / "ablations").exists():
         (run.path / _FIRST_FORMAT).mkdir(parents=True, exist_ok=True)
         for file in run.path.glob("ablation[._]*"):
@@ -23,8 +20,6 @@ def save_ablation(run: RunFolder, result: AblationResult, record: TaskRecord, wa
         folder.write("ablation_trajectories.json", {"programs": walks})
         folder.write("ablation_task.json", record)
         folder.write("ablation.json", result.model_dump(mode="json"))
-        write_tables(result, folder.path)
-    write_report(run.path)
 
 
 def ablation_folders(path: Path) -> list[Path]:

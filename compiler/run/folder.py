@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import filelock
 import pydantic
 
+from burnish.config.text_files import decode_text
+from burnish.config.user_code import split_reference
 from burnish.programs.saved import read_json, write_json
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
-from burnish.signatures.text_files import decode_text
-from burnish.signatures.user_code import split_reference
 from burnish.task.file import validate_task
 from burnish.task.schema import IN_PYTHON, Task
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.data.rows import labelled_part, make_rows, open_table
+from burnish.evals.data.splits import identity
 from burnish.evals.readers import Table
-from burnish.evals.rows import labelled_part, make_rows, open_table
-from burnish.evals.splits import identity
 from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
@@ -21,8 +21,8 @@ from burnish.signatures.fields import signature_of
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.models import with_model
+from burnish.task.progress import Progress
 from burnish.task.schema import IN_PYTHON, ROLES, Task
-from burnish.text.progress import Progress
 
 
 def task_of(run: Path, candidate: str | None = None, model: Mapping[str, Any] | None = None) -> Task:

@@ -8,13 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypedDict
 
-from burnish.evals.splits import digest
+from burnish.config.text_files import decode_text
+from burnish.config.user_code import split_reference
+from burnish.evals.data.spec import file_names
+from burnish.evals.data.splits import digest
 from burnish.models.roles import name_of
+from burnish.models.spec import ModelSpec
 from burnish.run.source_code import slice_source
-from burnish.signatures.data_spec import file_names
-from burnish.signatures.model_spec import ModelSpec
-from burnish.signatures.text_files import decode_text
-from burnish.signatures.user_code import split_reference
 from burnish.task.loaded import LoadedTask
 from burnish.task.schema import IN_PYTHON, Task
 

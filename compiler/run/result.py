@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from burnish.evals.breakdown import Breakdown, LostClass
-from burnish.evals.diagnosis import Diagnosis, Problems
-from burnish.evals.format_gain import FormatGain
-from burnish.evals.unanswered import FailedRow
+from burnish.evals.diagnosis.breakdown import Breakdown, LostClass
+from burnish.evals.diagnosis.format_gain import FormatGain
+from burnish.evals.diagnosis.loops import Diagnosis, Problems
+from burnish.evals.diagnosis.unanswered import FailedRow
 from burnish.evals.verdict import Comparison, Interval, Summary, Verdict
 from burnish.models.spend import Spent
 from burnish.optimizers.candidate import PLAIN

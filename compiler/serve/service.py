@@ -18,7 +18,7 @@ from burnish.evals.evaluator import blame
 from burnish.models.ledger import Ledger
 from burnish.models.roles import is_embedded, may_charge, name_of, price_of
 from burnish.models.spend import UNLIMITED, Spend
-from burnish.models.tab import Tab
+from burnish.models.spend_cap import SpendCap
 from burnish.programs.query import given_inputs
 from burnish.run.opened import READING, load_source, refuse_options, restore
 from burnish.run.programs import is_trained, load, read_program
@@ -132,7 +132,7 @@ def open_service(
     if not run.is_dir():
         raise InputError(f"There is no run at {run}. Give the folder that `burnish compile TASK --out FOLDER` wrote.")
     traffic = TrafficLog(log_file) if log_file else None
-    with contextlib.closing(Tab(cap)) as ledger:
+    with contextlib.closing(SpendCap(cap)) as ledger:
         if is_trained(run):
             refuse_options(run, model, candidate)
             yield Service(run.resolve().name, dspy.Signature(READING), "trained", _trained(run), ledger, traffic)

@@ -14,6 +14,7 @@ from burnish.evals.metrics.reference import agreement
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
 from burnish.models.roles import ModelPool, is_embedded, may_charge, price_of
+from burnish.models.spec import ModelRole
 from burnish.optimizers.factory import Demos, ProgramFactory
 from burnish.optimizers.students import priced
 from burnish.optimizers.tuners.tuner import Training
@@ -22,11 +23,10 @@ from burnish.programs.program import Program
 from burnish.programs.wrapped import configured_adapter
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.user_prompt import UserPrompt
-from burnish.signatures.model_spec import ModelRole
 from burnish.task.loaded import LoadedTask
 from burnish.task.models import with_model
+from burnish.task.progress import Progress
 from burnish.task.schema import ROLES
-from burnish.text.progress import Progress
 
 
 @dataclass

@@ -10,10 +10,10 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from burnish.config.text_files import decode_text
+from burnish.models.spec import ModelSpec
 from burnish.optimizers.search_spec import dimensions
 from burnish.runtime.errors import InputError
-from burnish.signatures.model_spec import ModelSpec
-from burnish.signatures.text_files import decode_text
 from burnish.task.schema import Task, locate
 
 MAX_BYTES = 1_000_000

@@ -4,12 +4,11 @@ import hashlib
 import json
 from typing import Any
 
-from burnish.evals.agreement import same_model
+from burnish.evals.judges.calibration import same_model
 from burnish.models.roles import name_of
 from burnish.programs.saved import SavedProgram, read_json, restore_program, validate_program
 from burnish.runtime.errors import InputError
-from burnish.signatures.judge_spec import CompiledJudge
-from burnish.task.schema import Task
+from burnish.task.schema import CompiledJudge, Task
 
 
 def compiled_judge(task: Task) -> SavedProgram | None:

@@ -9,10 +9,11 @@ from typing import Any
 
 import dspy
 
+from burnish.config.user_code import load_object, split_reference
 from burnish.evals import sandbox
+from burnish.evals.data.splits import Splits, load_splits
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.metrics.spec import Metric, MetricSpec, Scoring
-from burnish.evals.splits import Splits, load_splits
 from burnish.models.roles import may_charge, name_of, price_of
 from burnish.models.spend import Spend
 from burnish.optimizers.space import Space
@@ -21,7 +22,6 @@ from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
 from burnish.signatures.fields import task_signature
 from burnish.signatures.schemas import Schema, read_schema, with_schema
-from burnish.signatures.user_code import load_object, split_reference
 from burnish.signatures.user_prompt import PromptSpec, UserPrompt, read_prompt, stray_placeholders
 from burnish.task.file import read_task
 from burnish.task.judge import criteria_of, rater_of

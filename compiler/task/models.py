@@ -6,8 +6,8 @@ from typing import Any
 
 from burnish.models.ledger import Ledger
 from burnish.models.roles import ModelPool
+from burnish.models.spec import ModelSpec
 from burnish.runtime.errors import InputError
-from burnish.signatures.model_spec import ModelSpec
 from burnish.task.schema import IN_PYTHON, Task
 
 

@@ -14,15 +14,14 @@ from pydantic import (
     model_validator,
 )
 
+from burnish.config.strict import Strict, as_list
+from burnish.config.user_code import load_file
+from burnish.evals.data.spec import Data
 from burnish.evals.metrics.registry import METRICS
 from burnish.models.roles import may_charge, price_of
+from burnish.models.spec import ModelRole, ModelSpec, PriceSpec
 from burnish.optimizers.search_spec import SearchSpace
-from burnish.signatures.data_spec import Data
-from burnish.signatures.judge_spec import CompiledJudge
-from burnish.signatures.model_spec import ModelRole, ModelSpec, PriceSpec
 from burnish.signatures.roles import PromptRole
-from burnish.signatures.strict import Strict, as_list
-from burnish.signatures.user_code import load_file
 from burnish.signatures.user_prompt import PromptSpec
 
 ROLES: tuple[ModelRole, ...] = get_args(ModelRole)
@@ -34,6 +33,12 @@ class Budget(Strict):
     calls: int | None = Field(default=None, ge=0)
     tokens: int | None = Field(default=None, ge=0)
     usd: float | None = Field(default=None, ge=0)
+
+
+class CompiledJudge(Strict):
+    """`run` is the folder of a compile of the task that `burnish calibrate --write-task` wrote."""
+
+    run: str
 
 
 class Task(Strict):

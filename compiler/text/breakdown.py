@@ -1,6 +1,6 @@
 """Results by class and by field, in a few lines for the terminal. result.json has all of them."""
 
-from burnish.evals.breakdown import Breakdown, Classes, LostClass, Tally
+from burnish.evals.diagnosis.breakdown import Breakdown, Classes, LostClass, Tally
 
 _MOST_ROWS = 8
 _MOST_CONFUSIONS = 3

@@ -1,7 +1,7 @@
 """A calibration, as the terminal shows it."""
 
-from burnish.evals.agreement import Bias
-from burnish.run.judgements import Calibration
+from burnish.evals.judges.calibration import Bias
+from burnish.run.calibrations import Calibration
 from burnish.text.tables import span
 
 

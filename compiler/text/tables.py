@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from burnish.evals.sheets import write_csv
+from burnish.evals.data.spreadsheets import write_csv
 from burnish.evals.verdict import Summary
 from burnish.run.result import AblationResult, Cell
 from burnish.runtime.files import write_atomically

@@ -21,8 +21,8 @@ from pydantic import BaseModel
 from burnish.evals.metrics.readings import as_latex, compact_math, inside_math, readings
 from burnish.evals.metrics.symbolic import same_formula
 from burnish.evals.metrics.words import words_of
-from burnish.runtime.answers import final_amount, final_choice, normal_text
-from burnish.runtime.markup import json_values, unfenced
+from burnish.runtime.replies.answers import final_amount, final_choice, normal_text
+from burnish.runtime.replies.markup import json_values, unfenced
 
 # Wide enough for a float's rounding (0.1 + 0.2), far too narrow for a rounded answer.
 _FLOAT_TOLERANCE = Fraction(1, 10**12)

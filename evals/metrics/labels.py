@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from burnish.evals.metrics.compare import spelled_value
-from burnish.runtime.answers import normal_text
 from burnish.runtime.prompts import Field, as_text
-from burnish.runtime.values import kinds_of
+from burnish.runtime.replies.answers import normal_text
+from burnish.runtime.replies.values import kinds_of
 from burnish.signatures.fields import fields_of, to_plain
 
 

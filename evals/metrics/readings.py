@@ -2,8 +2,8 @@
 
 import re
 
-from burnish.runtime.answers import stated_answer
-from burnish.runtime.markup import last_boxed, unfenced
+from burnish.runtime.replies.answers import stated_answer
+from burnish.runtime.replies.markup import last_boxed, unfenced
 
 _RETRACTED = r"(?i)\b(?:wait|actually|correction|on reflection|second thought)\b"
 _EXPLANATION = r"\W*(?:[A-Z][a-z' ]\S* ?\S+ \S|Explanation|Confidence|Source|Note\b|[^\x00-\x7f]{4})"

@@ -4,10 +4,10 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.data.rows import with_labels
 from burnish.evals.metrics.spec import Metric
-from burnish.evals.rows import with_labels
 from burnish.programs.program import Program
-from burnish.runtime.answers import stated_answer
+from burnish.runtime.replies.answers import stated_answer
 
 
 def agreement(metric: Metric, reference: Program) -> Metric:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from burnish.evals.metrics.judge import Judge
+from burnish.config.registry import Registry
+from burnish.evals.judges.rating import Judge
 from burnish.evals.metrics.labels import class_weights
 from burnish.evals.metrics.scorers import by_check, by_coverage, by_labels
 from burnish.evals.metrics.spec import MetricSpec
-from burnish.signatures.registry import Registry
 
 
 def _labelled(name: str, like: str = "", **traits: Any) -> MetricSpec:

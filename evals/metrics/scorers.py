@@ -4,10 +4,10 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.data.rows import inputs_of
 from burnish.evals.metrics import compare as metrics
 from burnish.evals.metrics.labels import accepted_answers
 from burnish.evals.metrics.spec import Metric
-from burnish.evals.rows import inputs_of
 from burnish.runtime.loop import Check, apply_check
 from burnish.runtime.prompts import Field
 from burnish.signatures.fields import fields_of, to_plain

@@ -2,7 +2,7 @@
 
 import regex
 
-from burnish.runtime.answers import normal_text
+from burnish.runtime.replies.answers import normal_text
 
 # These scripts put no space between words. In the first, a character means something by itself.
 _BY_CHARACTER = r"[\w&&[\p{Han}\p{Hiragana}\p{Katakana}\p{Yi}ー]]"

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from burnish.config.text_files import decode_bytes, read_bytes
 from burnish.evals.readers.arrow import from_dataset, read_hub, read_parquet
 from burnish.evals.readers.delimited import read_delimited
 from burnish.evals.readers.json_rows import read_json
 from burnish.evals.readers.table import Table, TypedFloat, column_key
 from burnish.evals.readers.workbook import read_workbook
 from burnish.runtime.errors import InputError
-from burnish.signatures.text_files import decode_bytes, read_bytes
 
 __all__ = ["Table", "TypedFloat", "column_key", "from_dataset", "read_hub", "read_table"]
 

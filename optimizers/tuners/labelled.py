@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from burnish.evals.splits import in_turn
+from burnish.evals.data.splits import in_turn
 from burnish.optimizers.tuners.tuner import Training, Tuner
 from burnish.programs.program import Program, clone
 from burnish.runtime.prompts import as_text

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from burnish.evals.rows import inputs_of
+from burnish.evals.data.rows import inputs_of
 from burnish.optimizers.tuners.refiner import rounds_for
 from burnish.optimizers.tuners.tuner import Training, Tuner
 from burnish.programs.layout import answered_rows

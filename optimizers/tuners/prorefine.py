@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal
 
+from burnish.evals.data.rows import inputs_of
 from burnish.evals.evaluator import Evaluator, Outcome
 from burnish.evals.metrics.spec import Metric
-from burnish.evals.rows import inputs_of
 from burnish.optimizers.students import best_on_validation
 from burnish.optimizers.tuners.refiner import Refiner, edited, listed, rounds_for
 from burnish.optimizers.tuners.screen import Screen

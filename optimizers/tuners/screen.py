@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from burnish.evals.rows import inputs_of
-from burnish.runtime.chat import estimate_tokens
+from burnish.evals.data.rows import inputs_of
 from burnish.runtime.loop import Answer
+from burnish.runtime.messages import estimate_tokens
 from burnish.runtime.prompts import as_text
 from burnish.signatures.fields import to_plain
 

@@ -1,5 +1,6 @@
 """The built-in methods, one file each, the cheaper ones first."""
 
+from burnish.config.registry import Registry
 from burnish.programs.methods.best_of_n import BestOfN
 from burnish.programs.methods.cascade import Cascade
 from burnish.programs.methods.chain_of_thought import ChainOfThought
@@ -12,7 +13,6 @@ from burnish.programs.methods.self_refine import SelfRefine
 from burnish.programs.methods.verified import Verified
 from burnish.programs.methods.vote import Vote
 from burnish.programs.program import Program
-from burnish.signatures.registry import Registry
 
 __all__ = [
     "METHODS",

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
+from burnish.config.strict import Strict
 from burnish.programs.method import Samples, TaskTraits
 from burnish.programs.program import Program
-from burnish.runtime import sampling
-from burnish.signatures.strict import Strict
+from burnish.runtime.loops import sampling
 
 
 class SamplingSettings(Strict):

@@ -6,14 +6,14 @@ from typing import Any, Literal
 import dspy
 from pydantic import Field
 
+from burnish.config.strict import Size, Strict
 from burnish.programs.adapter import typed_outputs
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.program import Program, clone
 from burnish.programs.query import Query, wanted_trace
-from burnish.runtime.cascade import Opinion, Stages, arun_stages, cascade, opinion_of, run_stages
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check, Trajectory
-from burnish.signatures.strict import Size, Strict
+from burnish.runtime.loops.cascade import Opinion, Stages, arun_stages, cascade, opinion_of, run_stages
 
 _Heard = list[tuple[Opinion, list[Any]]]  # each stage's answer, with its trace
 

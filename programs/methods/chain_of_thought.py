@@ -4,7 +4,7 @@ from typing import Any
 
 from burnish.programs.method import TaskTraits
 from burnish.programs.program import Program
-from burnish.runtime import sampling
+from burnish.runtime.loops import sampling
 from burnish.signatures import roles
 
 

@@ -2,7 +2,7 @@
 
 from burnish.programs.method import TaskTraits
 from burnish.programs.program import Program
-from burnish.runtime import sampling
+from burnish.runtime.loops import sampling
 
 
 class Direct(Program):

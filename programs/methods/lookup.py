@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from burnish.config.strict import Size, Strict
 from burnish.programs.layout import answered_rows, pool_of
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.program import Program
 from burnish.programs.wrapped import signature_of_module
 from burnish.runtime.constraints import is_label
-from burnish.runtime.lookup import lookup
+from burnish.runtime.loops.lookup import lookup
 from burnish.runtime.neighbours import few_labels
 from burnish.signatures.fields import fields_of
-from burnish.signatures.strict import Size, Strict
 
 
 def classifies(signature: Any, rows: Sequence[Any]) -> bool:

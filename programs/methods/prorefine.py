@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from burnish.config.strict import Size, Strict
 from burnish.programs.method import Iterations, SettingValues, TaskTraits
 from burnish.programs.program import Program
 from burnish.runtime.loop import Job, Loop
-from burnish.runtime.prorefine import prorefine
+from burnish.runtime.loops.prorefine import prorefine
 from burnish.signatures import roles
-from burnish.signatures.strict import Size, Strict
 
 
 class ProRefineSettings(Strict):

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from burnish.config.strict import Size, Strict
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.program import Program
 from burnish.runtime.errors import InputError
-from burnish.runtime.self_questioning import scratchpad
+from burnish.runtime.loops.self_questioning import scratchpad
 from burnish.signatures import roles
-from burnish.signatures.strict import Size, Strict
 
 
 class ScratchpadSettings(Strict):

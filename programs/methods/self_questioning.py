@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from burnish.config.strict import Size
 from burnish.programs.method import Samples
 from burnish.programs.methods.scratchpad import Scratchpad, ScratchpadSettings
+from burnish.runtime.loops.self_questioning import self_questioning, split_pieces
 from burnish.runtime.prompts import as_text
-from burnish.runtime.self_questioning import self_questioning, split_pieces
-from burnish.signatures.strict import Size
 
 
 class SelfQuestioningSettings(ScratchpadSettings):

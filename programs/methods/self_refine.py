@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from burnish.config.strict import Size, Strict
 from burnish.programs.method import Iterations, SettingValues, TaskTraits
 from burnish.programs.program import Program
 from burnish.runtime.loop import Check
-from burnish.runtime.self_refine import self_refine
+from burnish.runtime.loops.self_refine import self_refine
 from burnish.signatures import roles
 from burnish.signatures.fields import has_rules
-from burnish.signatures.strict import Size, Strict
 
 
 class SelfRefineSettings(Strict):

@@ -5,7 +5,7 @@ from typing import Any
 
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.program import Program
-from burnish.runtime.prorefine import verified
+from burnish.runtime.loops.prorefine import verified
 from burnish.signatures import roles
 
 

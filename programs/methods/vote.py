@@ -6,7 +6,7 @@ from typing import Any, Literal
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.methods.best_of_n import SamplingSettings
 from burnish.programs.program import Program
-from burnish.runtime import sampling
+from burnish.runtime.loops import sampling
 
 
 class VoteSettings(SamplingSettings):

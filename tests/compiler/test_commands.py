@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import burnish
+from burnish.evals.data.spec import Limit
 from burnish.init import write_task as scaffold
-from burnish.signatures.data_spec import Limit
 from burnish.task.loaded import LoadedTask
 from support.endpoint import Raw, ScriptedEndpoint
 from support.worlds import SMALL, cli, cli_json, two_hints, world, write_task

@@ -2,12 +2,12 @@ import re
 import threading
 from types import SimpleNamespace
 
-from burnish.text.progress import Progress
+from burnish.task.progress import Progress
 
 
 def test_an_older_total_is_never_written_after_a_newer_one(capsys, monkeypatch):
     clock = iter(range(0, 1000, 60))
-    monkeypatch.setattr("burnish.text.progress.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr("burnish.task.progress.time", SimpleNamespace(monotonic=lambda: next(clock)))
     progress = Progress(show=True)
 
     def spent(tokens):

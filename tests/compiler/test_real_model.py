@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from burnish.models.weights import find_weights
+from burnish.models.engine.weights import find_weights
 from burnish.programs.methods import SelfRefine
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from judges import WORLDS, simulate, width
 
-from burnish.evals.agreement import measure_agreement
-from burnish.evals.correction import correct
-from burnish.evals.labels import Case, Labels
+from burnish.evals.judges.calibration import measure_agreement
+from burnish.evals.judges.corrected_verdict import correct
+from burnish.evals.judges.people_labels import Case, Labels
 
 
 def ratings(people, judge, kind="ratings", answers=None, authors=None):

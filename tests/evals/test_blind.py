@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from burnish.evals.blind import VOTE_COLUMN, Pair, judge_pairs, parse_vote, read_sheet, write_sheet
-from burnish.evals.sheets import write_csv
+from burnish.evals.data.spreadsheets import write_csv
+from burnish.evals.judges.blind_sheets import VOTE_COLUMN, Pair, judge_pairs, parse_vote, read_sheet, write_sheet
 from burnish.runtime.errors import InputError, Outage
 
 # The refined output is the good one in seven pairs and the poor one in three; two more pairs are identical.

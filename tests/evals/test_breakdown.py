@@ -8,7 +8,7 @@ import dspy
 import pytest
 from pydantic import BaseModel
 
-from burnish.evals.breakdown import Breakdown, break_down, lost_classes
+from burnish.evals.diagnosis.breakdown import Breakdown, break_down, lost_classes
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.metrics.spec import Scoring
 from burnish.text.breakdown import breakdown_lines, lost_warning

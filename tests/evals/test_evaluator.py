@@ -4,10 +4,10 @@ import dspy
 import pytest
 
 import burnish
-from burnish.evals.diagnosis import diagnose, hollow_signs
+from burnish.evals.diagnosis.loops import diagnose, hollow_signs
 from burnish.evals.evaluator import Evaluator, Outcome
+from burnish.evals.judges.rating import Judge
 from burnish.evals.metrics import scorers
-from burnish.evals.metrics.judge import Judge
 from support.endpoint import Raw
 from support.worlds import Seen, world
 
@@ -60,13 +60,15 @@ def test_a_metric_in_gepas_form_gives_its_feedback():
 
 def test_repeats_are_separate_draws_averaged_by_row(serve):
     program = burnish.Direct(CODE, lms=on(serve(world(lambda seen: seen.sample == 0)), temperature=1))
-    assert {(item.score, item.calls) for item in outcomes(program, repeats=4)} == {(0.25, 1)}
+    assert {(item.score, item.usage.calls) for item in outcomes(program, repeats=4)} == {(0.25, 1)}
 
 
 def test_the_oracle_gates_by_the_label_and_shows_it_to_no_model(serve):
     endpoint = serve(world(lambda seen: seen.item < 2))
     found = outcomes(burnish.ProRefine(CODE, gate="oracle", lms=on(endpoint)))
-    assert [item.calls == 1 for item in found] == [True] * 2 + [False] * 4 and "code-" not in str(endpoint.requests)
+    assert [item.usage.calls == 1 for item in found] == [True] * 2 + [False] * 4 and "code-" not in str(
+        endpoint.requests
+    )
 
 
 def test_several_outputs_must_all_match_and_f1_averages():

@@ -3,8 +3,8 @@
 import dspy
 import pytest
 
+from burnish.evals.diagnosis.format_gain import format_gain
 from burnish.evals.evaluator import Outcome
-from burnish.evals.format_gain import format_gain
 from burnish.runtime.loop import Round, Trajectory
 
 SIGNATURE = dspy.Signature("question -> answer")

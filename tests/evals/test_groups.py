@@ -6,7 +6,7 @@ import dspy
 import pytest
 
 import burnish
-from burnish.evals.splits import cluster_of, digest, identity, load_splits
+from burnish.evals.data.splits import cluster_of, digest, identity, load_splits
 
 READING = "document, question -> answer"
 

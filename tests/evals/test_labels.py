@@ -3,8 +3,8 @@ from pathlib import Path
 import dspy
 import pytest
 
-from burnish.evals.labels import read_labels
-from burnish.evals.rows import open_table
+from burnish.evals.data.rows import open_table
+from burnish.evals.judges.people_labels import read_labels
 from burnish.runtime.errors import InputError
 
 

@@ -11,13 +11,13 @@ import pytest
 from pydantic import BaseModel
 
 import burnish
+from burnish.evals.data.rows import make_rows, open_table
 from burnish.evals.metrics import number, symbolic
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.metrics.spec import Scoring
 from burnish.evals.parallel import map_threads
-from burnish.evals.rows import make_rows, open_table
 from burnish.programs.adapter import typed_outputs
-from burnish.runtime.parsing import parse
+from burnish.runtime.replies.parsing import parse
 from burnish.signatures.fields import fields_of, signature_of
 from burnish.signatures.roles import with_reasoning
 from support.worlds import Seen, write_task

@@ -7,9 +7,9 @@ import dspy
 import pytest
 
 import burnish
-from burnish.evals import parts
-from burnish.evals.rows import make_rows, open_table
-from burnish.evals.splits import digest, load_splits
+from burnish.evals.data import parts
+from burnish.evals.data.rows import make_rows, open_table
+from burnish.evals.data.splits import digest, load_splits
 from burnish.runtime.cells import cell_at
 
 PLAIN = dspy.Signature("question -> answer")

@@ -6,8 +6,8 @@ import dspy
 import pytest
 
 import burnish
-from burnish.evals.rows import make_rows, open_table
-from burnish.evals.splits import identity, load_splits
+from burnish.evals.data.rows import make_rows, open_table
+from burnish.evals.data.splits import identity, load_splits
 
 PLAIN = dspy.Signature("question -> answer")
 

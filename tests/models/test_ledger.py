@@ -7,11 +7,11 @@ import pytest
 from burnish.models.database import postgres_url
 from burnish.models.ledger import Ledger, describe_call
 from burnish.models.roles import ModelPool
+from burnish.models.spec import ModelSpec
 from burnish.models.spend import Spend
-from burnish.models.tab import Tab
-from burnish.runtime.chat import Reply, Request
+from burnish.models.spend_cap import SpendCap
 from burnish.runtime.errors import BudgetExhausted, InputError, Paused
-from burnish.signatures.model_spec import ModelSpec
+from burnish.runtime.messages import Reply, Request, Usage, turn
 
 WORST, CAP = Spend(1, 100, 0.5), Spend(10, 150, 10)
 
@@ -29,7 +29,7 @@ def test_a_key_is_the_hash_of_model_and_request():
 def test_a_call_waits_for_room_that_may_come_free():
     ledger = Ledger(cap=CAP)
     assert [ledger.reserve(key, "sim", "{}", WORST) for key in "aab"] == [True, False, False]
-    ledger.settle("a", WORST, Reply("Yes", False, 8, 2, 0.01))
+    ledger.settle("a", WORST, Reply(turn("assistant", "Yes"), usage=Usage(1, 8, 2, usd=0.01)))
     assert ledger.reserve("b", "sim", "{}", WORST)
 
 
@@ -48,7 +48,7 @@ def test_after_a_failed_write_nobody_waits_for_the_claim(tmp_path):
     with ledger.database.transaction() as connection:
         connection.exec_driver_sql("PRAGMA max_page_count = 1")
     with pytest.raises(Paused, match="disk is full"):
-        ledger.settle("a", WORST, Reply("word " * 10_000, False, 8, 2))
+        ledger.settle("a", WORST, Reply(turn("assistant", "word " * 10_000), usage=Usage(1, 8, 2)))
     with pytest.raises(Paused, match="disk is full"):
         ledger.find("a")
 
@@ -74,7 +74,7 @@ def test_a_bad_storage_url_is_refused_and_not_quoted(url):
 
 
 def test_a_tab_keeps_only_its_cap(serve, tmp_path):
-    server, ledger = serve(lambda body: "Yes"), Tab(Spend(3, 1e6, 1))
+    server, ledger = serve(lambda body: "Yes"), SpendCap(Spend(3, 1e6, 1))
     model = ModelPool(ledger, 1, tmp_path).model(ModelSpec(model="sim", base_url=server.url))
     request = Request([{"role": "user", "content": "Well?"}], 5)
     assert [model(request).text for _ in range(3)] == ["Yes"] * 3 and len(server.requests) == 3
@@ -88,7 +88,7 @@ def test_the_spend_never_falls_when_a_call_costs_less_than_was_reserved():
     ledger, worst = Ledger(), Spend(1, 1000)
     ledger.reserve("a", "sim", "{}", worst)
     in_flight = ledger.spent()["tokens"]
-    ledger.settle("a", worst, Reply("Yes", input_tokens=7, output_tokens=1))
+    ledger.settle("a", worst, Reply(turn("assistant", "Yes"), usage=Usage(1, 7, 1)))
     assert (in_flight, ledger.spent()["tokens"]) == (0, 8)
 
 
@@ -100,3 +100,14 @@ def test_a_worker_with_other_libraries_is_refused(tmp_path, monkeypatch):
         monkeypatch.setattr("burnish.models.ledger.version", lambda name: "0.1" if name == "optuna" else version(name))
         with pytest.raises(InputError, match=rf"other library versions.*optuna==0\.1.*pip install optuna=={ours}$"):
             ledger.announce("task", replace=False)
+
+
+@pytest.mark.parametrize(
+    ("request_", "key"),
+    [
+        (Request([turn("system", "Be brief."), turn("user", "Caf\u00e9?")], 512), "6bb6f0c8fd2eb0414d3995a9"),
+        (Request([turn("user", "Hi")], 60, 0.7, 2, {"type": "object"}), "b252642220ea236029211305"),
+    ],
+)
+def test_a_text_request_has_the_key_that_formats_1_and_2_gave_it(request_, key):
+    assert describe_call("http://127.0.0.1:8000/v1 sim", request_)[0].startswith(key)

@@ -10,10 +10,10 @@ from burnish.evals.parallel import map_threads
 from burnish.models import pacing
 from burnish.models.ledger import Ledger
 from burnish.models.roles import ModelPool
+from burnish.models.spec import ModelSpec
 from burnish.models.spend import UNLIMITED, Spend
-from burnish.runtime.chat import Request
 from burnish.runtime.errors import BudgetExhausted, ModelError, Outage
-from burnish.signatures.model_spec import ModelSpec
+from burnish.runtime.messages import Request
 from support.endpoint import Raw
 from support.faults import PRICE, bill_of, error
 

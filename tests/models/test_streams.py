@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from burnish.models.streams import Streams
+from burnish.models.engine.streams import Streams
 
 LONG = "x" * 600
 

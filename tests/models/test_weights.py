@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import burnish
-from burnish.models import embedded
-from burnish.models.engine import Engine
-from burnish.models.weights import find_weights
-from burnish.runtime.chat import Request
-from burnish.runtime.connections import Connections
+from burnish.models.engine import embedded
+from burnish.models.engine.server import Engine
+from burnish.models.engine.weights import find_weights
+from burnish.runtime.client.connections import Connections
 from burnish.runtime.errors import InputError, ModelError
+from burnish.runtime.messages import Request
 
 gguf = pytest.importorskip("gguf")
 
@@ -91,7 +91,7 @@ def test_the_real_engine_obeys_the_cap_and_reports_an_overflow(folder):
     pytest.importorskip("xllamacpp")
     model = burnish.lm(f"local/{folder}", concurrency=1, context=256)
     short, long = (model(Request([{"role": "user", "content": "x" * size}], 4)) for size in (10, 2000))
-    assert (short.output_tokens, short.cut_off, short.estimated, short.usd) == (4, True, False, 0)
+    assert (short.usage.output, short.cut_off, short.usage.estimated, short.usage.usd) == (4, True, False, 0)
     assert long.problem == "overflow"
 
 
@@ -203,7 +203,7 @@ def test_streams_read_a_shared_opening_once(folder, start, monkeypatch):
     requests = [Request([{"role": "user", "content": f"{'x' * 600}{letter}"}], 100) for letter in "ABCDEFGH"]
     together = list(ThreadPoolExecutor(4).map(engine.complete, requests))
     assert sorted(read) == [1] * 7 + [601]
-    assert [reply.input_tokens for reply in together] == [601] * 8
+    assert [reply.usage.input for reply in together] == [601] * 8
 
 
 def test_a_dead_engine_is_started_again(folder):
@@ -218,7 +218,7 @@ def test_a_dead_engine_is_started_again(folder):
 def test_the_engine_alone_gets_a_short_spin_and_ends_with_a_killed_parent(folder):
     pytest.importorskip("xllamacpp")
     script = (
-        "import os, sys; from burnish.models.engine import Engine; Engine('tiny', sys.argv[1], 1, 256);"
+        "import os, sys; from burnish.models.engine.server import Engine; Engine('tiny', sys.argv[1], 1, 256);"
         "print(os.environ.get('GOMP_SPINCOUNT'), flush=True); os.kill(os.getpid(), 9)"
     )
     variables = {name: value for name, value in os.environ.items() if "OMP_" not in name}

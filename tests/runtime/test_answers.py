@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.runtime.answers import final_choice, final_number, normal_text
+from burnish.runtime.replies.answers import final_choice, final_number, normal_text
 
 LABELS = ("billing", "bug", "other")
 LETTERED = ("A)32400", "B)6000", "C)600")

@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.runtime import connections
-from burnish.runtime.chat import Request, make_reply
-from burnish.runtime.endpoint import Endpoint
+from burnish.runtime.client import connections
+from burnish.runtime.client.endpoint import Endpoint
+from burnish.runtime.client.faults import MAX_RETRY_AFTER, Transient
+from burnish.runtime.client.usage import make_reply
 from burnish.runtime.errors import InputError, ModelError
-from burnish.runtime.faults import MAX_RETRY_AFTER, Transient
+from burnish.runtime.messages import Request
 from support.endpoint import Raw, ScriptedEndpoint
 from support.faults import error
 
@@ -33,7 +34,7 @@ def test_a_seed_is_sent_only_when_sampling(serve):
     endpoint = Endpoint(f"{server.url}/chat/completions/", "sim")
     reply = endpoint.complete(ASK)
     endpoint.complete(Request(ASK.messages, 5, 0.7, 3))
-    assert (reply.text, reply.input_tokens, reply.output_tokens, reply.estimated) == ("one two", 2, 2, False)
+    assert (reply.text, reply.usage.input, reply.usage.output, reply.usage.estimated) == ("one two", 2, 2, False)
     assert [body.get("seed") for body in server.requests] == [None, 3]
 
 
@@ -49,7 +50,7 @@ def test_a_seed_is_sent_only_when_sampling(serve):
     ],
 )
 def test_an_overflow_is_a_free_outcome(ask, reply):
-    assert (ask(reply).problem, ask(reply).tokens) == ("overflow", 0)
+    assert (ask(reply).problem, ask(reply).usage.tokens) == ("overflow", 0)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_only_the_answer_is_kept(ask, content, text, problem):
     ],
 )
 def test_a_cap_spent_on_thinking_is_charged(ask, reply):
-    assert (ask(reply).problem, ask(reply).output_tokens) == ("thinking", 5)
+    assert (ask(reply).problem, ask(reply).usage.output) == ("thinking", 5)
 
 
 @pytest.mark.parametrize(
@@ -88,19 +89,19 @@ def test_a_cap_spent_on_thinking_is_charged(ask, reply):
 )
 def test_hidden_reasoning_is_counted_and_does_not_cut_the_answer(ask, usage):
     reply = ask(completion("The answer is 42", usage={"prompt_tokens": 2} | usage))
-    assert (reply.text, reply.cut_off, reply.output_tokens >= 12) == ("The answer is 42", False, True)
+    assert (reply.text, reply.cut_off, reply.usage.output >= 12) == ("The answer is 42", False, True)
 
 
 def test_an_ignored_cap_is_applied_here_and_the_other_spelling_is_tried(serve):
     endpoint = Endpoint(serve(lambda body: "word " * 50, cap_names=["max_completion_tokens"]).url, "sim")
     first, second = endpoint.complete(ASK), endpoint.complete(ASK)
-    assert (first.text.split(), first.cut_off, first.output_tokens) == (["word"] * 5, True, 50)
-    assert second.output_tokens == 5
+    assert (first.text.split(), first.cut_off, first.usage.output) == (["word"] * 5, True, 50)
+    assert second.usage.output == 5
 
 
 def test_an_ignored_cap_shows_without_usage():
     reply = make_reply(ASK, "word " * 200, False, (None, None))
-    assert reply.estimated and reply.cut_off and reply.output_tokens > 200 and len(reply.text) < 30
+    assert reply.usage.estimated and reply.cut_off and reply.usage.output > 200 and len(reply.text) < 30
 
 
 def test_a_reasoning_model_is_asked_as_it_demands(serve):
@@ -178,7 +179,7 @@ def test_any_json_is_a_reply_or_a_retry():
             request = Request([{"role": "user", "content": json.dumps(completion(content, usage=usage).body)}], 100)
             with contextlib.suppress(Transient):
                 reply = endpoint.complete(request)
-                assert isinstance(reply.text, str) and reply.input_tokens > 0 and reply.output_tokens >= 0
+                assert isinstance(reply.text, str) and reply.usage.input > 0 and reply.usage.output >= 0
                 assert reply.text == content or not isinstance(content, str)
 
         echo()

@@ -6,15 +6,21 @@ from itertools import pairwise
 
 import pytest
 
-from burnish.runtime.chat import Reply
 from burnish.runtime.loop import Job, adrive, apply_check, drive, read_answer
+from burnish.runtime.loops.prorefine import prorefine
+from burnish.runtime.loops.sampling import best_of_n, vote
+from burnish.runtime.loops.self_questioning import scratchpad, self_questioning, split_pieces
+from burnish.runtime.loops.self_refine import GENERIC_FEEDBACK, self_refine
+from burnish.runtime.messages import Reply, Usage, turn
 from burnish.runtime.prompts import Field, Prompt, build_request
-from burnish.runtime.prorefine import prorefine
-from burnish.runtime.sampling import best_of_n, vote
-from burnish.runtime.self_questioning import scratchpad, self_questioning, split_pieces
-from burnish.runtime.self_refine import GENERIC_FEEDBACK, self_refine
 
-OVERFLOW = Reply("", problem="overflow")
+OVERFLOW = Reply(problem="overflow")
+
+
+def said(text, cut=False):
+    return Reply(turn("assistant", text), "length" if cut else "stop", Usage(1, 1, 1))
+
+
 SCORE = {"type": "integer", "minimum": 0, "maximum": 10}
 LONG = " ".join(["word"] * 40)
 
@@ -47,7 +53,7 @@ class Run:
         reply = script(request) if callable(script) else script[min(self.roles.count(step.role), len(script) - 1)]
         if isinstance(reply, str):
             cut = len(reply.split()) > request.max_tokens
-            reply = Reply(" ".join(reply.split()[: request.max_tokens]) if cut else reply, cut, 1, 1)
+            reply = said(" ".join(reply.split()[: request.max_tokens]) if cut else reply, cut)
         self.roles.append(step.role)
         self.requests.append(request)
         return read_answer(self.prompts, step, reply)
@@ -217,7 +223,7 @@ def test_vote_takes_the_commonest_answer_and_stops_once_it_is_settled(drafts, co
 
 def test_the_async_driver_takes_the_same_steps():
     async def ask(step):
-        return read_answer(PROMPTS, step, Reply("a", False, 1, 1))
+        return read_answer(PROMPTS, step, said("a"))
 
     settings = {"samples": 3, "temperature": 0.7, "compare": "text"}
     path = asyncio.run(adrive(vote(Job({"question": "Why?"}, PROMPTS), **settings), ask))
@@ -251,7 +257,7 @@ def test_self_questioning_answers_from_a_context_ten_times_its_window():
 
 
 def test_notes_stay_in_place_and_a_cut_off_one_is_dropped():
-    script = {"notes": ["none", Reply("1. Who? Al.\n2. Where? In th", True), "A? a\nB? b\nC? c"], "draft": ["Al"]}
+    script = {"notes": ["none", said("1. Who? Al.\n2. Where? In th", True), "A? a\nB? b\nC? c"], "draft": ["Al"]}
     settings = {"context": "question", "window": 99, "piece": 2, "notes": 2}
     run = Run(self_questioning, settings, script, question="One two. Three. Four five.")
     assert run.said("draft")[-1] == "Question: One two.\nThree.\nNote: Who? Al.\nFour five.\nNote: A? a\nNote: B? b"

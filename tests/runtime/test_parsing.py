@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.runtime.parsing import parse
 from burnish.runtime.prompts import Field, output_text
+from burnish.runtime.replies.parsing import parse
 
 TEXT, WHOLE, REAL, FLAG = ({"type": kind} for kind in ("string", "integer", "number", "boolean"))
 SCORE = WHOLE | {"minimum": 0, "maximum": 10}

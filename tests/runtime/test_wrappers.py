@@ -2,9 +2,10 @@
 
 import pytest
 
-from burnish.runtime.chat import Request, make_reply
-from burnish.runtime.parsing import faults, parse
+from burnish.runtime.client.usage import make_reply
+from burnish.runtime.messages import Request
 from burnish.runtime.prompts import Field
+from burnish.runtime.replies.parsing import faults, parse
 
 TEXT = {"type": "string"}
 LABEL = {"enum": ["billing", "bug"], "type": "string"}

@@ -8,10 +8,10 @@ import pytest
 
 import burnish
 from burnish.models.roles import price_of
-from burnish.runtime.chat import Request
-from burnish.runtime.endpoint import Endpoint
-from burnish.runtime.faults import Transient
-from burnish.signatures.model_spec import ModelSpec
+from burnish.models.spec import ModelSpec
+from burnish.runtime.client.endpoint import Endpoint
+from burnish.runtime.client.faults import Transient
+from burnish.runtime.messages import Request
 from support import services
 from support.contract import (
     CLAUDE,

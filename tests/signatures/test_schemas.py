@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import burnish
 from burnish.init import write_task
-from burnish.runtime.values import read_value
+from burnish.runtime.replies.values import read_value
 from burnish.signatures.schemas import guess_schema, read_schema
 from burnish.task.loaded import LoadedTask
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from burnish.config.user_code import load_object
+from burnish.evals.data.spec import Split
 from burnish.runtime.errors import InputError
-from burnish.signatures.data_spec import Split
-from burnish.signatures.user_code import load_object
 from burnish.task import schema
 from burnish.task.file import read_task, validate_task
 

@@ -1,8 +1,8 @@
 import pytest
 
+from burnish.config import text_files
+from burnish.config.text_files import decode_text
 from burnish.runtime.errors import InputError
-from burnish.signatures import text_files
-from burnish.signatures.text_files import decode_text
 
 TEXT = "name: “café” – 5 €\nsize: Größe\n"
 

@@ -1,0 +1,130 @@
+"""What a finished compile stores."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from burnish.analysis import findings
+from burnish.analysis.proof import Proof
+from burnish.evals.data.rows import inputs_of
+from burnish.models.database import postgres_url
+from burnish.optimizers.candidate import PLAIN, Candidate
+from burnish.optimizers.dashboard import StoredStudy
+from burnish.optimizers.race import FIRST_ROWS
+from burnish.optimizers.search import Choice
+from burnish.optimizers.standings import Standing
+from burnish.programs.saved import Evidence, dump_sharing_pool, save_program
+from burnish.run.folder import RunFolder
+from burnish.run.record import TaskRecord
+from burnish.run.result import RunResult
+from burnish.run.trajectories import walk
+from burnish.runtime import formats
+from burnish.runtime.errors import InputError
+from burnish.signatures.fields import to_plain
+from burnish.task.connected import ConnectedTask
+
+log = logging.getLogger("burnish")
+
+_REPLAYED_ROWS = 24
+
+
+def keeps_earlier_release(run: RunFolder, record: TaskRecord) -> bool:
+    """Whether an earlier release finished this very task here. Its search was another, which a rerun cannot retrace."""
+    with contextlib.suppress(InputError):
+        earlier = run.read("result.json")["format"] < formats.RUN
+        if earlier and run.read("task.json").get("fingerprint") == record["fingerprint"]:
+            log.warning(
+                "An earlier release finished this task in %s, and its result stands. To search anew, delete "
+                "result.json there; finished calls are kept.",
+                run.path,
+            )
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def dashboards(run: RunFolder, connected: ConnectedTask, storage: str | None) -> Iterator[list[StoredStudy]]:
+    """The study in the run's folder, and in the shared database if there is one."""
+    with contextlib.ExitStack() as stack:
+        with connected.ledger.database.exclusive() if storage else contextlib.nullcontext():
+            places: list[Any] = [run.study, postgres_url(storage)] if storage else [run.study]
+            found = [
+                stack.enter_context(contextlib.closing(StoredStudy(p, connected.loaded.task.name))) for p in places
+            ]
+        yield found
+
+
+def save_run(
+    run: RunFolder, connected: ConnectedTask, record: TaskRecord, choice: Choice, proof: Proof, result: RunResult
+) -> None:
+    """The look at the test rows counts from here, where its scores can first be read. `result.json` comes last."""
+    if connected.ledger.database.shared:
+        connected.ledger.copy_to(run.ledger)
+    result = _with_looks(
+        result,
+        run.look_at_test("compile", f"{record['fingerprint']} {choice.winner.id}", record["data"]["test"]["hash"]),
+    )
+    validation, signature = connected.training.validation, connected.loaded.signature
+    saved = {
+        entry.key: save_program(connected.factory.build(entry.key), result.name, _evidence(record, result, row))
+        for row, entry in zip(result.candidates, choice.entries, strict=True)
+    }
+    pools: dict[str, list[dict[str, Any]]] = {}
+    candidates = {
+        item.id: {"program": dump_sharing_pool(program, pools), "outputs": _first_answers(choice, item)}
+        for item, program in saved.items()
+    }
+    walks = [walk(choice.winner.id, "test", signature, proof.rows, proof.winner, proof.baseline)] + [
+        walk(item.id, "validation", signature, validation, choice.outcomes[item], choice.outcomes[PLAIN])
+        for item in findings.studied(connected, choice)
+        if item != choice.winner
+    ]
+    used = {name for program in saved.values() for name in program.model_names()}
+    defaults = {
+        field: to_plain(info.get_default(call_default_factory=True))
+        for field, info in signature.input_fields.items()
+        if not info.is_required()
+    }
+    documents: dict[str, dict[str, Any]] = {
+        "candidates.json": {
+            "inputs": [defaults | inputs_of(row) for row in validation[:_REPLAYED_ROWS]],
+            "candidates": candidates,
+            "pools": pools,
+        },
+        "trajectories.json": {"programs": walks},
+        "task.json": {
+            **record,
+            "identities": {r: lm.metered.identity for r, lm in connected.named.items() if r in used},
+        },
+        "program.json": saved[choice.winner].model_dump(mode="json"),
+        "result.json": result.model_dump(mode="json"),
+    }
+    for file, document in documents.items():
+        if not run.holds(file, document):
+            run.report.unlink(missing_ok=True)  # first, so that a kill cannot leave a stale one
+            run.write(file, document)
+
+
+def _with_looks(result: RunResult, looks: int) -> RunResult:
+    note = f"This run has looked at these test rows {looks} times. Each change made after a look weakens the verdict."
+    test = result.test.model_copy(update={"looks": looks})
+    return result.model_copy(update={"test": test, "warnings": result.warnings + [note] * (looks > 1)})
+
+
+def _evidence(record: TaskRecord, result: RunResult, row: Standing) -> Evidence:
+    validation = {"score": row.score, "rows": row.rows, "tokens_per_query": row.tokens_per_query}
+    evidence = Evidence(model=result.model, data=record["data"], versions=record["versions"])
+    evidence |= {"candidate": row.id, "validation": validation}
+    if (won := row.id == result.winner.id) or row.id == result.baseline:
+        tested = result.test.of("winner" if won else "baseline")
+        evidence["test"] = {"n": tested.n, "score": tested.score, "interval": tested.interval}
+    if won:
+        evidence["verdict"] = result.verdict
+    return evidence
+
+
+def _first_answers(choice: Choice, item: Candidate) -> list[dict[str, Any] | None]:
+    """What an export must repeat."""
+    replayed = choice.outcomes[item][: _REPLAYED_ROWS if item == choice.winner else FIRST_ROWS]
+    return [outcome.trajectory.outputs for outcome in replayed if outcome.trajectory]

@@ -1,0 +1,1 @@
+"""A task's rows, and how they are split."""

@@ -1,0 +1,178 @@
+"""From a table's cells to typed rows."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from burnish.evals.data.columns import find_column, missing_column, with_paths
+from burnish.evals.readers import Table, from_dataset, read_table
+from burnish.runtime.errors import InputError
+from burnish.runtime.prompts import Field, as_text
+from burnish.runtime.replies.values import is_nullable, read_value
+from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
+
+
+class Accepted(list[Any]):
+    """A label that lists several right answers. `as_one` is that list as the text of a single label."""
+
+    as_one: str | None = None
+
+
+def from_here(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def open_table(source: Any, base: Path, expected: list[str]) -> Table:
+    """A file, a `datasets.Dataset`, or a list of dicts or `dspy.Example`s."""
+    if isinstance(source, str | Path):
+        expected = [*expected, *(name.partition(".")[0] for name in expected)]
+        return read_table(from_here(base / source), expected=expected)
+    if hasattr(source, "column_names"):
+        return from_dataset(source)
+    if not (isinstance(source, list | tuple) and source and all(isinstance(r, Mapping | dspy.Example) for r in source)):
+        raise InputError("Rows must be a file's path, a datasets.Dataset, or a list of at least one dict.")
+    rows = [dict(row.items()) for row in source]
+    return Table(list(dict.fromkeys(name for row in rows for name in row)), rows, list(range(1, len(rows) + 1)), "rows")
+
+
+def where(row: Any) -> str:
+    """A row's place, for messages."""
+    return str(vars(row).get("_where") or f"the row {json.dumps(inputs_of(row), ensure_ascii=False)[:120]}")
+
+
+def group_of(row: Any) -> str | None:
+    """A row's value in the column that `data.group` names, but for case and spacing."""
+    group: str | None = vars(row).get("_group")
+    return group
+
+
+def inputs_of(row: Any) -> dict[str, Any]:
+    return {name: to_plain(value) for name, value in row.inputs().items()}
+
+
+def with_labels(row: Any, labels: Mapping[str, Any]) -> Any:
+    return row.copy(**labels).with_inputs(*row.inputs().keys())
+
+
+def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """An optional field's schema as the schema of its value, with a named enum spelled out."""
+    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
+    inner: dict[str, Any] = options[0] if len(options) == 1 else schema
+    return schema["$defs"][inner["$ref"].rpartition("/")[2]] if "$ref" in inner else inner
+
+
+def _typed(signature: Any, field: Field, cell: Any) -> Any:
+    """A cell as its field's type. Unlike a model's reply, a cell must be the value and nothing more."""
+    schema = _without_null(field.schema)
+    if schema == {"type": "string"}:
+        return as_text(to_plain(cell)) if isinstance(cell, list | dict | bool) else str(cell)
+    if isinstance(cell, str) and "enum" in schema:
+        options = {name.partition(".")[2].casefold(): option for name, option in (field.members or {}).items()}
+        options |= {as_text(option).casefold(): option for option in schema["enum"]}
+        cell = cell if cell in schema["enum"] else options.get(cell.strip().casefold(), cell)
+    try:
+        return to_typed(signature, {field.name: cell})[field.name]
+    except ValueError:
+        is_container = any(option.get("type") in ("array", "object") for option in schema.get("anyOf", [schema]))
+        if not (isinstance(cell, str) and is_container):
+            raise
+        return to_typed(signature, {field.name: read_value(cell, field.schema)})[field.name]
+
+
+def _label(signature: Any, field: Field, cell: Any) -> Any:
+    answers = [item for item in cell if not _is_empty(item, field, False)] if lists_answers(cell, field) else []
+    if not answers:
+        return _typed(signature, field, cell)
+    accepted = Accepted(_typed(signature, field, item) for item in answers)
+    if _without_null(field.schema) == {"type": "string"}:
+        accepted.as_one = _typed(signature, field, cell)
+    return accepted
+
+
+def _is_empty(cell: Any, field: Field, is_input: bool) -> bool:
+    """Blank text is a value only for a text input."""
+    blank = isinstance(cell, str) and not cell.strip()
+    return cell is None or (blank and not (is_input and field.schema == {"type": "string"}))
+
+
+def labelled_part(
+    table: Table, signature: Any, mapping: Mapping[str, str], warn: Callable[[str], None]
+) -> Table | None:
+    """The rows that have their labels, if any do. The hub withholds labels as a column of -1."""
+    table = with_paths(table, mapping.values())
+    outputs = [(item, column) for item in fields_of(signature)[1] if (column := find_column(table, item.name, mapping))]
+
+    def has_label(cell: Any, field: Field) -> bool:
+        cells = cell if lists_answers(cell, field) else [cell]
+        return is_nullable(field.schema) or not all(_is_empty(item, field, False) for item in cells)
+
+    withheld = not outputs or any(all(row.get(column) == -1 for row in table.rows) for _, column in outputs)
+    kept = [i for i, row in enumerate(table.rows) if all(has_label(row.get(column), item) for item, column in outputs)]
+    if withheld or not kept:
+        return None
+    if lost := len(table.rows) - len(kept):
+        warn(f"{lost} rows of {table.source} have no label, and were left out.")
+    return table.only(kept)
+
+
+def make_rows(
+    table: Table,
+    signature: Any,
+    mapping: Mapping[str, str],
+    *,
+    labels: bool,
+    exact: bool = False,
+    group: str | None = None,
+) -> list[Any]:
+    """Rows as `dspy.Example`s. Other columns stay on them for the metric; only inputs reach a program.
+
+    With `labels`, at least one output needs a column, and no cell of it may be empty. With `exact`, a label
+    that is not of its output's type is an error, since nothing could ever match it. `group` names a column
+    or a field; a row with nothing there stands alone.
+    """
+    inputs, outputs = fields_of(signature)
+    table = with_paths(table, [*mapping.values(), group or ""])
+    columns = {item.name: find_column(table, item.name, mapping) for item in (*inputs, *outputs)}
+    group_column = find_column(table, group, mapping) if group else None
+    optional = {name for name, info in signature.input_fields.items() if not info.is_required()}
+    needed = [item.name for item in inputs if item.name not in optional]
+    if labels:
+        mapped = [item.name for item in outputs if item.name in mapping]
+        needed += mapped or ([] if any(columns[item.name] for item in outputs) else [outputs[-1].name])
+    for name in needed:
+        if columns[name] is None:
+            raise missing_column(table, mapping.get(name, name))
+
+    rows = []
+    for cells, line in zip(table.rows, table.lines, strict=True):
+        place = f"{table.source}:{line}"
+        values = {name: cell for name, cell in cells.items() if name not in columns}
+        for item in (*inputs, *outputs):
+            column, is_input = columns[item.name], item.name in signature.input_fields
+            cell: Any = cells.get(column) if column else None
+            if _is_empty(cell, item, is_input):
+                if column and is_nullable(item.schema):
+                    values[item.name] = None
+                elif column and item.name not in optional and (is_input or labels):
+                    raise InputError(f'{place}: "{column}" is empty. Fill it in, or delete the row.')
+                continue
+            try:
+                values[item.name] = (_typed if is_input else _label)(signature, item, cell)
+            except ValueError:
+                if is_input or exact:
+                    schema = _without_null(item.schema)
+                    kind = ", ".join(map(str, schema.get("enum", ()))) or schema.get("type", "its type")
+                    raise InputError(
+                        f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. '
+                        "Mend the cell or the signature."
+                    ) from None
+                values[item.name] = Accepted(cell) if cell and lists_answers(cell, item) else cell
+        row = dspy.Example(values).with_inputs(*(name for name in signature.input_fields if name in values))
+        row._where = place
+        if group_column and (shared := cells.get(group_column)) is not None:
+            row._group = " ".join(as_text(to_plain(shared)).casefold().split()) or None
+        rows.append(row)
+    return rows

@@ -1,0 +1,1 @@
+"""What a score does not show: results by class, by field and by round."""

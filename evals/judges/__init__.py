@@ -1,0 +1,1 @@
+"""A model as judge: its ratings, and how far people agree with them."""

@@ -1,0 +1,1 @@
+"""The embedded engine: llama.cpp in a child process, and the weights that it loads."""

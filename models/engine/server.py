@@ -1,0 +1,101 @@
+"""One model, loaded by llama.cpp in a child process.
+
+OpenMP reads its variables once in a process, and torch shares it. Only in a process of its own is the engine sure to
+get its settings, and to pass them to nothing else.
+"""
+
+import atexit
+import http.client
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from burnish.models.engine.streams import Streams
+from burnish.runtime.client.endpoint import Endpoint
+from burnish.runtime.errors import InputError, ModelError
+from burnish.runtime.messages import Reply, Request
+
+_TIMEOUT = 3600
+
+
+def _threads() -> int:
+    if given := os.environ.get("BURNISH_THREADS"):
+        if not given.isdecimal() or int(given) < 1:
+            raise InputError(f'BURNISH_THREADS has "{given}". Set it to a number of threads, such as 4.')
+        return int(given)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores if cores <= 4 else cores // 2
+
+
+def _environment() -> dict[str, str]:
+    """The engine's variables. A waiting thread soon sleeps, unless the user has said how threads should wait.
+
+    By default it spins for milliseconds, which on a shared machine keeps the thread that it waits for off the core.
+    A fifth of this count slows a quiet machine by a sixth; twice as much halves the speed of a busy one.
+    """
+    spin = {} if "OMP_WAIT_POLICY" in os.environ else {"GOMP_SPINCOUNT": "5000"}
+    return spin | dict(os.environ)
+
+
+class _StreamEndpoint(Endpoint):
+    def __init__(self, address: str, name: str, key: str, stream: int) -> None:
+        super().__init__(f"{address}/v1", name, key, _TIMEOUT)
+        self._stream = stream
+
+    def send(self, request: Request, fields: dict[str, Any]) -> Reply:
+        return super().send(request, fields | {"id_slot": self._stream})
+
+
+class Engine:
+    """Its process ends with this one, however that ends, because its input closes."""
+
+    def __init__(self, name: str, weights: Path, streams: int, context: int) -> None:
+        settings = {"weights": str(weights), "streams": streams, "context": context, "threads": _threads()}
+        self._key, self._scratch = secrets.token_urlsafe(24), tempfile.mkdtemp(prefix="burnish-engine-")
+        command = [sys.executable, "-P", str(Path(__file__).with_name("child.py"))]
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=_environment(), text=True
+        )
+        atexit.register(self.stop)
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps(settings | {"key": self._key, "scratch": self._scratch}), file=self.process.stdin, flush=True)
+        self._address = self.process.stdout.readline().strip()
+        if not self._address.startswith("http://"):
+            self.stop()
+            cause = self._address or "the engine stopped"
+            raise ModelError(f"local/{name} did not load ({cause}). Check the file, and the free memory.")
+        self._endpoints = [_StreamEndpoint(self._address, name, self._key, stream) for stream in range(streams)]
+        self._streams = Streams(streams, self._copy)
+
+    def complete(self, request: Request) -> Reply:
+        with self._streams.stream_for("\0".join(message["content"] for message in request.messages)) as stream:
+            return self._endpoints[stream].complete(request)
+
+    def post(self, path: str, body: object) -> Any:
+        """The answer of one of llama.cpp's own routes."""
+        with closing(http.client.HTTPConnection(self._address.removeprefix("http://"), timeout=_TIMEOUT)) as connection:
+            connection.request("POST", path, json.dumps(body), {"Authorization": f"Bearer {self._key}"})
+            return json.load(connection.getresponse())
+
+    def _copy(self, source: int, target: int) -> None:
+        """If this fails, as on a full disk, the target reads the prompt for itself."""
+        file = {"filename": str(target)}
+        with suppress(OSError, http.client.HTTPException):
+            self.post(f"/slots/{source}?action=save", file)
+            self.post(f"/slots/{target}?action=restore", file)
+            Path(self._scratch, str(target)).unlink()
+
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    def stop(self) -> None:
+        with self.process:
+            self.process.kill()
+        shutil.rmtree(self._scratch, ignore_errors=True)

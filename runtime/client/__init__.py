@@ -1,0 +1,1 @@
+"""Sending a request to a model, and what its errors mean."""

@@ -1,0 +1,55 @@
+"""The rows on which a model fails for good. A few are outcomes; many are a fault that stops the work."""
+
+import threading
+from collections import defaultdict
+
+from burnish.runtime.messages import Reply, Request
+
+FAILED_ROWS, FAILED_SHARE = 4, 0.1  # this many may fail, and this share of the rows besides
+_MOST_REMEMBERED = 50_000
+
+
+def too_many(failed: int, asked: int) -> bool:
+    return failed > FAILED_ROWS + FAILED_SHARE * asked
+
+
+class FailedRows:
+    """A row is known by a request's last message, and is counted once under each system message.
+
+    `sound` is the shortest request that has been answered.
+    """
+
+    def __init__(self) -> None:
+        self.sound: Request | None = None
+        self._answered: set[int] = set()
+        self._failed: set[int] = set()
+        self._by_prompt: defaultdict[int, dict[int, bool]] = defaultdict(dict)
+        self._lock = threading.Lock()
+
+    def holds_one(self, request: Request) -> bool:
+        return any(hash(message["content"]) in self._failed for message in request.messages)
+
+    def count(self, request: Request, reply: Reply) -> tuple[int, int]:
+        """Count a reply. Returns how many rows have failed and were asked under its prompt, if it adds a failed one."""
+        *earlier, row = (hash(message["content"]) for message in request.messages)
+        with self._lock:
+            if len(self._answered) > _MOST_REMEMBERED:
+                self._answered.clear()
+                self._by_prompt.clear()
+            rows = self._by_prompt[earlier[0] if earlier and request.messages[0]["role"] == "system" else 0]
+            if reply.problem != "failed":
+                rows[row] = False
+                self._answered.add(row)
+                self._failed.discard(row)
+                if not reply.problem and (self.sound is None or _size_of(request) < _size_of(self.sound)):
+                    self.sound = request
+            # Otherwise the fault is in a demo or an earlier turn, and one bad row would be counted many times.
+            elif row not in self._answered and self._failed.isdisjoint(earlier):
+                rows[row] = True
+                self._failed.add(row)
+                return sum(rows.values()), len(rows)
+        return 0, 0
+
+
+def _size_of(request: Request) -> int:
+    return sum(len(message["content"]) for message in request.messages)

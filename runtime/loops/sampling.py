@@ -1,0 +1,63 @@
+"""The programs that refine nothing: one call, best-of-n by the check, and majority vote."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from burnish.runtime.loop import Job, Loop, Round, Trajectory, best_round, check_draft
+from burnish.runtime.prompts import Step, as_text
+from burnish.runtime.replies.answers import final_amount, final_choice, normal_text, stated_answer
+
+
+def direct(job: Job) -> Loop:
+    """One call."""
+    draft = yield Step("draft", job.inputs)
+    return Trajectory([Round(draft.text, draft.outputs)], 0, "answered")
+
+
+def _draw(job: Job, index: int, temperature: float) -> Step:
+    # The first draw is the plain program's call, so that sampling can only add to it.
+    return Step("draft", job.inputs, temperature=temperature if index else None, sample=index)
+
+
+def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
+    """Draw until the check passes, at most `samples` times, and return the best."""
+    assert job.check is not None
+    rounds = []
+    for index in range(samples):
+        draft = yield _draw(job, index, temperature)
+        score, message = check_draft(job, draft)
+        rounds.append(Round(draft.text, draft.outputs, score, score == 1, message))
+        if score == 1:
+            return Trajectory(rounds, index, "passed")
+    return Trajectory(rounds, best_round(rounds), "samples")
+
+
+def ballot_of(outputs: dict[str, Any], compare: str) -> str:
+    """What a draft votes for: its final number, its choice, or its text."""
+    texts = [as_text(value) for name, value in outputs.items() if name != "reasoning"]
+    found = [
+        final_amount(t) if compare == "number" else final_choice(t) if compare == "choice" else None for t in texts
+    ]
+    return json.dumps(
+        [normal_text(stated_answer(t) or t) if f is None else str(f) for t, f in zip(texts, found, strict=True)]
+    )
+
+
+def vote(job: Job, *, samples: int, temperature: float, compare: str) -> Loop:
+    """Draw up to `samples` times, and return the commonest answer; the earliest wins a tie."""
+    rounds: list[Round] = []
+    votes: Counter[str] = Counter()
+    first: dict[str, int] = {}
+    for index in range(samples):
+        draft = yield _draw(job, index, temperature)
+        rounds.append(Round(draft.text, draft.outputs))
+        if draft.outputs is not None:
+            ballot = ballot_of(draft.outputs, compare)
+            votes[ballot] += 1
+            first.setdefault(ballot, index)
+        lead, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0, 0]
+        if lead - runner_up > samples - len(rounds):
+            break
+    chosen = first[votes.most_common(1)[0][0]] if votes else 0
+    return Trajectory(rounds, chosen, "samples" if len(rounds) == samples else "majority")

@@ -1,0 +1,66 @@
+"""SELF-REFINE (Madaan et al., 2023): draft, give feedback, rewrite, and return the best draft."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory, best_round, check_draft
+from burnish.runtime.prompts import HISTORY, Step
+
+GENERIC_FEEDBACK = "This answer could be better."
+
+
+def self_refine(
+    job: Job, *, iterations: int, feedback: str, critic: str, threshold: float | None, history: int | None
+) -> Loop:
+    """`feedback` changes only what the rewriter sees; scoring, stopping and selection stay the same."""
+    rounds: list[Round] = []
+    asked: list[Step] = []
+    draft = yield Step("draft", job.inputs)
+    while True:
+        earlier = next((item for item in rounds if item.draft == draft.text), None)
+        rounds.append(replace(earlier) if earlier else (yield from _criticise(job, draft, critic, threshold)))
+        if rounds[-1].passed:
+            return Trajectory(rounds, best_round(rounds), "passed")
+        if len(rounds) > iterations:
+            return Trajectory(rounds, best_round(rounds), "iterations")
+
+        shown = [[item.draft.strip() or "(no answer)", _worded(item, feedback)] for item in rounds]
+        for keep in range(min(history or len(shown), len(shown)), 0, -1):
+            step = Step("refine", {**job.inputs, HISTORY: shown[-keep:]})
+            if step in asked:
+                return Trajectory(rounds, best_round(rounds), "repeated")
+            asked.append(step)
+            draft = yield step
+            if draft.problem != "overflow":
+                break
+        else:
+            return Trajectory(rounds, best_round(rounds), "overflow")
+
+
+def _worded(item: Round, style: str) -> str:
+    return {"actionable": item.feedback or "", "generic": GENERIC_FEEDBACK, "none": ""}[style]
+
+
+def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) -> Generator[Step, Answer, Round]:
+    """Score a draft by the check, the model or both. With both, each must pass, and the scores are averaged."""
+    verdicts: list[tuple[float, bool]] = []
+    notes: list[str] = []
+    if critic != "model" or draft.outputs is None:
+        score, message = check_draft(job, draft)
+        verdicts.append((score, score >= (threshold if threshold and critic == "check" else 1)))
+        notes.append(message)
+    if critic != "check" and draft.outputs is not None:
+        said = yield Step("feedback", job.about(draft.text))
+        aspects = [item for item in job.prompts["feedback"].outputs if "maximum" in item.schema]
+        marks = [said.values[item.name] / item.schema["maximum"] for item in aspects if item.name in said.values]
+        if marks:
+            score = sum(marks) / len(marks)
+            verdicts.append((score, len(marks) == len(aspects) and score >= (threshold or 0.9) - 1e-9))
+        notes.append(said.text.strip() if len(aspects) > 1 else said.values.get("feedback", ""))
+    return Round(
+        draft.text,
+        draft.outputs,
+        sum(score for score, _ in verdicts) / len(verdicts) if verdicts else None,
+        all(passed for _, passed in verdicts) if verdicts else None,
+        " ".join(note for note in notes if note),
+    )
