@@ -25,7 +25,7 @@ types: .venv/.dev
 	rm -rf $(TREE) && mkdir -p $(TREE)/burnish
 	for path in compiler/* $(LAYERS); do ln -s "$(CURDIR)/$$path" $(TREE)/burnish/; done
 	cd $(TREE) && "$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" -p burnish
-	cd $(TREE) && "$(CURDIR)/$(BIN)/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
+	cd $(TREE) && "$(CURDIR)/$(BIN)/lint-imports" "$(CURDIR)/pyproject.toml" --no-cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
