@@ -16,7 +16,7 @@ from statistics import fmean
 
 import burnish
 from burnish.analysis import proof
-from burnish.compilation import search
+from burnish.analysis.searching import search
 from burnish.runtime.messages import Reply, Usage, turn
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask

@@ -16,7 +16,7 @@ from burnish.run.opened import READING, open_program, refuse_options
 from burnish.run.programs import is_trained, load
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
-from burnish.runtime.results import Tally, ids_of, result_of
+from burnish.runtime.results import MarkedRows, ids_of, result_of
 from burnish.signatures.fields import to_plain
 from burnish.task.loaded import LoadedTask
 
@@ -40,7 +40,7 @@ def answer_rows(
         yield from (own | {"answer": it.answer, "notes": it.notes} for own, it in zip(ids, found, strict=True))
         return
     with open_program(run, model, candidate, ledger, progress=False) as (connected, program):
-        loaded, tally, watchdog = connected.loaded, Tally(), Watchdog()
+        loaded, marked, watchdog = connected.loaded, MarkedRows(), Watchdog()
         rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column)
         check, done = marking_check(loaded), dict[int, Result]()
 
@@ -55,11 +55,11 @@ def answer_rows(
                     map_threads(answer, range(start, min(start + size, len(rows))), loaded.task.concurrency)
                 finally:  # what was paid for is handed over, also when the rest fails
                     while written in done:
-                        tally.add(where(rows[written]), done[written])
+                        marked.add(where(rows[written]), done[written])
                         yield ids[written] | done.pop(written)
                         written += 1
         finally:
-            tally.report()
+            marked.report()
 
 
 def marking_check(loaded: LoadedTask) -> Check | None:

@@ -5,7 +5,8 @@ from typing import Any
 
 from burnish.analysis.explanation import explain
 from burnish.analysis.proof import prove
-from burnish.compilation import search, validate
+from burnish.analysis.searching import search
+from burnish.compilation import validate
 from burnish.runtime.errors import InputError
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task

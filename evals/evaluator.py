@@ -21,7 +21,7 @@ from burnish.programs.adapter import typed_outputs
 from burnish.programs.program import Program
 from burnish.programs.wrapped import is_unreadable, our_error
 from burnish.runtime.client.failed_rows import too_many
-from burnish.runtime.errors import InputError, ModelError, warn_user
+from burnish.runtime.errors import InputError, ModelError, Outage, warn_user
 from burnish.runtime.loop import BadCheckResult, Trajectory
 from burnish.runtime.messages import Usage
 from burnish.signatures.fields import to_plain
@@ -196,6 +196,8 @@ class Evaluator:
             score, feedback = self.score(row, prediction)
             return Outcome(score, to_plain(dict(prediction.items())), None, feedback=feedback, trace=context["trace"])
         path: Trajectory = prediction.trajectory
+        if down := next((call for call in path.calls if call.problem == "outage"), None):
+            raise Outage(down.cause)  # going round a model that is down is not what the program usually does
         self._unanswered.note(row, path.calls, answered=path.outputs is not None)
         readable = typed_outputs(program.signature, path.outputs) is not None
         score, feedback = self.score(row, prediction) if readable else (0.0, "The reply could not be read.")

@@ -121,6 +121,8 @@ class Database:
             version = connection.scalar(sa.select(versions))
             if version is None:
                 connection.execute(versions.insert().values(version=formats.LEDGER))
+            elif version < formats.LEDGER:  # its replies stay as they are, and are upgraded as they are read
+                connection.execute(versions.update().values(version=formats.LEDGER))
             elif version > formats.LEDGER:
                 raise InputError(
                     f"{self.name} has format {version}; this burnish reads {formats.LEDGER}. Upgrade burnish."

@@ -1,5 +1,6 @@
 """Cascades for a search: which are worth weighing, and their outcomes, put together from their stages' own."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +14,9 @@ from burnish.optimizers.factory import ProgramFactory
 from burnish.optimizers.race import OUTRUN, Entry
 from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Cascade
-from burnish.runtime.loops.cascade import Opinion, cascade, opinion_of, run_stages
+from burnish.runtime.loop import Job, apply_check
+from burnish.runtime.loops.cascade import cascade, judged, length_of
+from burnish.runtime.plan import drive
 
 MOST_STAGES = 4
 MOST_COST, MOST_THIRD = 0.5, 0.2  # as shares of the last stage's cost: all the cheap stages, and a third one
@@ -35,25 +38,30 @@ class Cascades:
 
     def __init__(self, factory: ProgramFactory, training: Training, known: Mapping[Candidate, list[Outcome]]) -> None:
         self._factory, self._training, self._known = factory, training, known
-        self._heard: dict[tuple[Candidate, int], list[tuple[Outcome, Opinion]]] = {}
+        self._runs: dict[tuple[Candidate, int], Outcome] = {}
+        self._checked: dict[str, Any] = {}
+        self._prompts = factory.plain.prompts()
+        self._job = functools.cache(self._job_for)
 
-    def _opinion(self, run: Outcome, row: Any) -> Opinion:
-        task = self._factory.task
-        assert run.trajectory is not None
-        try:
-            return opinion_of(run.trajectory, inputs_of(row), task.signature.output_fields, task.check, task.votes_by)
-        except (Exception, SystemExit) as error:
-            raise blame(error, row, "check") from error
+    def _job_for(self, row: int, stages: int) -> Job:
+        check = self._check if self._factory.task.check else None
+        return Job(inputs_of(self._training.validation[row]), self._prompts, check, stages)
 
-    def _note(self, stage: Candidate, row: int, outcome: Outcome) -> None:
-        self._heard[stage, row] = [(run, self._opinion(run, self._training.validation[row])) for run in outcome.runs]
+    def _check(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
+        """The task's check, which sees each answer once, however many cascades give it."""
+        if (key := repr((inputs, outputs))) not in self._checked:
+            self._checked[key] = apply_check(self._factory.task.check, inputs, outputs)
+        return self._checked[key]
 
-    def _hear(self, stage: Candidate, row: int, repeat: int = 0) -> tuple[Outcome, Opinion]:
-        if (stage, row) not in self._heard:
+    def _run(self, stage: Candidate, row: int, repeat: int = 0) -> Outcome:
+        if (stage, row) not in self._runs:
             if row >= len(self._known.get(stage, ())):
                 raise _NotRun(stage, row)
-            self._note(stage, row, self._known[stage][row])
-        return self._heard[stage, row][repeat]
+            self._runs[stage, row] = self._known[stage][row]
+        return self._runs[stage, row].runs[repeat]
+
+    def _answers(self, entry: Entry) -> list[tuple[Job, Any]]:
+        return [(self._job(row, 0), self._run(entry.key, row).trajectory) for row in range(entry.rows)]
 
     def _outcome(self, candidate: Candidate, row: int) -> Outcome:
         """Each repeat takes its own way through the stages."""
@@ -62,12 +70,18 @@ class Cascades:
     def _once(self, candidate: Candidate, row: int, repeat: int) -> Outcome:
         ran: list[Outcome] = []
 
-        def hear(stage: int) -> Opinion:
-            outcome, said = self._hear(candidate.stages[stage], row, repeat)
-            ran.append(outcome)
-            return said
+        def recorded(wanted: Any) -> Any:
+            ran.append(self._run(candidate.stages[wanted.part], row, repeat))
+            return ran[-1].trajectory
 
-        path = run_stages(cascade(len(candidate.stages), **candidate.values), hear)
+        loop = cascade(self._job(row, len(candidate.stages)), compare=self._factory.task.votes_by, **candidate.values)
+        try:
+            path = drive(loop, recorded)
+        except _NotRun:
+            raise
+        except (Exception, SystemExit) as error:
+            raise blame(error, self._training.validation[row], "check") from error
+        path.calls = [call for item in ran if item.trajectory for call in item.trajectory.calls]
         return replace(ran[path.chosen], outputs=path.outputs, trajectory=path, usage=path.usage)
 
     def table(self, candidates: Sequence[Candidate], rows: range) -> list[list[Outcome]]:
@@ -81,8 +95,7 @@ class Cascades:
                 except _NotRun as missing:
                     wanted[missing.args[0], missing.args[1]] = None
             pairs = [(self._factory.build(stage), self._training.validation[row]) for stage, row in wanted]
-            for (stage, row), outcome in zip(wanted, self._training.evaluator.run(pairs), strict=True):
-                self._note(stage, row, outcome)
+            self._runs.update(zip(wanted, self._training.evaluator.run(pairs), strict=True))
         return [[found[number, row] for row in rows] for number in range(len(candidates))]
 
     def _cheap_stages(self, entries: Sequence[Entry], last: Entry) -> list[Entry]:
@@ -101,9 +114,10 @@ class Cascades:
 
     def _shortcuts(self, first: Entry) -> Iterator[tuple[str, float]]:
         """The bars at which a first stage alone would answer its easiest rows."""
-        said = [self._hear(first.key, row)[1] for row in range(first.rows)]
-        if any(item.path.calls for item in said):
-            yield from (("short", round(bar)) for bar in quantiles([item.length for item in said], n=4)[:2])
+        said = self._answers(first)
+        if any(path.calls for _, path in said):
+            lengths = [length_of(job, path.answer) for job, path in said]
+            yield from (("short", round(bar)) for bar in quantiles(lengths, n=4)[:2])
         else:
             yield from (("share", bar) for bar in (0.5, 0.7, 0.9))
 
@@ -123,7 +137,7 @@ class Cascades:
         for size, agree in ((1, 1), (2, 1), (2, 2), (3, 2), (3, 3)):
             for stages in itertools.combinations(cheap, size):
                 # With nothing to doubt its first answer by, such a chain is its first stage.
-                if agree > 1 or any(self._hear(stages[0].key, row)[1].ballot is None for row in range(stages[0].rows)):
+                if agree > 1 or any(judged(*said).passed is False for said in self._answers(stages[0])):
                     found += chain(stages, agree)
         for size in (1, 2):
             for stages in itertools.permutations(cheap, size):

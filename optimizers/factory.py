@@ -46,13 +46,13 @@ class ProgramFactory:
 
     def build(self, candidate: Candidate) -> Program:
         if candidate not in self.programs:
-            stages = {"stages": list(map(self.build, candidate.stages))} if candidate.stages else {}
-            program = candidate.method(
+            program = candidate.method.assemble(
                 self._tuned[candidate.optimizer, candidate.shots] if candidate.optimizer else self.plain,
+                list(map(self.build, candidate.stages)),
                 check=self.task.check,
                 lms={role: self.model_named(name, role) for role, name in candidate.models},
                 demos={role: examples for role, examples in self.demos.items() if role != "draft"},
-                **{**candidate.method.from_task(self.task), **candidate.values, **stages},
+                **{**candidate.method.from_task(self.task), **candidate.values},
             )
             program.model_names = {**program.model_names, **dict(candidate.models)}
             self.programs[candidate] = program

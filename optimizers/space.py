@@ -56,8 +56,8 @@ class Space:
         self.spec, self.task, self.notes = spec, task, list[str]()
         self.models = {role: list(names) for role, names in (models or {}).items() if len(names) > 1}
         methods = [method for name, method in METHODS.items() if self._takes_part(name)]
-        self.programs = {item.method: self._honest(item.method, place) for item in methods if not item.has_stages}
-        self.has_cascades = any(item.has_stages for item in methods)
+        self.programs = {item.method: self._honest(item.method, place) for item in methods if not item.has_parts}
+        self.has_cascades = any(item.has_parts for item in methods)
         asked = [name for listed in spec.optimizers for name in (listed, *TUNERS[listed].brings)]
         self.tuners = {
             name: TUNERS[name].shot_counts(spec.shots) for name in dict.fromkeys(asked) if self._can_tune(name)

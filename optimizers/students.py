@@ -19,10 +19,10 @@ from burnish.runtime.errors import InputError
 
 def task_predictors(module: Any) -> list[Any]:
     """The predictors that do the task itself, without a loop's critics."""
-    if isinstance(module, Program) and module.stages:
-        return [item for stage in module.stages for item in task_predictors(stage)]
     if isinstance(module, Program):
-        return [module.draft_step] if module.module is None else list(module.module.predictors())
+        return [
+            it for leaf in module.leaves() for it in (leaf.module.predictors() if leaf.module else [leaf.draft_step])
+        ]
     return list(module.predictors())
 
 

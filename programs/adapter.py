@@ -36,7 +36,8 @@ def prompt_of(signature: Any, demos: Iterable[Any], config: Mapping[str, Any], l
     defaults = getattr(lm, "kwargs", {})
     cap = config.get("max_tokens") or (lm and max_tokens_of(lm)) or (DEFAULT_MAX_TOKENS if model == "task" else 256)
     temperature = config.get("temperature", defaults.get("temperature")) or 0.0
-    return Prompt(signature.instructions, inputs, outputs, usable, cap, float(temperature), model)
+    lone_object = len(outputs) == 1 and "properties" in outputs[0].schema
+    return Prompt(signature.instructions, inputs, outputs, usable, cap, float(temperature), model, lone_object)
 
 
 def typed_outputs(signature: Any, outputs: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -9,7 +9,6 @@ import dspy
 
 from burnish.models.metered import MeteredBackend
 from burnish.models.model import Model
-from burnish.programs.adapter import ADAPTER
 from burnish.runtime.messages import Reply, Request
 from burnish.runtime.prompts import Prompt
 
@@ -33,12 +32,7 @@ def first_sent(program: Any, module: Any, inputs: Mapping[str, Any]) -> Request 
         raise _Seen
 
     lm = stand_in(program.lm_for("draft").model, program.prompts()["draft"], stop)
-    settings = {"lm": lm, "adapter": adapter_of(program), "trace": [], "warn_on_type_mismatch": False}
+    settings = {"lm": lm, "adapter": program.adapter, "trace": [], "warn_on_type_mismatch": False}
     with contextlib.suppress(_Seen), dspy.context(**settings):
         module(**inputs)
     return sent[0] if sent else None
-
-
-def adapter_of(program: Any) -> Any:
-    """Modules of the first release ran with ours."""
-    return program.adapter or ADAPTER

@@ -1,4 +1,4 @@
-"""What a program's draft has beyond its predictor: the user's prompt, a pool of demos, and the use of its types."""
+"""What a program's draft has beyond its predictor: the user's prompt, a pool of demos, and a constraint."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -16,10 +16,9 @@ from burnish.signatures.fields import fields_of
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The fields of the same names in the draft's `Prompt`, with the same defaults."""
+    """The fields of the same names in the draft's `Prompt`."""
 
-    constrain: bool = False
-    name_faults: bool = False
+    constrained: bool = True
     template: UserPrompt | None = None
     pool: Pool | None = None
     shots: int = 0

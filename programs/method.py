@@ -43,7 +43,7 @@ class Method:
     `dimensions` has the settings that a search varies, with the values that it tries by default; `contrasts` has
     other defaults for an ablation. A method that `refines` has `iterations`, where a longer run extends a
     shorter one, and its rounds are diagnosed. One that `reads_in_pieces` can take a row that overflows the context.
-    One that `has_stages` is put together from other candidates, once those have run.
+    One that `has_parts` runs other programs, and a search puts it together from other candidates.
     """
 
     method: ClassVar[str]
@@ -54,7 +54,7 @@ class Method:
     contrasts: ClassVar[Mapping[str, Sequence[Any]]] = {}
     refines: ClassVar[bool] = False
     reads_in_pieces: ClassVar[bool] = False
-    has_stages: ClassVar[bool] = False
+    has_parts: ClassVar[bool] = False
 
     @classmethod
     def describe(cls, settings: SettingValues) -> str:

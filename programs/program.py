@@ -15,12 +15,13 @@ from burnish.programs.adapter import has_value, prompt_of
 from burnish.programs.layout import Layout, pool_of
 from burnish.programs.method import Method
 from burnish.programs.query import Query
+from burnish.programs.upgrades import upgraded_layout
 from burnish.programs.wrapped import signature_of_module
 from burnish.runtime.errors import InputError
-from burnish.runtime.loop import Check, Job, Loop, adrive, drive
+from burnish.runtime.loop import Check
+from burnish.runtime.plan import Plan, adrive, drive
 from burnish.runtime.prompts import HISTORY, Prompt, task_and_input
 from burnish.runtime.user_prompt import UserPrompt
-from burnish.runtime.validators import Validators
 from burnish.signatures.fields import fields_of, task_signature, validators_of, with_instruction
 
 # The role in a task's `models` that answers each prompt.
@@ -86,7 +87,8 @@ class Settings(Parameter):
     def load_state(self, state: Mapping[str, Any]) -> None:
         present = set(self._owner.steps())
         self.change(state["values"])
-        self._owner.layout = Layout.load(state.get("layout", {}))
+        schemas = [item.schema for item in fields_of(self._owner.signature)[1]]
+        self._owner.layout = Layout.load(upgraded_layout(state.get("layout", {}), schemas))
         for role, step in self._owner.steps().items():
             step.config = step.config | state["configs"].get(role, {})
             if role not in present and role in state["judges"]:
@@ -99,8 +101,7 @@ class Settings(Parameter):
 class Program(Method, dspy.Module):
     """A loop from `burnish.runtime` over a signature, or around an existing module.
 
-    `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module,
-    which includes a cascade.
+    `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module.
     `lms` maps task, feedback, optimizer and verifier to models; a missing role uses the task's, then DSPy's.
     `prompt` is the user's own, which the draft then sends. `adapter` is the one that a module runs with; given
     one, a `dspy.Predict` is a module too. A program built from another has its prompt, pool and adapter.
@@ -109,11 +110,6 @@ class Program(Method, dspy.Module):
 
     draft_step: Any
     module: Any
-    # What a program that was pickled without these has.
-    layout = Layout()
-    adapter: Any = None
-    model_names: Mapping[str, str] = {}  # by role, where that is played by one of a task's alternatives
-    stages: Sequence["Program"] = ()
 
     def __init__(
         self,
@@ -136,9 +132,10 @@ class Program(Method, dspy.Module):
             raise InputError(f'demos has "{min(unknown)}". Choose from: {", ".join(MODEL_ROLES)}.')
         self.settings = Settings(self, settings)
         self.module = self._module_signature = None
-        self.layout, self.adapter = Layout(constrain=True, name_faults=True), adapter
+        self.layout, self.adapter = Layout(), adapter
+        self.model_names: Mapping[str, str] = {}  # by role, where that is played by one of a task's alternatives
         as_module = adapter is not None
-        if isinstance(source, Program) and not source.stages:
+        if isinstance(source, Program) and not source.parts():
             self.lms, self.layout, self.adapter = source.lms | self.lms, source.layout, adapter or source.adapter
             as_module, self.model_names = source.module is not None, source.model_names
             signature, source = source.signature, source.module or source.draft_step
@@ -159,6 +156,19 @@ class Program(Method, dspy.Module):
         for role, examples in (demos or {}).items():
             if role in self.steps():
                 self.steps()[role].demos = [self._demo(role, example) for example in examples]
+
+    @classmethod
+    def assemble(cls, source: Any, parts: Sequence["Program"], **options: Any) -> "Program":
+        """The program that runs these `parts`. Most have none."""
+        return cls(source, **options)
+
+    def parts(self) -> Sequence["Program"]:
+        """The programs that its loop may run."""
+        return ()
+
+    def leaves(self) -> list["Program"]:
+        """The programs in it that write requests: its innermost parts, or itself."""
+        return [leaf for part in self.parts() for leaf in part.leaves()] or [self]
 
     def _need_own_draft(self, what: str) -> None:
         if self.module is not None:
@@ -264,27 +274,23 @@ class Program(Method, dspy.Module):
     def module_tools(self) -> list[Any]:
         return [item for item in _shared(self).values() if isinstance(item, dspy.Tool)]
 
-    def validators(self) -> Validators:
-        """What a draft must pass, beyond its schema, to count as read."""
-        return validators_of(self.signature) if self.layout.name_faults else {}
+    def loop_settings(self) -> Mapping[str, Any]:
+        return self.settings.values
 
-    def _start(self, job: Job) -> Loop:
-        return type(self).loop(job, **self.settings.values)
+    def plan(self) -> Plan:
+        """The program as the driver runs it."""
+        parts = tuple(part.plan() for part in self.parts())
+        validators = validators_of(self.signature)
+        return Plan(type(self).loop, self.loop_settings(), self.prompts(), self.check, validators, parts)
 
     def answer(self, inputs: dict[str, Any], *, draw: int = 0, oracle: Check | None = None) -> Any:
         """`forward`, for an evaluator: another `draw` shares no reply, and an `oracle` stands in for the check."""
-        query = Query(self, inputs, draw)
-        job = replace(query.job, check=oracle) if oracle else self._unaided(query.job)
-        return query.finish(drive(self._start(job), query.ask))
-
-    def _unaided(self, job: Job) -> Job:
-        if self.reads_labels(self.settings.values):
-            raise InputError("The oracle gate reads labels, so it runs only in an ablation. Use gate=verifier.")
-        return job
+        query = Query(self, inputs, draw, oracle)
+        return query.finish(drive(query.steps, query.ask))
 
     def forward(self, **inputs: Any) -> Any:
         return self.answer(inputs)
 
     async def aforward(self, **inputs: Any) -> Any:
         query = Query(self, inputs)
-        return query.finish(await adrive(self._start(self._unaided(query.job)), query.aask))
+        return query.finish(await adrive(query.steps, query.aask))

@@ -1,28 +1,38 @@
 """One call of a program: it answers the loop's steps, and builds the prediction and the trace."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import dspy
 from dspy.dsp.utils.settings import main_thread_config
 
 from burnish.programs.adapter import ADAPTER, Exchange, typed_outputs
 from burnish.programs.wrapped import Hinted, ModuleRun
-from burnish.runtime.errors import InputError
-from burnish.runtime.loop import Answer, Job, Trajectory
-from burnish.runtime.prompts import Step, for_query
+from burnish.runtime.errors import InputError, ModelError, Outage
+from burnish.runtime.loop import Answer, Check, Job, Trajectory
+from burnish.runtime.plan import Plan, steps_of
+from burnish.runtime.prompts import Step
 from burnish.runtime.threads import in_thread
-from burnish.runtime.validators import validated
 from burnish.signatures.fields import to_plain
 
 
-class _Done(NamedTuple):
-    """A step that was answered. `prediction` is a wrapped module's own."""
+@dataclass
+class _Asked:
+    """A step, the program and job that asked for it, and what came of it. `prediction` is a wrapped module's own."""
 
+    program: Any
+    job: Job
     step: Step
-    answer: Answer
-    trace: list[Any]
-    prediction: Any
+    trace: list[Any] = field(default_factory=list)
+    answer: Answer = field(init=False)
+    prediction: Any = None
+
+    @property
+    def drafts(self) -> bool:
+        return self.step.role in ("draft", "refine")
 
 
 def given_inputs(signature: Any, inputs: dict[str, Any]) -> dict[str, Any]:
@@ -36,93 +46,92 @@ def given_inputs(signature: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def wanted_trace() -> list[Any] | None:
-    """DSPy's global trace only grows; an optimizer that wants one sets its own."""
-    trace: list[Any] | None = dspy.settings.trace
-    return None if trace is main_thread_config["trace"] else trace
-
-
 class Query:
-    """All that changes during the call lives here, so a program is safe to share."""
+    """All that changes during one call of a program, so that the program is safe to share.
 
-    def __init__(self, program: Any, inputs: dict[str, Any], draw: int = 0) -> None:
-        self._inputs = given_inputs(program.signature, inputs)
+    Another `draw` shares no reply with the first, and an `oracle` stands in for the check.
+    """
+
+    def __init__(self, program: Any, inputs: dict[str, Any], draw: int = 0, oracle: Check | None = None) -> None:
         self._program, self._draw = program, draw
-        self._done: list[_Done] = []
-        prompts = program.prompts()
+        self._inputs = given_inputs(program.signature, inputs)
+        self._done: list[_Asked] = []
+        if oracle is None and any(leaf.reads_labels(leaf.settings.values) for leaf in program.leaves()):
+            raise InputError("The oracle gate reads labels, so it runs only in an ablation. Use gate=verifier.")
+        plan = program.plan()
+        if oracle:
+            plan = replace(plan, check=oracle)
         if isinstance(dspy.settings.adapter, Hinted):  # this program is inside a module that a loop wraps
-            hint = dspy.settings.adapter.hint
-            prompts["draft"] = replace(prompts["draft"], instruction=f"{prompts['draft'].instruction}\n\n{hint}")
+            plan = _with_hint(plan, dspy.settings.adapter.hint)
         plain = {name: to_plain(value) for name, value in self._inputs.items()}
-        self.job = Job(plain, for_query(prompts, plain), program.check)
+        self.steps = steps_of(plan, plain, outages=(Outage, ModelError, dspy.LMError))
 
-    def _module_run(self, step: Step) -> ModuleRun | None:
-        if self._program.module is None or step.role not in ("draft", "refine"):
-            return None
-        return ModuleRun(self.job.prompts["draft"], step, self._program.adapter)
+    def ask(self, wanted: tuple[Job, Step]) -> Answer:
+        with self._asking(*wanted) as (asked, module, arguments):
+            asked.prediction = module(**arguments)
+        return asked.answer
 
-    def _predictor(self, step: Step) -> tuple[Any, Exchange, dict[str, Any]]:
-        exchange = Exchange(self.job.prompts, step)
-        options = {"config": {"exchange": exchange}, "lm": self._program.lm_for(step.role)}
-        return self._program.steps()[step.role], exchange, step.inputs | options
+    async def aask(self, wanted: tuple[Job, Step]) -> Answer:
+        with self._asking(*wanted) as (asked, module, arguments):
+            if hasattr(module, "aforward"):
+                asked.prediction = await module.acall(**arguments)
+            else:
+                asked.prediction = await in_thread(lambda: module(**arguments))
+        return asked.answer
 
-    def _note(self, step: Step, answer: Answer | None, trace: list[Any], prediction: Any = None) -> Answer:
-        assert answer is not None
-        answer = validated(answer, self._program.validators(), step)
-        self._done.append(_Done(step, answer, trace, prediction))
-        return answer
+    @contextlib.contextmanager
+    def _asking(self, job: Job, step: Step) -> Iterator[tuple[_Asked, Any, dict[str, Any]]]:
+        """What answers a step, and its arguments: the role's predictor, or for a draft the wrapped module."""
+        program = functools.reduce(lambda whole, number: whole.parts()[number], job.place, self._program)
+        asked = _Asked(program, job, replace(step, sample=step.sample + self._draw))
+        if asked.drafts and program.module is not None:
+            run = ModuleRun(job.prompts["draft"], asked.step, program.adapter)
+            with run.watching(program.lm_for("draft"), asked.trace):
+                yield asked, program.module, given_inputs(program.signature, self._inputs)
+            asked.answer = run.answer(asked.prediction)
+        else:
+            exchange = Exchange(job.prompts, asked.step)
+            options = {"config": {"exchange": exchange}, "lm": program.lm_for(step.role)}
+            with dspy.context(adapter=ADAPTER, trace=asked.trace, warn_on_type_mismatch=False):
+                yield asked, program.steps()[step.role], step.inputs | options
+            assert exchange.answer is not None
+            asked.answer, asked.prediction = exchange.answer, None
+        self._done.append(asked)
 
-    def ask(self, step: Step) -> Answer:
-        trace: list[Any] = []
-        step = replace(step, sample=step.sample + self._draw)
-        if run := self._module_run(step):
-            with run.watching(self._program.lm_for("draft"), trace):
-                run.prediction = self._program.module(**self._inputs)
-            return self._note(step, run.answer(), trace, run.prediction)
-        predictor, exchange, arguments = self._predictor(step)
-        with dspy.context(adapter=ADAPTER, trace=trace, warn_on_type_mismatch=False):
-            predictor(**arguments)
-        return self._note(step, exchange.answer, trace)
+    def finish(self, path: Trajectory) -> Any:
+        """The prediction. A loop may have answered with something that no model wrote."""
+        signature, chosen = self._program.signature, self._chosen_drafts(path)
+        outputs = typed_outputs(signature, path.outputs) or dict.fromkeys(signature.output_fields)
+        # DSPy's global trace only grows. An optimizer that wants one sets its own.
+        if dspy.settings.trace is not None and dspy.settings.trace is not main_thread_config["trace"]:
+            dspy.settings.trace.extend(entry for draft in chosen.values() for entry in self._lessons(draft))
+        whole = chosen.get(())
+        own = dict(whole.prediction.items()) if whole and whole.prediction is not None else {}
+        return dspy.Prediction(**outputs | own | {"trajectory": path})
 
-    async def aask(self, step: Step) -> Answer:
-        trace: list[Any] = []
-        step = replace(step, sample=step.sample + self._draw)
-        if run := self._module_run(step):
-            with run.watching(self._program.lm_for("draft"), trace):
-                run.prediction = await _acall(self._program.module, self._inputs)
-            return self._note(step, run.answer(), trace, run.prediction)
-        predictor, exchange, arguments = self._predictor(step)
-        with dspy.context(adapter=ADAPTER, trace=trace, warn_on_type_mismatch=False):
-            await predictor.acall(**arguments)
-        return self._note(step, exchange.answer, trace)
+    def _chosen_drafts(self, path: Trajectory) -> dict[tuple[int, ...], _Asked]:
+        """By a part's place, its draft that says what the program answered. A part that was overruled has none."""
+        chosen: dict[tuple[int, ...], _Asked] = {}
+        for asked in sorted(self._done, key=lambda item: item.answer.text != path.answer.draft):
+            outputs, is_probe = asked.answer.outputs, asked.step.partial and asked.answer.cut_off
+            agrees = outputs.items() >= path.outputs.items() if outputs and path.outputs else outputs is path.outputs
+            if asked.drafts and agrees and not is_probe:
+                chosen.setdefault(asked.job.place, asked)
+        return chosen
 
-    def finish(self, trajectory: Trajectory) -> Any:
-        signature, text = self._program.signature, trajectory.rounds[trajectory.chosen].draft
-        drafts = (done for done in self._done if done.step.role in ("draft", "refine") and not _is_probe(done))
-        # A loop may answer with something that no model wrote.
-        chosen = next((it for it in drafts if (it.answer.text, it.answer.outputs) == (text, trajectory.outputs)), None)
-        outputs = typed_outputs(signature, trajectory.outputs) or dict.fromkeys(signature.output_fields)
-        if chosen and (outer := wanted_trace()) is not None:
-            outer.extend(self._lessons(chosen, outputs))
-        own = {} if chosen is None or chosen.prediction is None else dict(chosen.prediction.items())
-        return dspy.Prediction(**outputs | own | {"trajectory": trajectory})
-
-    def _lessons(self, chosen: _Done, outputs: dict[str, Any]) -> list[Any]:
-        """What an optimizer may learn from: no cut-off probe, and of all the drafts only the one returned."""
-        entries = list(chosen.trace)
-        if chosen.step.role == "refine" and self._program.module is None:
-            entries.insert(0, (self._program.draft_step, self.job.inputs, dspy.Prediction(**outputs)))
-        for step, answer, trace, _ in self._done:
-            if step.role not in ("draft", "refine") and not step.partial and not answer.problem:
-                entries += trace
+    def _lessons(self, draft: _Asked) -> list[Any]:
+        """What an optimizer may learn from a part: its chosen draft, and what its other roles said of whole drafts."""
+        program, entries = draft.program, list(draft.trace)
+        if draft.step.role == "refine" and program.module is None:
+            outputs = typed_outputs(program.signature, draft.answer.outputs) or {}
+            entries.insert(0, (program.draft_step, draft.job.inputs, dspy.Prediction(**outputs)))
+        for asked in self._done:
+            if asked.job is draft.job and not (asked.drafts or asked.step.partial or asked.answer.problem):
+                entries += asked.trace
         return entries
 
 
-def _is_probe(done: _Done) -> bool:
-    return done.step.partial and done.answer.cut_off
-
-
-async def _acall(module: Any, inputs: dict[str, Any]) -> Any:
-    if hasattr(module, "aforward"):
-        return await module.acall(**inputs)
-    return await in_thread(lambda: module(**inputs))
+def _with_hint(plan: Plan, hint: str) -> Plan:
+    draft = plan.prompts["draft"]
+    prompts = {**plan.prompts, "draft": replace(draft, instruction=f"{draft.instruction}\n\n{hint}")}
+    return replace(plan, prompts=prompts, parts=tuple(_with_hint(part, hint) for part in plan.parts))

@@ -13,13 +13,15 @@ from burnish.config.strict import Strict
 from burnish.programs.layout import Layout
 from burnish.programs.methods import METHODS
 from burnish.programs.program import MODEL_ROLES, Program, clone
+from burnish.programs.upgrades import upgraded_program
 from burnish.programs.wrapped import adapter_named
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError, warn_user
 from burnish.runtime.files import write_atomically
 from burnish.runtime.loop import Check
+from burnish.runtime.neighbours import Pool
 from burnish.runtime.prompts import Field, Prompt
-from burnish.signatures.fields import fields_of, signature_of, task_signature, to_plain, with_instruction
+from burnish.signatures.fields import fields_of, signature_of, task_signature, to_plain, validators_of, with_instruction
 from burnish.signatures.roles import PromptRole
 
 
@@ -58,17 +60,29 @@ class SavedProgram(Strict):
     adapter: str | None = None
     shared_pool: str | None = None
     validated: list[str] = []
-    stages: list["SavedProgram"] = []
+    parts: list["SavedProgram"] = []
     # It changes no answer, so it is kept as it is, and cannot stop a program from loading.
     evidence: Annotated[Evidence, pydantic.GetPydanticSchema(lambda _, schema: schema(dict[str, Any]))] = {}
 
-    def parts(self) -> list["SavedProgram"]:
-        """The programs that send requests: a cascade's stages, or this one."""
-        return self.stages or [self]
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        return upgraded_program(stored)
+
+    def tree(self) -> list["SavedProgram"]:
+        """Itself, and every program inside it."""
+        return [self, *(inner for part in self.parts for inner in part.tree())]
+
+    def leaves(self) -> list["SavedProgram"]:
+        """The programs in it that write requests."""
+        return [item for item in self.tree() if not item.parts]
+
+    def pools(self) -> list[Pool]:
+        return [pool for leaf in self.leaves() if (pool := leaf.prompts["draft"].pool)]
 
     def model_names(self) -> list[str]:
         """The models that its prompts name, by their names under a task's `models`."""
-        return list(dict.fromkeys(prompt.model for part in self.parts() for prompt in part.prompts.values()))
+        return list(dict.fromkeys(prompt.model for part in self.leaves() for prompt in part.prompts.values()))
 
 
 def write_json(path: Path, document: Mapping[str, Any]) -> None:
@@ -106,8 +120,8 @@ def save_program(program: Program, name: str, evidence: Evidence | None = None) 
             "prompts": program.prompts(),
             "module_state": state,
             "adapter": type(program.adapter).__name__ if state is not None and program.adapter else None,
-            "validated": list(program.validators()),
-            "stages": [save_program(stage, name) for stage in program.stages],
+            "validated": list(validators_of(program.signature)),
+            "parts": [save_program(part, name) for part in program.parts()],
             "evidence": evidence or {},
         }
     )
@@ -118,7 +132,7 @@ def dump_sharing_pool(saved: SavedProgram, pools: dict[str, list[dict[str, Any]]
     if pool := saved.prompts["draft"].pool:
         pools[pool.digest] = pool.rows
         saved = _with_pool_rows(saved, [], pool.digest)
-    return saved.model_dump(mode="json") | {"stages": [dump_sharing_pool(stage, pools) for stage in saved.stages]}
+    return saved.model_dump(mode="json") | {"parts": [dump_sharing_pool(part, pools) for part in saved.parts]}
 
 
 def _with_pool_rows(saved: SavedProgram, rows: list[dict[str, Any]], key: str | None) -> SavedProgram:
@@ -150,7 +164,7 @@ def validate_program(document: Any, source: str, pools: Any = None) -> SavedProg
         whole = pool.rows and all(isinstance(row, dict) and names <= row.keys() for row in pool.rows)
         if not (whole or saved.shared_pool):
             raise InputError(f"{source} is damaged (its pool lacks rows or fields). Restore it, or compile again.")
-    return saved.model_copy(update={"stages": [validate_program(stage, source, pools) for stage in saved.stages]})
+    return saved.model_copy(update={"parts": [validate_program(part, source, pools) for part in saved.parts]})
 
 
 def method_of(saved: SavedProgram, source: str) -> type[Program]:
@@ -221,27 +235,27 @@ def restore_program(
     adapter = {"adapter": adapter_named(saved.adapter, source)} if saved.adapter else {}
     own = signature and _own_signature(saved, signature, source)
     lms, others = lms or {}, set(saved.model_names()) - set(MODEL_ROLES.values())
-    if saved.stages and (missing := sorted(others - lms.keys())):
+    if saved.parts and (missing := sorted(others - lms.keys())):
         names = ", ".join(f'"{name}": ...' for name in saved.model_names())
-        raise InputError(f"{source} is a cascade that also calls {missing[0]}. Name each model: lm={{{names}}}.")
-    stages = [
+        raise InputError(f"{source} also calls {missing[0]}. Name each model: lm={{{names}}}.")
+    parts = [
         restore_program(
-            stage,
+            part,
             source,
-            lms={name: lm for name, lm in lms.items() if name in stage.model_names() or name not in others},
+            lms={name: lm for name, lm in lms.items() if name in part.model_names() or name not in others},
             check=check,
             signature=signature,
             module=module,
         )
-        for stage in saved.stages
+        for part in saved.parts
     ]
     try:
         own = own or signature_of(draft.inputs, draft.outputs, draft.instruction)
         wrapped = saved.module_state is not None
         used_check = check if saved.needs_check else None
-        options: dict[str, Any] = adapter | saved.settings | ({"stages": stages} if stages else {})
+        options: dict[str, Any] = adapter | saved.settings
         cast = _cast(saved, lms, others)
-        program = kind(module if wrapped else own, signature=own, check=used_check, lms=cast, **options)
+        program = kind.assemble(module if wrapped else own, parts, signature=own, check=used_check, lms=cast, **options)
         program.model_names = {MODEL_ROLES[role]: prompt.model for role, prompt in saved.prompts.items()}
         program.layout = Layout.of(draft)
         if program.module is not None:

@@ -98,7 +98,6 @@ class ModuleRun(BaseCallback):
         self._calls: list[Call] = []
         self._tools: dict[str, str] = {}
         self._failure = self._fault = ""
-        self.prediction: Any = None
 
     def on_lm_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
         if isinstance(outputs, Reply):
@@ -151,10 +150,10 @@ class ModuleRun(BaseCallback):
             if not is_unreadable(error):
                 raise
             self._failure = getattr(error, "lm_response", "")
-            self._fault = _type_fault(error) if self._task.name_faults else ""
+            self._fault = _type_fault(error)
 
-    def answer(self) -> Answer:
-        fields, prediction = self._task.outputs, self.prediction
+    def answer(self, prediction: Any) -> Answer:
+        fields = self._task.outputs
         if prediction is not None and not isinstance(prediction, dspy.Example):
             raise InputError(f"A wrapped module must return a dspy.Prediction, not {type(prediction).__name__}.")
         if prediction is None or any(item.name not in prediction for item in fields):

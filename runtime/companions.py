@@ -1,10 +1,11 @@
-"""The user's own code, in the files beside an export."""
+"""The files beside an export: the user's own code, and the program's rows."""
 
+import json
 import os
 import sys
 from typing import Any
 
-from burnish.runtime.errors import warn_user
+from burnish.runtime.errors import InputError, warn_user
 
 
 def import_beside(export: str) -> str:
@@ -26,3 +27,11 @@ def from_companion(export: str, file: str, name: str, without: str = "") -> Any:
             raise
         warn_user(f"{file} cannot be loaded ({error}), so {without}.")
         return None
+
+
+def data_beside(export: str, file: str) -> Any:
+    try:
+        with open(os.path.join(os.path.dirname(os.path.abspath(export)), file), "rb") as stream:
+            return json.load(stream)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {file}, which must lie beside this program: {error}") from None

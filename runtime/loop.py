@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Awaitable, Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,16 +63,24 @@ class Round:
 
 @dataclass
 class Trajectory:
-    """How a program reached its answer: `rounds[chosen]`, and why it `stopped`."""
+    """How a program reached its answer, `rounds[chosen]`, and why it `stopped`.
+
+    The driver fills in its `calls`, and whether the answer was `cut_off` before its end.
+    """
 
     rounds: list[Round]
     chosen: int
     stopped: str
     calls: list[Call] = field(default_factory=list)
+    cut_off: bool = False
+
+    @property
+    def answer(self) -> Round:
+        return self.rounds[self.chosen]
 
     @property
     def outputs(self) -> dict[str, Any] | None:
-        return self.rounds[self.chosen].outputs
+        return self.answer.outputs
 
     @property
     def usage(self) -> Usage:
@@ -87,16 +95,32 @@ class Trajectory:
         return self.usage.usd
 
 
-Loop = Generator[Step, Answer, Trajectory]
+@dataclass(frozen=True)
+class Run:
+    """A loop's request to run the program that is its part of this number. The part's Trajectory comes back.
+
+    If the part is `optional` and its model is down, that has no answer, and the loop goes on.
+    """
+
+    part: int
+    optional: bool = False
+
+
+Loop = Generator[Step | Run, Any, Trajectory]
 
 
 @dataclass(frozen=True)
 class Job:
-    """One row's inputs, with the prompts and the check that a loop may use. It holds no label."""
+    """One row's inputs, with the prompts, the check and the number of `parts` that a loop may use. It holds no label.
+
+    `place` has the numbers of the parts that lead to this loop from the whole program.
+    """
 
     inputs: dict[str, Any]
     prompts: Mapping[str, Prompt]
     check: Check | None = None
+    parts: int = 0
+    place: tuple[int, ...] = ()
 
     def about(self, draft: str) -> dict[str, str]:
         """What a critic or a verifier is shown."""
@@ -108,11 +132,11 @@ class BadCheckResult(ValueError):
     """A check returned something that is no verdict."""
 
 
-def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | None) -> tuple[float, str]:
+def apply_check(check: Check | None, inputs: dict[str, Any], outputs: dict[str, Any] | None) -> tuple[float, str]:
     """A check's score and message. A reply that could not be read fails without being shown to it."""
     if outputs is None:
         return 0.0, "The reply was not in the form that was asked for."
-    result = check(dict(inputs), dict(outputs))
+    result = check(dict(inputs), dict(outputs)) if check else True
     score, message = result if isinstance(result, tuple | list) and len(result) == 2 else (result, "")
     if hasattr(score, "item"):
         score = score.item()
@@ -124,7 +148,7 @@ def apply_check(check: Check, inputs: dict[str, Any], outputs: dict[str, Any] | 
 
 def check_draft(job: Job, draft: Answer) -> tuple[float, str]:
     """A draft's score and message: by its types, and then by the job's check, if it has one."""
-    return (0.0, draft.fault) if draft.fault else apply_check(job.check or (lambda *_: 1), job.inputs, draft.outputs)
+    return (0.0, draft.fault) if draft.fault else apply_check(job.check, job.inputs, draft.outputs)
 
 
 def best_round(rounds: list[Round]) -> int:
@@ -154,36 +178,6 @@ def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answ
         problem = None if problem == "thinking" else problem
     elif problem is None and (reply.cut_off or outputs is None):
         problem = "cut_off" if reply.cut_off else "unparseable" if text.strip() else "empty"
-    fault = faults(fields, text) if lead.name_faults and problem == "unparseable" else ""
+    fault = faults(fields, text) if problem == "unparseable" else ""
     call = Call(step.role, reply.usage, problem, fault or reply.cause)
     return Answer(text, values, outputs, [call], reply.cut_off, problem, fault)
-
-
-def _advance(loop: Loop, answer: Answer | None, calls: list[Call]) -> Step | Trajectory:
-    try:
-        if answer is None:
-            return next(loop)
-        calls += answer.calls
-        return loop.send(answer)
-    except StopIteration as stop:
-        trajectory: Trajectory = stop.value
-        trajectory.calls = calls
-        return trajectory
-
-
-def drive(loop: Loop, ask: Callable[[Step], Answer]) -> Trajectory:
-    """Run a loop to its end."""
-    calls: list[Call] = []
-    step = _advance(loop, None, calls)
-    while isinstance(step, Step):
-        step = _advance(loop, ask(step), calls)
-    return step
-
-
-async def adrive(loop: Loop, ask: Callable[[Step], Awaitable[Answer]]) -> Trajectory:
-    """`drive`, for callers in an event loop."""
-    calls: list[Call] = []
-    step = _advance(loop, None, calls)
-    while isinstance(step, Step):
-        step = _advance(loop, await ask(step), calls)
-    return step

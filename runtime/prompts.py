@@ -37,8 +37,7 @@ class Field:
 class Prompt:
     """Everything that one role is told, and the role in the task file's `models` that answers it.
 
-    The fields after `model` are a draft's, and their defaults are what a program saved without them did.
-    `constrain` holds the server to closed answers, and `name_faults` tells a loop what the types have against a reply.
+    If it is `constrained`, the server is held to a closed answer's schema. A `template` is the user's own prompt.
     `shots` rows of the `pool` are demos for each query; with `narrow`, only their labels are `offered`.
     """
 
@@ -49,8 +48,7 @@ class Prompt:
     max_tokens: int = 512
     temperature: float = 0.0
     model: str = "task"
-    constrain: bool = False
-    name_faults: bool = False
+    constrained: bool = False
     template: UserPrompt | None = None
     pool: Pool | None = None
     shots: int = 0
@@ -138,7 +136,7 @@ def asked_outputs(prompt: Prompt) -> list[Field]:
 def is_constrained(prompt: Prompt) -> bool:
     """Whether the server is held to the answer's form. Reasoning may come before a closed answer."""
     answers = [item for item in asked_outputs(prompt) if item.name != "reasoning"]
-    return prompt.constrain and bool(answers) and all(is_closed(item.schema) for item in answers)
+    return prompt.constrained and bool(answers) and all(is_closed(item.schema) for item in answers)
 
 
 def is_keyed(prompt: Prompt) -> bool:
@@ -149,8 +147,7 @@ def is_keyed(prompt: Prompt) -> bool:
 def response_schema(prompt: Prompt) -> dict[str, Any] | None:
     if is_keyed(prompt):
         return object_schema({item.name: item.schema for item in asked_outputs(prompt)})
-    schema = prompt.outputs[0].schema
-    return schema if len(prompt.outputs) == 1 and ("properties" in schema or is_constrained(prompt)) else None
+    return prompt.outputs[0].schema if is_constrained(prompt) else None
 
 
 def _demo_reply(prompt: Prompt, demo: Mapping[str, Any]) -> str:

@@ -8,7 +8,8 @@ from burnish.runtime.cells import cell_at
 from burnish.runtime.errors import InputError, warn_user
 from burnish.runtime.loop import BadCheckResult, Check, Trajectory, apply_check
 
-RAW, FAILED_CHECK, ERROR = "_raw", "_failed_check", "_error"
+RAW, FAILED_CHECK, ERROR, CUT_OFF = "_raw", "_failed_check", "_error", "_cut_off"
+MARKS = {ERROR: "got no reply", CUT_OFF: "were cut off", FAILED_CHECK: "failed a check", RAW: "could not be read"}
 NO_REPLY = {
     "failed": "The server never answers this row",
     "refused": "The model or its filter refused this row",
@@ -21,25 +22,27 @@ def result_of(
     path: Trajectory, names: Iterable[str], inputs: dict[str, Any], check: Check | None, *, loop_checks: bool
 ) -> dict[str, Any]:
     """The outputs of these `names`, or None for each. `loop_checks` says that the loop judged by this `check`."""
+    unfinished: dict[str, Any] = {CUT_OFF: True} if path.cut_off else {}
     if path.outputs is not None:
-        if check is None or (loop_checks and path.rounds[path.chosen].passed):
-            return path.outputs
+        result = path.outputs | unfinished
+        if check is None or (loop_checks and path.answer.passed):
+            return result
         try:
             score, message = apply_check(check, inputs, path.outputs)
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a faulty check must not lose a paid answer)
             score, message = 0.0, str(error) if isinstance(error, BadCheckResult) else f"The check raised {error!r}."
-        return path.outputs if score == 1 else {**path.outputs, FAILED_CHECK: message}
-    result: dict[str, Any] = {**dict.fromkeys(names), RAW: path.rounds[path.chosen].draft}
+        return result if score == 1 else {**result, FAILED_CHECK: message}
+    result = {**dict.fromkeys(names), RAW: path.answer.draft, **unfinished}
     for call in path.calls:
         if call.role in ("draft", "refine") and call.problem in NO_REPLY and not result[RAW].strip():
             return {**result, ERROR: call.cause or NO_REPLY[call.problem]}
-        if call.role in ("draft", "refine") and call.cause:
+        if call.role in ("draft", "refine") and call.cause and call.problem != "outage":
             return {**result, FAILED_CHECK: call.cause}
     return result
 
 
 @dataclass
-class Tally:
+class MarkedRows:
     """The places of the rows that have no good answer, by what became of them."""
 
     rows: int = 0
@@ -47,7 +50,7 @@ class Tally:
 
     def add(self, place: str, result: dict[str, Any]) -> None:
         self.rows += 1
-        for mark, words in ((ERROR, "got no reply"), (FAILED_CHECK, "failed a check"), (RAW, "could not be read")):
+        for mark, words in MARKS.items():
             if mark in result:
                 self.places.setdefault(f"{words} (see {mark})", []).append(place)
                 break
@@ -62,7 +65,7 @@ def ids_of(rows: Sequence[Any], column: str | None, outputs: Iterable[str]) -> l
     """What each row's result begins with: its cell in `column`, under that name."""
     if column is None:
         return [{} for _ in rows]
-    if column in (*outputs, RAW, FAILED_CHECK, ERROR):
+    if column in (*outputs, *MARKS):
         raise InputError(f'--id cannot be "{column}", which is the name of an output. Rename the column.')
     try:
         cells = [cell_at(row, column) for row in rows]

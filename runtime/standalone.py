@@ -1,4 +1,4 @@
-"""Running a loop with no DSPy: what an exported file does when it is called."""
+"""Running a program with no DSPy: what an exported file does when it is called."""
 
 import json
 import sys
@@ -10,15 +10,13 @@ from burnish.runtime.cells import cell_at
 from burnish.runtime.client.servers import Servers
 from burnish.runtime.client.usage import make_reply
 from burnish.runtime.errors import BurnishError, InputError
-from burnish.runtime.loop import Answer, BadCheckResult, Check, Job, Loop, Trajectory, adrive, drive, read_answer
-from burnish.runtime.messages import Reply, Request
-from burnish.runtime.neighbours import Pool
-from burnish.runtime.prompts import Field, Prompt, Step, as_text, build_request, for_query
+from burnish.runtime.loop import Answer, BadCheckResult, Check, Job, Trajectory, read_answer
+from burnish.runtime.messages import Reply
+from burnish.runtime.plan import Plan, adrive, drive, steps_of
+from burnish.runtime.prompts import Step, as_text, build_request
 from burnish.runtime.replies.values import is_nullable, read_value
-from burnish.runtime.results import Tally, ids_of, result_of
+from burnish.runtime.results import MarkedRows, ids_of, result_of
 from burnish.runtime.threads import in_thread
-from burnish.runtime.user_prompt import UserPrompt
-from burnish.runtime.validators import Validators, validated
 
 Complete = Callable[..., Any]
 _TRUTHS = {
@@ -27,19 +25,20 @@ _TRUTHS = {
 }
 
 
-def _prompt_from(data: dict[str, Any]) -> Prompt:
-    fields: dict[str, Any] = {side: [Field(**item) for item in data[side]] for side in ("inputs", "outputs")}
-    fields |= {key: kind(**data[key]) for key, kind in (("template", UserPrompt), ("pool", Pool)) if data.get(key)}
-    return Prompt(**data | fields)
+def _plain_inputs(inputs: dict[str, Any]) -> Any:
+    return json.loads(json.dumps(inputs, default=lambda model: model.model_dump(mode="json")))
 
 
-def _reply_from(request: Request, result: Any) -> Reply:
-    """What a caller's `complete` gave: text, a pair of text and finish reason, or a chat completion."""
-    result = result.model_dump() if hasattr(result, "model_dump") else result
-    if isinstance(result, dict):
-        result = result["choices"][0]["message"]["content"], result["choices"][0].get("finish_reason")
-    text, reason = result if isinstance(result, tuple) else (result, None)
-    return make_reply(request, text or "", reason == "length", (None, None))
+def _answer_from(asked: tuple[Job, Step], result: Any) -> Answer:
+    """A Reply, or what a caller's `complete` gave: text, a pair of text and finish reason, or a chat completion."""
+    job, step = asked
+    if not isinstance(result, Reply):
+        result = result.model_dump() if hasattr(result, "model_dump") else result
+        if isinstance(result, dict):
+            result = result["choices"][0]["message"]["content"], result["choices"][0].get("finish_reason")
+        text, reason = result if isinstance(result, tuple) else (result, None)
+        result = make_reply(build_request(job.prompts, step), text or "", reason == "length", (None, None))
+    return read_answer(job.prompts, step, result)
 
 
 def _read_cell(cell: Any, schema: dict[str, Any]) -> Any:
@@ -62,71 +61,45 @@ def _read_cell(cell: Any, schema: dict[str, Any]) -> Any:
 
 @dataclass
 class Standalone:
-    """A loop with its settings, prompts and models. `start(job)` begins the loop.
+    """A plan with its `models`, and the `columns` of its inputs. The `check` marks the answers that fail it."""
 
-    The loop is given the `check` only if it `needs_check`. Otherwise that only marks the answers that fail it.
-    """
-
-    start: Callable[[Job], Loop]
-    prompt_data: dict[str, Any]
+    plan: Plan
     models: dict[str, Any]
     columns: dict[str, str]
     check: Check | None = None
-    needs_check: bool = True
-    validators: Validators | None = None
 
     def __post_init__(self) -> None:
-        self.servers = Servers(self.models)
-        self.prompts = {role: _prompt_from(data) for role, data in self.prompt_data.items()}
-
-    def _call(
-        self, job: Job, step: Step, complete: Complete | None, base_url: str | None
-    ) -> tuple[Request, Callable[[], Any]]:
-        request = build_request(job.prompts, step)
-        if complete is None:
-            return request, lambda: self.servers.send(self.prompts[step.role].model, request, base_url)
-        body = self.servers.body(self.prompts[step.role].model, request)
-        return request, lambda: complete(**body)
-
-    def _answer(self, job: Job, step: Step, request: Request, result: Any) -> Answer:
-        answer = read_answer(job.prompts, step, result if isinstance(result, Reply) else _reply_from(request, result))
-        return validated(answer, self.validators or {}, step)
-
-    def job(self, inputs: dict[str, Any]) -> Job:
-        def plain(value: Any) -> Any:
-            return json.loads(json.dumps(value, default=lambda model: model.model_dump(mode="json")))
-
-        inputs = {name: value if isinstance(value, str) else plain(value) for name, value in inputs.items()}
-        return Job(inputs, for_query(self.prompts, inputs), self.check if self.needs_check else None)
-
-    def _result(self, job: Job, path: Trajectory) -> Any:
-        names = [item.name for item in self.prompts["draft"].outputs]
-        return result_of(path, names, job.inputs, self.check, loop_checks=self.needs_check)
+        self.servers, self.task = Servers(self.models), self.plan.prompts["draft"]
 
     def run(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
-        return self._result(job := self.job(inputs), self.path(job, complete, base_url))
+        def ask(asked: tuple[Job, Step]) -> Answer:
+            return _answer_from(asked, self._send(asked, complete, base_url))
+
+        plain = _plain_inputs(inputs)
+        return self._result(plain, drive(steps_of(self.plan, plain), ask))
 
     async def arun(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
-        return self._result(job := self.job(inputs), await self.apath(job, complete, base_url))
+        async def ask(asked: tuple[Job, Step]) -> Answer:
+            result = await in_thread(lambda: self._send(asked, complete, base_url))
+            return _answer_from(asked, await result if hasattr(result, "__await__") else result)
 
-    def path(self, job: Job, complete: Complete | None, base_url: str | None) -> Trajectory:
-        def ask(step: Step) -> Answer:
-            request, call = self._call(job, step, complete, base_url)
-            return self._answer(job, step, request, call())
+        plain = _plain_inputs(inputs)
+        return self._result(plain, await adrive(steps_of(self.plan, plain), ask))
 
-        return drive(self.start(job), ask)
+    def _send(self, asked: tuple[Job, Step], complete: Complete | None, base_url: str | None) -> Any:
+        job, step = asked
+        model, request = job.prompts[step.role].model, build_request(job.prompts, step)
+        if complete is None:
+            return self.servers.send(model, request, base_url)
+        return complete(**self.servers.body(model, request))
 
-    async def apath(self, job: Job, complete: Complete | None, base_url: str | None) -> Trajectory:
-        async def ask(step: Step) -> Answer:
-            request, call = self._call(job, step, complete, base_url)
-            result = await in_thread(call)
-            return self._answer(job, step, request, await result if hasattr(result, "__await__") else result)
-
-        return await adrive(self.start(job), ask)
+    def _result(self, inputs: dict[str, Any], path: Trajectory) -> Any:
+        names = [item.name for item in self.task.outputs]
+        return result_of(path, names, inputs, self.check, loop_checks=self.plan.check is not None)
 
     def _inputs(self, row: Any, number: int) -> dict[str, Any]:
         inputs = {}
-        for item in self.prompts["draft"].inputs:
+        for item in self.task.inputs:
             try:
                 cell = cell_at(row, self.columns.get(item.name, item.name))
                 cell = cell_at(row, item.name) if cell is None else cell
@@ -157,18 +130,18 @@ class Standalone:
         options = parser.parse_args()
         from concurrent.futures import ThreadPoolExecutor
 
-        task_model = self.models.get(self.prompts["draft"].model, {}).get("model")
+        task_model = self.models.get(self.task.model, {}).get("model")
         for model in self.models.values():
             model["model"] = options.model if options.model and model["model"] == task_model else model["model"]
             model["api_key_env"] = options.api_key_env or model["api_key_env"]
-        pool, tally = ThreadPoolExecutor(max(options.concurrency, 1)), Tally()
+        pool, marked = ThreadPoolExecutor(max(options.concurrency, 1)), MarkedRows()
         try:
             rows = list(_rows_in(options.input))
             inputs = {number: self._inputs(row, number) for number, row in enumerate(rows, start=1)}
-            ids = ids_of(rows, options.id, [item.name for item in self.prompts["draft"].outputs])
+            ids = ids_of(rows, options.id, [item.name for item in self.task.outputs])
             results = pool.map(lambda number: self._run_row(number, inputs[number], options.base_url), inputs)
             for number, carried, result in zip(inputs, ids, results, strict=True):
-                tally.add(f"row {number}", result)
+                marked.add(f"row {number}", result)
                 print(json.dumps(carried | result), flush=True)
         except BurnishError as error:
             print(f"Error: {error}", file=sys.stderr)
@@ -177,7 +150,7 @@ class Standalone:
             return 130
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-            tally.report()
+            marked.report()
         return 0
 
 

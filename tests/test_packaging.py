@@ -1,9 +1,11 @@
 import ast
 import shutil
 import subprocess
+import symtable
 import sys
 import tomllib
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -39,3 +41,12 @@ def test_the_import_contract_names_every_module_of_the_top_layer():
         f"burnish.{path.stem}" for path in (ROOT / "compiler").iterdir() if not path.name.startswith(("_", "py."))
     }
     assert set(PROJECT["tool"]["importlinter"]["contracts"][-1]["forbidden_modules"]) == modules
+
+
+def test_no_two_modules_of_the_runtime_define_one_name():
+    """An export joins them into one file."""
+    names = Counter()
+    for file in (ROOT / "runtime").rglob("*.py"):
+        table = symtable.symtable(file.read_text(), str(file), "exec")
+        names.update(it.get_name() for it in table.get_symbols() if it.is_assigned() and not it.is_imported())
+    assert [name for name, count in names.items() if count > 1] == []

@@ -1,9 +1,11 @@
-"""What release 0.1.0 made public still works, and what it stored still opens. It made `fixtures/release` itself."""
+"""What each release made public still works, and what it stored still opens. Each made its own fixtures."""
 
 import importlib
 import inspect
 import json
 import re
+import runpy
+import shlex
 import socket
 import sqlite3
 import subprocess
@@ -13,16 +15,21 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import dspy
+import jsonschema
 import pytest
 import typer
+import yaml
 from typer.testing import CliRunner
 
 import burnish
 from burnish.cli import app
-from support.worlds import CHECK, Seen, two_hints, world
+from burnish.task.file import validate_task
+from support.exports import SCHEMA
+from support.worlds import CHECK, Seen, cli, cli_json, two_hints, world, write_task
 
-RELEASE = Path(__file__).parent / "fixtures" / "release"
-INTERFACE = json.loads((RELEASE / "interface.json").read_text())
+FORMATS = {1: Path(__file__).parent / "fixtures" / "release", 2: Path(__file__).parent / "fixtures" / "format2"}
+INTERFACE = json.loads((FORMATS[2] / "interface.json").read_text())  # it holds all of format 1's
+SNIPPETS = json.loads((FORMATS[2] / "snippets.json").read_text())
 
 
 def public(name):
@@ -67,7 +74,8 @@ def test_flags_keep_their_defaults(name):
     assert INTERFACE["flags"][name].items() <= {flag: str(it.default) for it in options for flag in it.opts}.items()
 
 
-def test_the_releases_python_manual_runs(serve, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("version", FORMATS)
+def test_the_releases_python_manual_runs(version, serve, tmp_path, monkeypatch, capsys):
     def script(body):
         if "You are an Agent" not in Seen(body).system:
             return world(lambda seen: "seven" in seen.system + str(seen.feedback))(body)
@@ -75,7 +83,7 @@ def test_the_releases_python_manual_runs(serve, tmp_path, monkeypatch, capsys):
         return f"[[ ## next_thought ## ]]\nGo.\n\n[[ ## tool_calls ## ]]\n{json.dumps({'tool_calls': [call]})}"
 
     monkeypatch.chdir(tmp_path)
-    source = "\n".join(re.findall(r"```python\n(.*?)```", (RELEASE / "python.md").read_text(), re.DOTALL))
+    source = "\n".join(re.findall(r"```python\n(.*?)```", (FORMATS[version] / "python.md").read_text(), re.DOTALL))
     exec(source.replace("http://127.0.0.1:8000/v1", serve(script).url), {})
     printed = capsys.readouterr().out
     for expected in ("code-7 passed", "- Multiply by seven", "\ndirect ", "improved self_refine", "code-700", "\n4\n"):
@@ -85,17 +93,50 @@ def test_the_releases_python_manual_runs(serve, tmp_path, monkeypatch, capsys):
 def test_a_saved_state_loads():
     exec(CHECK, code := {})
     program = burnish.SelfRefine("question -> answer", check=code["valid"])
-    program.load(RELEASE / "state.json")
+    program.load(FORMATS[1] / "state.json")
     assert (program.iterations, program.signature.instructions) == (2, "Give the code.")
     assert [dspy.Example(demo).answer for demo in program.draft_step.demos] == ["code-21"]
+
+
+def test_a_saved_pool_and_a_saved_cascade_load():
+    exec(CHECK, code := {})
+    loop = burnish.SelfRefine("question -> answer", check=code["valid"])
+    cascade = burnish.Cascade("question -> answer", stages=[burnish.Direct("question -> answer"), loop])
+    loop.load(FORMATS[2] / "state.json")
+    cascade.load(FORMATS[2] / "cascade_state.json")
+    for program in (loop, cascade.stages[1]):
+        draft = program.prompts()["draft"]
+        assert (program.iterations, draft.shots, len(draft.pool.rows), len(draft.demos)) == (3, 2, 4, 1)
+
+
+@pytest.mark.parametrize("page", SNIPPETS)
+def test_the_manuals_task_files_and_commands_are_still_valid(page):
+    commands = typer.main.get_command(app).commands
+    for language, text in SNIPPETS[page]:
+        if language == "yaml" and "plugins" not in text:
+            task = {"signature": "a -> b", "data": "rows.csv", "models": {"task": "small"}} | yaml.safe_load(text)
+            assert validate_task(task, page, Path.cwd()).signature == task["signature"]
+        for line in text.replace("\\\n", " ").splitlines():
+            if language == "sh" and line.startswith("burnish "):
+                _, name, *arguments = shlex.split(line, comments=True)
+                commands[name].make_context(name, [word for word in arguments if word[0] != "$"])
+
+
+def test_the_manuals_plugins_still_compile_and_export(serve, tmp_path):
+    keys = yaml.safe_load(SNIPPETS["extending.md"][0][1])
+    task = write_task(tmp_path, serve(world(lambda seen: "sure" in seen.system)).url, rows=40, **keys)
+    for name, (_, code) in zip(keys["plugins"], SNIPPETS["extending.md"][1:], strict=True):
+        (tmp_path / name).write_text(code)
+    assert cli_json("compile", task, "--out", tmp_path / "run")["winner"]["program"] == "ask_again"
+    assert "Verified" in cli("export", tmp_path / "run", "--out", tmp_path / "program.py").stdout
 
 
 @pytest.fixture
 def stored(serve, tmp_path, monkeypatch):
     """`stored(name, script)` unpacks a task with its run, and gives the server that stands in for its model."""
 
-    def unpack(name, script):
-        with tarfile.open(RELEASE / "runs.tar.xz") as archive:
+    def unpack(name, script, version=1):
+        with tarfile.open(FORMATS[version] / "runs.tar.xz") as archive:
             archive.extractall(tmp_path, [it for it in archive if it.name.startswith(f"{name}/")], filter="data")
         monkeypatch.chdir(tmp_path / name)
         # The model's URL is part of each call's key, so the stored port has to lead to this test's server.
@@ -113,21 +154,27 @@ def command(*arguments):
     return done.stdout
 
 
+def asking(body):
+    return json.dumps(body["messages"])
+
+
 def recorded():
     """The replies in the run's ledger that were not sampled, by their request's messages."""
     with sqlite3.connect("run/ledger.sqlite") as ledger:
         calls = ledger.execute("SELECT request, reply FROM burnish_calls WHERE reply IS NOT NULL").fetchall()
     ledger.close()
     calls = [(json.loads(asked), json.loads(reply)) for asked, reply in calls]
-    return {json.dumps(asked["messages"]): reply["text"] for asked, reply in calls if not asked["sample"]}
+    return {asking(asked): reply["text"] for asked, reply in calls if not asked["sample"]}
 
 
-FINISHED = ["critic", "prorefine", "demos", "labels", "objects"]
+FINISHED = [(1, name) for name in ("critic", "prorefine", "demos", "labels", "objects")] + [
+    (2, name) for name in ("critic", "prorefine", "nearest", "objects", "prompt")
+]
 
 
-@pytest.mark.parametrize("name", FINISHED)
-def test_a_run_resumes_reports_and_exports_with_no_call(stored, name):
-    endpoint = stored(name, lambda body: "")
+@pytest.mark.parametrize(("version", "name"), FINISHED)
+def test_a_run_resumes_reports_and_exports_with_no_call(stored, version, name):
+    endpoint = stored(name, lambda body: "", version)
     before = json.loads(Path("run/result.json").read_text())
     assert json.loads(command("compile", "task.yaml", "--out", "run", "--json")) == before
     assert "Verdict: improved" in command("compile", "task.yaml", "--out", "run")
@@ -137,13 +184,13 @@ def test_a_run_resumes_reports_and_exports_with_no_call(stored, name):
         command("export", "run", "--format", form, "--out", f"out_{form}.py")
     command("export", "run", "--candidate", "direct", "--format", "prompty", "--out", "prompts")
     command("ab", "run", "--sheet", "sheet.csv")
-    assert burnish.export("run", "winner.py")["verified_rows"] > 0
+    assert burnish.export("run", "winner.py")["verified_rows"] == before["winner"]["rows"]
     assert not endpoint.requests
 
 
-@pytest.mark.parametrize("name", FINISHED)
-def test_a_stored_winner_sends_the_prompts_that_were_measured(stored, name):
-    endpoint = stored(name, lambda body: replies.get(json.dumps(body["messages"]), "A new request."))
+@pytest.mark.parametrize(("version", "name"), FINISHED)
+def test_a_stored_winner_sends_the_prompts_that_were_measured(stored, version, name):
+    endpoint = stored(name, lambda body: replies.get(json.dumps(body["messages"]), "A new request."), version)
     replies, inputs = recorded(), json.loads(Path("run/candidates.json").read_text())["inputs"][:4]
     rows = [json.loads(line) for line in Path("rows.jsonl").read_text().splitlines()]
     rows = [next(row for row in rows if row["question"] == asked["question"]) for asked in inputs]
@@ -156,6 +203,23 @@ def test_a_stored_winner_sends_the_prompts_that_were_measured(stored, name):
     exported = [sys.executable, "-I", "winner.py", "--input", "some.json", "--base-url", endpoint.url]
     assert list(map(json.loads, subprocess.check_output(exported).splitlines())) == answers
     assert {json.dumps(body["messages"]) for body in endpoint.requests} <= replies.keys()
+
+
+@pytest.mark.parametrize(("name", "form"), [("lookup", "python"), ("cascade", "python"), ("module", "dspy")])
+def test_a_program_of_format_2_that_has_no_one_prompt_resumes_reports_and_exports_with_no_call(stored, name, form):
+    endpoint = stored(name, lambda body: "", 2)
+    before = json.loads(Path("run/result.json").read_text())
+    assert json.loads(command("compile", "task.yaml", "--out", "run", "--json")) == before
+    assert before["winner"]["id"] in Path("run/report.html").read_text()
+    recorded_rows = len(json.loads(Path("run/candidates.json").read_text())["inputs"])
+    assert burnish.export("run", "out.json", format=form)["verified_rows"] == recorded_rows
+    assert not endpoint.requests
+
+
+def test_a_stored_export_still_fits_the_schema_and_runs(stored):
+    endpoint = stored("critic", world(two_hints), 2)
+    jsonschema.validate(json.loads(Path("export.json").read_text()), SCHEMA)
+    assert runpy.run_path("export.py")["run"](question="item 1", base_url=endpoint.url) == {"answer": "code-7"}
 
 
 def test_a_stored_ablation_is_measured_again_and_pays_only_for_the_critics_new_wording(stored):
@@ -172,8 +236,9 @@ def test_a_stored_ablation_is_measured_again_and_pays_only_for_the_critics_new_w
     assert {Seen(body).role for body in endpoint.requests} == {"critic"}
 
 
-def test_a_paused_run_goes_on_and_pays_for_nothing_twice(stored):
-    endpoint = stored("paused", world(two_hints))
+@pytest.mark.parametrize("version", FORMATS)
+def test_a_paused_run_goes_on_and_pays_for_nothing_twice(stored, version):
+    endpoint = stored("paused", world(two_hints), version)
     paid = recorded()
     result = burnish.compile("task.yaml", "run")
     assert result["verdict"] == "improved" and len(paid) > 30
@@ -187,8 +252,9 @@ def keys_in(value, path=""):
     return {path} | {key for name, item in items for key in keys_in(item, f"{path}.{name}")}
 
 
-def test_a_new_result_has_every_key_of_the_releases(stored):
-    stored("critic", world(two_hints))
+@pytest.mark.parametrize("version", FORMATS)
+def test_a_new_result_has_every_key_of_the_releases(stored, version):
+    stored("critic", world(two_hints), version)
     before = json.loads(Path("run/result.json").read_text())
     Path("run/result.json").unlink()
     assert keys_in(before) - keys_in(burnish.compile("task.yaml", "run")) == set()

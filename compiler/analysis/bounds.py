@@ -70,8 +70,8 @@ class _Bound:
 
     def query(self, program: Program, demos: int = 0) -> Spend:
         """The most that one row can cost under a program, the judge's calls included."""
-        if program.stages:
-            return sum(map(self.query, program.stages), Spend())
+        if program.parts():
+            return sum(map(self.query, program.parts()), Spend())
         prompts, calls = program.prompts(), program.most_calls(self.inputs)
         caps = {role: prompt.max_tokens for role, prompt in prompts.items()}
         rounds = calls.get("refine", 0) or 1

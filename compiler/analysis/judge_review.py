@@ -23,7 +23,7 @@ def review(connected: ConnectedTask, choice: Choice, proof: Proof) -> tuple[Judg
     figures = calibration.model_dump(include={"trusted", "n", "agreement", "kappa"}) if calibration else {}
     standing = JudgeStanding(model=judge, note=how_far_checked(judge, calibration), **figures)
     programs = map(connected.factory.build, (choice.winner, choice.baseline))
-    authors = (part.lm_for("draft") for program in programs for part in program.stages or [program])
+    authors = (part.lm_for("draft") for program in programs for part in program.leaves())
     warnings = [
         None if standing.trusted else standing.note,
         length_warning(proof.winner, proof.baseline, loaded.signature.output_fields),

@@ -1,5 +1,6 @@
 """A Python export with all that must lie beside it, proved in a folder of its own."""
 
+import json
 import re
 import tempfile
 from dataclasses import dataclass, field
@@ -8,12 +9,13 @@ from pathlib import Path
 from burnish.exports import python
 from burnish.exports.companions import check_file, neighbours, types_file
 from burnish.exports.own_loop import loop_source
-from burnish.exports.replay import Sent, replay_file
+from burnish.exports.replay import Replayed, replay_file
 from burnish.exports.source import Source
 from burnish.runtime.errors import BurnishError, InputError
 from burnish.runtime.files import write_atomically
 
 MOST_DATA_BYTES = 100_000_000
+ROWS_MARK = "burnish_rows"  # the first key of a file of rows, by which a later export knows that it may replace it
 
 
 class _CannotTravel(InputError):
@@ -60,7 +62,13 @@ def _gathered(source: Source, name: str, with_check: bool) -> Bundle:
     stem, bundle = re.sub(r"\W", "_", name.removesuffix(".py")), Bundle()
     check = f"{stem}_check.py" if with_check else ""
     types = f"{stem}_types.py" if source.has_validators else ""
-    bundle.files[name] = python.program_file(source, check, types)
+    pools = {pool.digest: pool.rows for pool in source.saved.pools()}
+    rows = f"{stem}_rows.json" if pools else ""
+    bundle.files[name] = python.program_file(source, python.Companions(check, types, rows))
+    if rows:
+        bundle.files[rows] = json.dumps({ROWS_MARK: True} | pools)
+        count = max(map(len, pools.values()))
+        bundle.notes.append(f"{rows} holds {count:,} of your rows, so only you can read it. Keep it beside {name}.")
     if check:
         bundle.files[check] = code = check_file(source)
         bundle.bring(code, source.folder_of("check"), "The check needs")
@@ -73,7 +81,7 @@ def _gathered(source: Source, name: str, with_check: bool) -> Bundle:
     return bundle
 
 
-def _proved(source: Source, name: str, requests: list[Sent], with_check: bool) -> Bundle:
+def _proved(source: Source, name: str, rows: list[Replayed], with_check: bool) -> Bundle:
     bundle = _gathered(source, name, with_check)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder).resolve()
@@ -82,7 +90,7 @@ def _proved(source: Source, name: str, requests: list[Sent], with_check: bool) -
                 if not (scratch / file).exists():
                     write_atomically(scratch / file, bundle.files[file])
             try:
-                replay_file(source, scratch / name, requests)
+                replay_file(source, scratch / name, rows)
                 return bundle
             except BurnishError:
                 raise
@@ -97,19 +105,19 @@ def _proved(source: Source, name: str, requests: list[Sent], with_check: bool) -
                 bundle.bring_data(str(error.filename), scratch)
 
 
-def python_bundle(source: Source, name: str, requests: list[Sent]) -> Bundle:
+def python_bundle(source: Source, name: str, rows: list[Replayed]) -> Bundle:
     """A check that the loop does not need only marks answers, so a program whose check cannot travel goes without."""
     if source.saved.needs_check or source.task.check is None:
-        return _proved(source, name, requests, source.saved.needs_check)
+        return _proved(source, name, rows, source.saved.needs_check)
     if source.task.runs_code:
         cause = "It runs code that a model wrote."
     elif "check" not in source.record["code"]:
         cause = "It is not a function at the top of a file."
     else:
         try:
-            return _proved(source, name, requests, with_check=True)
+            return _proved(source, name, rows, with_check=True)
         except InputError as error:
             cause = error.note if isinstance(error, _CannotTravel) else str(error)
-    bundle = _proved(source, name, requests, with_check=False)
+    bundle = _proved(source, name, rows, with_check=False)
     bundle.notes.append(f"The check was left out, so no answer is marked as failing it. {cause}")
     return bundle

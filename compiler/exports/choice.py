@@ -10,18 +10,19 @@ FORMATS = ("python", "json", "markdown", "prompty", "dspy")
 
 
 def is_one_pass(saved: SavedProgram) -> bool:
-    return not saved.stages and METHODS[saved.program].loop is Direct.loop
+    return METHODS[saved.program].loop is Direct.loop
 
 
 def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | None:
     """Why a format cannot hold a program, and what to use."""
-    if saved.stages and saved.module_state is not None:
+    if saved.parts and saved.module_state is not None:
         return (
-            "This is a cascade of your own module, which no export can run. Use burnish.load(RUN, module=YourModule())."
+            f"This is a {saved.program} of your own module, which no export can run. "
+            "Use burnish.load(RUN, module=YourModule())."
         )
-    if saved.stages and kind != "python":
-        stages = saved.evidence.get("candidate", "").partition(":")[2].replace(",", ", ")
-        return f"A cascade is a loop, which only --format python holds. Or give --candidate one of: {stages}."
+    if saved.parts and kind != "python":
+        parts = saved.evidence.get("candidate", "").partition(":")[2].replace(",", ", ")
+        return f"A {saved.program} is a loop, which only --format python holds. Or give --candidate one of: {parts}."
     if saved.module_state is not None:
         return _module_refusal(saved, kind)
     draft = saved.prompts["draft"]
@@ -37,7 +38,7 @@ def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | N
                 "Define it at the top of a file and compile again, or use burnish.load(RUN, check=...)."
             )
         try:
-            for part in saved.parts():
+            for part in saved.tree():
                 loop_source(METHODS[part.program])
         except InputError as error:
             return str(error)

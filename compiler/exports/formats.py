@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from burnish.exports import documents
-from burnish.exports.bundle import python_bundle
+from burnish.exports.bundle import ROWS_MARK, python_bundle
 from burnish.exports.choice import FORMATS, is_one_pass, refusal
 from burnish.exports.companions import CHECK_HEADER, TYPES_HEADER
 from burnish.exports.module import state_file
 from burnish.exports.prompty import prompty_files, trust_notes
-from burnish.exports.replay import Sent, replay_module
+from burnish.exports.replay import Replayed, replay_module
 from burnish.exports.source import Source, read_source
 from burnish.models.engine.embedded import converted_weights
 from burnish.models.roles import is_embedded
-from burnish.programs.dry_run import adapter_of
 from burnish.programs.program import Program
 from burnish.runtime import formats
 from burnish.runtime.client.servers import url_variable
@@ -44,24 +43,25 @@ def _servers(source: Source) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _python(source: Source, out: Path, requests: list[Sent]) -> tuple[Files, list[str]]:
-    bundle = python_bundle(source, out.name, requests)
+def _python(source: Source, out: Path, rows: list[Replayed]) -> tuple[Files, list[str]]:
+    bundle = python_bundle(source, out.name, rows)
     files = {out.parent / name: content for name, content in bundle.files.items()}
     for there, content in files.items():
         ours = (
             CHECK_HEADER.encode(),
             TYPES_HEADER.encode(),
+            f'{{"{ROWS_MARK}"'.encode(),
             content if isinstance(content, bytes) else content.encode(),
         )
         if there != out and there.exists() and not there.read_bytes().startswith(ours):
             raise InputError(f"A file of the export would be copied over {there}. Export into another folder.")
-    return files, bundle.notes + (_servers(source) if any(requests) else [])
+    return files, bundle.notes + (_servers(source) if any(row.requests for row in rows) else [])
 
 
 def _dspy(source: Source, program: Program, out: Path) -> tuple[Files, list[str]]:
     if out.suffix != ".json":
         raise InputError(f"DSPy loads a state only from a .json file. Give --out {out.with_suffix('.json')}.")
-    draft, adapter = source.saved.prompts["draft"], type(adapter_of(program)).__name__
+    draft, adapter = source.saved.prompts["draft"], source.saved.adapter
     measured = f"{adapter}, max_tokens={draft.max_tokens} and temperature={draft.temperature}"
     notes = [f"Load it with YourModule().load({str(out)!r}). It was measured with {measured}."]
     return {out: state_file(source, program)}, notes
@@ -99,19 +99,20 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
             ours = False
         if not ours:
             raise InputError(f"{out} is part of the run. Give --out another name.")
-    program, requests = replay_module(source)
+    program, rows = replay_module(source)
     if format == "python":
-        files, notes = _python(source, out, requests)
+        files, notes = _python(source, out, rows)
     else:
         files, notes = _dspy(source, program, out) if format == "dspy" else _document(source, program, out, format)
     for path, content in files.items():
-        write_atomically(path, content)
-    matched = f"{sum(map(len, requests))} requests and every answer match"
+        holds_rows = source.saved.pools() and (format != "python" or path.name.endswith("_rows.json"))
+        write_atomically(path, content, private=bool(holds_rows))
+    matched = f"{sum(len(row.requests) for row in rows)} requests and every answer match"
     matched = "each first request matches. No tool was run" if program.module_tools() else matched
-    verified = f"Verified on {len(requests)} recorded rows: {matched}."
+    verified = f"Verified on {len(rows)} recorded rows: {matched}."
     return {
         "format": formats.RUN,
         "files": list(map(str, files)),
-        "verified_rows": len(requests),
+        "verified_rows": len(rows),
         "notes": [verified, *notes],
     }

@@ -1,21 +1,21 @@
-"""The Python export: the runtime's own source, cut down to what one program uses, under that program's data."""
+"""The Python export: one program's data, above the runtime's modules that it needs."""
 
-import ast
-import pprint
-import re
-from collections import defaultdict
-from pathlib import Path
+import dataclasses
+from dataclasses import dataclass
 from typing import Any
 
-import burnish.runtime
+from burnish.exports.joining import join_modules
 from burnish.exports.own_loop import loop_source
 from burnish.exports.source import Source
-from burnish.run.source_code import Statement, joined, needed, statements
+from burnish.programs.methods import METHODS
+from burnish.programs.saved import SavedProgram
+from burnish.runtime import companions, standalone
 from burnish.runtime.embeddings import ENCODER_LIBRARIES
 from burnish.runtime.errors import InputError
+from burnish.runtime.neighbours import Pool
+from burnish.runtime.plan import Plan
 from burnish.runtime.prompts import Field
 
-_RUNTIME = Path(burnish.runtime.__file__).parent
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list[Any]"}
 
 _DOCSTRING = '''"""A prompt program compiled by burnish. It needs Python 3.11, and {needs}.
@@ -24,7 +24,7 @@ Import it and call `run(...)` or `await arun(...)`, or answer a file of rows:
 
     python THIS_FILE --input rows.jsonl --base-url http://127.0.0.1:8000/v1
 
-The program's data comes first, then its loop and parser, and `run` at the end.
+The program's data comes first, then the code that runs it, and `run` at the end.
 """'''
 
 _ENTRY = '''
@@ -32,15 +32,10 @@ class Outputs(TypedDict):
 {outputs}
 
 
-_PROGRAM = {kind}(
-    {start},
-    PROMPTS,
-    MODELS,
-    COLUMNS,
-    check={check},
-    needs_check={needs_check},
-    validators={validators},{stages}
-)
+CHECK = {check}
+VALIDATORS = {validators}
+ROWS = {rows}
+_PROGRAM = Standalone(plan(), MODELS, COLUMNS, CHECK)
 
 
 def run(
@@ -49,7 +44,7 @@ def run(
 ) -> Outputs:
     """Answer one row. Where no reply could be read the outputs are None, and `_raw` has the text.
 
-    An answer that fails the check or its type has `_failed_check`, which says why.
+    An answer that fails the check or its type has `_failed_check`, which says why. An unfinished one has `_cut_off`.
 
     `{complete}(model=, messages=, max_tokens=, temperature=, ...)` replaces the built-in client. It returns
     a chat completion, or the text, or the text and its finish reason.
@@ -68,6 +63,65 @@ async def arun(
 '''
 
 
+@dataclass(frozen=True)
+class Companions:
+    """The names of the files beside an export. One that the program does not have is empty."""
+
+    check: str = ""
+    types: str = ""
+    rows: str = ""
+
+
+@dataclass(frozen=True)
+class _Code:
+    """A name or a call, where a literal would otherwise be."""
+
+    text: str
+
+
+def _literal(value: Any, indent: str = "") -> str:
+    """A value as Python. Users' text enters the file only here, through repr, and in comments as printable text."""
+    if isinstance(value, _Code):
+        return value.text
+    inner = indent + "    "
+    if dataclasses.is_dataclass(value):
+        given = {
+            item.name: getattr(value, item.name) for item in dataclasses.fields(value) if not _is_default(value, item)
+        }
+        if isinstance(value, Pool):
+            given["rows"] = _Code(f"ROWS[{value.digest!r}]")
+        opening, closing = f"{type(value).__name__}(", ")"
+        items = [f"{name}={_literal(item, inner)}" for name, item in given.items()]
+    elif isinstance(value, dict):
+        opening, closing, items = "{", "}", [f"{key!r}: {_literal(item, inner)}" for key, item in value.items()]
+    elif isinstance(value, list | tuple):
+        opening, closing = "[]" if isinstance(value, list) else "()"
+        items = [_literal(item, inner) for item in value]
+    else:
+        return repr(value)
+    line = opening + ", ".join(items) + closing
+    if len(indent + line) < 100 and not isinstance(value, tuple):
+        return line
+    return opening + "".join(f"\n{inner}{item}," for item in items) + f"\n{indent}{closing}"
+
+
+def _is_default(value: Any, item: dataclasses.Field[Any]) -> bool:
+    default = item.default if item.default_factory is dataclasses.MISSING else item.default_factory()
+    return bool(getattr(value, item.name) == default)
+
+
+def _plan(saved: SavedProgram) -> Plan:
+    code: Any = _Code
+    return Plan(
+        code(loop_source(METHODS[saved.program]).name),
+        saved.settings,
+        dict(saved.prompts.items()),
+        code("CHECK") if saved.needs_check else None,
+        code("VALIDATORS or {}") if saved.validated else {},
+        tuple(map(_plan, saved.parts)),
+    )
+
+
 def _annotation(item: Field) -> str:
     return _TYPES.get(str(item.schema.get("type")), "Any")
 
@@ -76,25 +130,20 @@ def _companion(file: str, name: str, without: str) -> str:
     return f"from_companion(__file__, {file!r}, {name!r}, {without!r})" if file else "None"
 
 
-def _entry(source: Source, loops: list[str], check_file: str, types_file: str) -> str:
-    stages = source.saved.stages
+def _entry(source: Source, beside: Companions) -> str:
     draft = source.saved.prompts["draft"]
     names = [item.name for item in draft.inputs]
     if bad := [item.name for item in (*draft.inputs, *draft.outputs) if not item.name.isidentifier()]:
         raise InputError(f"{source.run.path} is damaged: {bad[0]!r} is not a field's name.")
-    complete, base_url = (name + "_" * (name in names) for name in ("complete", "base_url"))
+    complete, base_url = (f"{name}_" if name in names else name for name in ("complete", "base_url"))
     parameters = [f"{item.name}: {_annotation(item)}" for item in draft.inputs]
     parameters += [f"{complete}: Complete | None = None", f"{base_url}: str | None = None"]
-    needs_check, code = source.saved.needs_check, source.record["code"]
-    check_name = code["check"]["name"] if "check" in code else ""
+    check_name = source.record["code"]["check"]["name"] if beside.check else ""
     return _ENTRY.format(
         outputs="\n".join(f"    {item.name}: {_annotation(item)} | None" for item in draft.outputs),
-        kind="StandaloneCascade" if stages else "Standalone",
-        start=f"[{', '.join(loops)}]" if stages else f"lambda job: {loops[0]}(job, **SETTINGS)",
-        stages="\n    settings=SETTINGS,\n    stage_data=STAGES," * bool(stages),
-        check=_companion(check_file, check_name, "" if needs_check else "no answer is checked"),
-        needs_check=needs_check,
-        validators=_companion(types_file, "VALIDATORS", "no validator is applied"),
+        check=_companion(beside.check, check_name, "" if source.saved.needs_check else "no answer is checked"),
+        validators=_companion(beside.types, "VALIDATORS", "no validator is applied"),
+        rows=f"data_beside(__file__, {beside.rows!r})" if beside.rows else "None",
         parameters="\n".join(f"    {parameter}," for parameter in parameters),
         inputs="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
         complete=complete,
@@ -102,78 +151,21 @@ def _entry(source: Source, loops: list[str], check_file: str, types_file: str) -
     )
 
 
-def _imports(parts: list[Statement], wanted: set[str]) -> str:
-    plain, taken = set(), defaultdict(set, {"typing": {"Any", "TypedDict"}})
-    for node in (part.node for part in parts):
-        if isinstance(node, ast.Import):
-            plain |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and not str(node.module).startswith("burnish"):
-            taken[str(node.module)] |= {alias.name for alias in node.names if alias.name in wanted}
-    lines = [f"import {name}" for name in sorted(plain)]
-    for module, names in sorted(taken.items()):
-        ordered = sorted(names, key=lambda name: (name.islower(), name.lower()))
-        line = f"from {module} import {', '.join(ordered)}"
-        tall = f"from {module} import (\n" + "".join(f"    {name},\n" for name in ordered) + ")"
-        lines.append(line if len(line) <= 88 else tall)  # as linters want it by default
-    return "\n".join(lines)
-
-
-def _literal(name: str, value: Any) -> str:
-    """Users' text enters the file only here, through repr, and in comments as printable characters."""
-    if not value:
-        return f"{name}: dict[str, Any] = {{}}"
-    entries = []
-    for key, item in value.items():
-        text = pprint.pformat(item, width=104, sort_dicts=False).replace("\n", "\n" + " " * (len(repr(key)) + 6))
-        entries.append(f"    {key!r}: {text},\n")
-    return f"{name}: dict[str, Any] = {{\n{''.join(entries)}}}"
-
-
-def _with_imports(files: list[Path], found: dict[Path, str]) -> dict[Path, str]:
-    """The text of each file, after that of the runtime's modules which it imports."""
-    for file in files:
-        if file not in found:
-            text = file.read_text(encoding="utf-8")
-            _with_imports(
-                [
-                    _RUNTIME / f"{name.replace('.', '/')}.py"
-                    for name in re.findall(r"(?m)^from burnish.runtime.([\w.]+) import", text)
-                ],
-                found,
-            )
-            found[file] = text
-    return found
-
-
-def program_file(source: Source, check_file: str, types_file: str) -> str:
-    """The export, which loads the user's check and validators from the files that are named."""
-    loops = [loop_source(method) for method in source.methods]
-    runner = "standalone_cascade" if source.saved.stages else "standalone"
-    modules = [
-        *(name.removeprefix("burnish.runtime.").replace(".", "/") for loop in loops for name in loop.modules),
-        runner,
-        "companions",
-    ]
-    texts = list(_with_imports([_RUNTIME / f"{name}.py" for name in modules], {}).values())
-    texts += [*dict.fromkeys(loop.text for loop in loops)]
-    texts.append(_entry(source, [loop.name for loop in loops], check_file, types_file))
-    parts, wanted = needed([part for text in texts for part in statements(text)], ["run", "arun", "sys"])
-    data = source.saved.model_dump(mode="json")
-    stages = {
-        f"{number}: {stage['program']}": {key: stage[key] for key in ("settings", "needs_check", "prompts")}
-        for number, stage in enumerate(data["stages"], start=1)
-    }
-    embeds = any(pool.embeddings for part in source.saved.parts() if (pool := part.prompts["draft"].pool))
+def program_file(source: Source, beside: Companions) -> str:
+    loops, pools = [loop_source(method) for method in source.methods], source.saved.pools()
+    modules = [standalone.__name__, companions.__name__, *(name for loop in loops for name in loop.modules)]
+    imports, runtime = join_modules(modules, left_out=() if pools else [Pool.__module__])
+    embeds = any(pool.embeddings for pool in pools)
     blocks = [
         _DOCSTRING.format(needs=", ".join(ENCODER_LIBRARIES) if embeds else "nothing else"),
         "\n".join(f"# {name}: {ascii(text)[1:-1]}" for name, text in source.facts().items()),
-        _imports(parts, wanted),
-        _literal("PROMPTS", data["prompts"]),
-        _literal("SETTINGS", data["settings"]),
-        *([_literal("STAGES", stages)] if stages else []),
-        _literal("MODELS", source.models()),
-        _literal("COLUMNS", source.task.data.columns) + "\n",
-        joined(part for part in parts if not isinstance(part.node, ast.Import | ast.ImportFrom)),
+        imports,
+        f"MODELS: dict[str, Any] = {_literal(source.models())}",
+        f"COLUMNS: dict[str, str] = {_literal(source.task.data.columns)}\n",
+        f'def plan() -> "Plan":\n    return {_literal(_plan(source.saved), "    ")}\n',
+        runtime,
+        *dict.fromkeys(f"\n{loop.text}" for loop in loops if loop.text),
+        _entry(source, beside),
         'if __name__ == "__main__":\n    sys.exit(_PROGRAM.main())\n',
     ]
     return "\n\n".join(blocks)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dspy
 
@@ -18,13 +18,22 @@ from burnish.models.ledger import describe_call, read_reply
 from burnish.programs.dry_run import first_sent, stand_in
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
+from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import apply_check
 from burnish.runtime.messages import Reply, Request
-from burnish.runtime.results import FAILED_CHECK, RAW
+from burnish.runtime.results import MARKS, RAW
 from burnish.signatures.fields import to_typed
 
 Sent = list[tuple[str, dict[str, Any]]]  # each call's model role and request
+
+
+class Replayed(NamedTuple):
+    """A recorded row, with what the saved program asks and answers for it."""
+
+    inputs: dict[str, Any]
+    outputs: dict[str, Any] | None
+    requests: Sent
 
 
 def _recorded(source: Source, ledger: Path, role: str, request: Request) -> Reply:
@@ -47,8 +56,9 @@ class Replay:
         self._source, self._ledger, self._sent = source, source.run.ledger.resolve(), Sent()
 
     def reply(self, role: str, request: Request) -> Reply:
+        reply = _recorded(self._source, self._ledger, role, request)
         self._sent.append((role, vars(request)))
-        return _recorded(self._source, self._ledger, role, request)
+        return reply
 
     def sent(self) -> Sent:
         """The requests since this was last asked."""
@@ -56,11 +66,15 @@ class Replay:
         return sent
 
 
-def _differs(source: Source, how: str) -> InputError:
+class _Differs(InputError):
+    """A replay did not repeat what was measured."""
+
+
+def _differs(source: Source, how: str) -> _Differs:
     cure = f"If program.json or your code was edited, compile again into {source.run.path}"
     if source.saved.validated and not source.has_validators:
         cure = "Its signature has validators, and was not defined at the top of a file. Put it there, and compile again"
-    return InputError(
+    return _Differs(
         f"The export differs from the program that was measured: {how}. Nothing was written. {cure}. "
         "A check or a module must give the same result every time; for one that cannot, use burnish.load."
     )
@@ -71,17 +85,18 @@ def _expect(source: Source, number: int, found: Any, recorded: Any) -> None:
         raise _differs(source, f"on recorded row {number} it answers {found!r:.200}, not {recorded!r:.200}")
 
 
-def replay_module(source: Source) -> tuple[Program, list[Sent]]:
-    """The saved program, and the requests that it makes for each recorded row, once its answers are seen to match.
+def replay_module(source: Source) -> tuple[Program, list[Replayed]]:
+    """The saved program, and the recorded rows on which it was seen to give the measured answers.
 
+    An earlier release read some replies differently, so the rows of its runs that now go another way are left out.
     A module with tools is stopped at its first request, since a tool may act on the world.
     """
     replay, saved, wraps = Replay(source), source.saved, source.saved.module_state is not None
-    prompts = [prompt for part in saved.parts() for prompt in part.prompts.values()]
+    prompts = [prompt for part in saved.leaves() for prompt in part.prompts.values()]
     # A module's calls take their settings from the model, so the draft's come last.
     lms = {
         prompt.model: stand_in(source.address(prompt.model).model, prompt, partial(replay.reply, prompt.model))
-        for prompt in [*prompts, *(part.prompts["draft"] for part in saved.parts())]
+        for prompt in [*prompts, *(part.prompts["draft"] for part in saved.leaves())]
     }
     program = restore_program(
         saved,
@@ -91,7 +106,7 @@ def replay_module(source: Source) -> tuple[Program, list[Sent]]:
         signature=source.loaded.signature if wraps or source.has_validators else None,
         module=source.loaded.module if wraps else None,
     )
-    requests = []
+    rows = []
     for number, (inputs, outputs) in enumerate(source.recorded, start=1):
         given = to_typed(program.signature, inputs) if wraps else inputs
         try:
@@ -99,10 +114,17 @@ def replay_module(source: Source) -> tuple[Program, list[Sent]]:
                 _expect(source, number, program(**given).trajectory.outputs, outputs)
             elif request := first_sent(program, program.module, given):
                 replay.reply(saved.prompts["draft"].model, request)
+        except _Differs:
+            if saved.format == formats.RUN:
+                raise
+            replay.sent()
+            continue
         except (Exception, SystemExit) as error:
             raise blame(error, dspy.Example(inputs).with_inputs(*inputs), "program") from error
-        requests.append(replay.sent())
-    return program, requests
+        rows.append(Replayed(inputs, outputs, replay.sent()))
+    if source.recorded and not rows:
+        raise _differs(source, "it repeats no recorded row")
+    return program, rows
 
 
 @contextlib.contextmanager
@@ -123,7 +145,7 @@ def _only_in(folder: Path, modules: list[Path]) -> Iterator[None]:
             sys.modules.update({name: module} if module else {})
 
 
-def replay_file(source: Source, file: Path, expected: list[Sent]) -> None:
+def replay_file(source: Source, file: Path, expected: list[Replayed]) -> None:
     """Run the exported file itself, and compare its every request and answer with the module's."""
     replay = Replay(source)
     companions = [other for other in sorted(file.parent.glob("*.py")) if other != file]
@@ -137,11 +159,11 @@ def replay_file(source: Source, file: Path, expected: list[Sent]) -> None:
             return exported["Reply"](**vars(replay.reply(model, Request(**vars(request)))))
 
         program.servers.send = send
-        for number, ((inputs, outputs), requests) in enumerate(zip(source.recorded, expected, strict=True), start=1):
+        for number, (inputs, outputs, requests) in enumerate(expected, start=1):
             if program.check and outputs is not None:
                 apply_check(program.check, inputs, outputs)  # likewise
             found = exported["run"](**inputs)
-            answer = {name: value for name, value in found.items() if name != FAILED_CHECK}
+            answer = {name: value for name, value in found.items() if name not in MARKS}
             _expect(source, number, None if RAW in found else answer, outputs)
             if replay.sent() != requests:
                 raise _differs(source, f"on recorded row {number} it sends other requests")

@@ -41,8 +41,8 @@ class Source:
 
     @property
     def methods(self) -> list[type[Program]]:
-        """The program's method, or that of each stage of a cascade."""
-        return [method_of(part, str(self.run.path)) for part in self.saved.parts()]
+        """The program's method, and those of its parts."""
+        return [method_of(part, str(self.run.path)) for part in self.saved.tree()]
 
     @property
     def has_validators(self) -> bool:

@@ -42,7 +42,7 @@ def task_of(run: Path, candidate: str | None = None, model: Mapping[str, Any] | 
             f"{run} holds no copy of its {lost[0]}, which was not defined at the top of a file. "
             f"Use burnish.load(path, {lost[0]}=...)."
         )
-    return with_model(task, model, saved.parts()[-1].prompts["draft"].model)
+    return with_model(task, model, saved.leaves()[-1].prompts["draft"].model)
 
 
 def is_run(source: Task | str | Path) -> bool:
@@ -102,7 +102,7 @@ def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -
 def rows_shown(program: Program, rows: Sequence[Any]) -> int:
     """How many of the rows the program holds, answers and all, as demos or in a pool of them."""
     demos = [demo for predictor in program.predictors() for demo in predictor.demos]
-    demos += [row for part in program.stages or [program] if part.layout.pool for row in part.layout.pool.rows]
+    demos += [row for part in program.leaves() if part.layout.pool for row in part.layout.pool.rows]
     names = list(program.signature.input_fields)
 
     def key(row: Any) -> str:

@@ -89,10 +89,10 @@ class Grid:
 
     def _programs(self) -> list[str]:
         listed, traits = self._spec.programs or [], self._loaded.traits
-        listed = [name for name in listed if not METHODS[name].has_stages]
+        listed = [name for name in listed if not METHODS[name].has_parts]
         if "program" in self._vary:
             return listed or list(self._loaded.space.programs)
-        fit = [name for name, method in METHODS.items() if not (method.unfit(traits) or method.has_stages)]
+        fit = [name for name, method in METHODS.items() if not (method.unfit(traits) or method.has_parts)]
         if "program" not in self._given:
             # To vary the first prompt alone, one call is enough. Anything else is of most interest in a loop.
             first = [PLAIN.program] if set(self._vary) <= {"optimizer", "shots", "prompt"} else []

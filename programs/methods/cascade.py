@@ -3,19 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import dspy
 from pydantic import Field
 
 from burnish.config.strict import Size, Strict
-from burnish.programs.adapter import typed_outputs
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.program import Program, clone
-from burnish.programs.query import Query, wanted_trace
 from burnish.runtime.errors import InputError
-from burnish.runtime.loop import Check, Trajectory
-from burnish.runtime.loops.cascade import Opinion, Stages, arun_stages, cascade, opinion_of, run_stages
-
-_Heard = list[tuple[Opinion, list[Any]]]  # each stage's answer, with its trace
+from burnish.runtime.loops.cascade import cascade
 
 
 class CascadeSettings(Strict):
@@ -35,13 +29,13 @@ class Cascade(Program):
 
     method = "cascade"
     label = "a cascade"
-    loop = cascade  # type: ignore[assignment]
+    loop = cascade
     schema = CascadeSettings
-    has_stages = True
+    has_parts = True
 
     def __init__(self, source: Any, *, stages: Sequence[Program] = (), **options: Any) -> None:
         super().__init__(source, **options)
-        if len(stages) < 2 or not all(isinstance(stage, Program) and not stage.stages for stage in stages):
+        if len(stages) < 2 or not all(isinstance(stage, Program) for stage in stages):
             raise InputError("A cascade needs two or more stages, each a burnish program such as Direct(module).")
         if any(self.signature.fields.keys() - stage.signature.fields.keys() for stage in stages):
             raise InputError(f"Each stage of this cascade must have the fields: {', '.join(self.signature.fields)}.")
@@ -76,6 +70,13 @@ class Cascade(Program):
     def model_roles(cls, settings: SettingValues, task: TaskTraits) -> tuple[str, ...]:
         return ()
 
+    @classmethod
+    def assemble(cls, source: Any, parts: Sequence[Program], **options: Any) -> Program:
+        return cls(source, stages=parts, **options)
+
+    def parts(self) -> Sequence[Program]:
+        return self.stages
+
     def _need_own_draft(self, what: str) -> None:
         raise InputError(f"{what} cannot be given to a cascade, whose stages write the requests. Give it to a stage.")
 
@@ -85,35 +86,3 @@ class Cascade(Program):
     def named_predictors(self) -> list[tuple[str, Any]]:
         """Only the stages' own: this program's draft holds its signature, and is never sent."""
         return [(name, item) for name, item in super().named_predictors() if name.startswith("stages")]
-
-    def _loop(self) -> Stages:
-        return cascade(len(self.stages), agree=self.agree, short=self.short, share=self.share)
-
-    def _note(self, heard: _Heard, prediction: Any, inputs: dict[str, Any]) -> Opinion:
-        said = opinion_of(prediction.trajectory, inputs, self.signature.output_fields, self.check, self.compare)
-        heard.append((said, dspy.settings.trace))
-        return said
-
-    def _prediction(self, path: Trajectory, heard: _Heard) -> Any:
-        if (outer := wanted_trace()) is not None:  # a stage that was overruled must not learn from its own answer
-            outer.extend(entry for said, trace in heard if said.answer.outputs == path.outputs for entry in trace)
-        outputs = typed_outputs(self.signature, path.outputs) or dict.fromkeys(self.signature.output_fields)
-        return dspy.Prediction(**outputs, trajectory=path)
-
-    def answer(self, inputs: dict[str, Any], *, draw: int = 0, oracle: Check | None = None) -> Any:
-        plain, heard = Query(self, inputs).job.inputs, _Heard()
-
-        def hear(stage: int) -> Opinion:
-            with dspy.context(trace=[]):
-                return self._note(heard, self.stages[stage].answer(inputs, draw=draw), plain)
-
-        return self._prediction(run_stages(self._loop(), hear), heard)
-
-    async def aforward(self, **inputs: Any) -> Any:
-        plain, heard = Query(self, inputs).job.inputs, _Heard()
-
-        async def hear(stage: int) -> Opinion:
-            with dspy.context(trace=[]):
-                return self._note(heard, await self.stages[stage].acall(**inputs), plain)
-
-        return self._prediction(await arun_stages(self._loop(), hear), heard)

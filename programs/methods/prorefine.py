@@ -6,7 +6,6 @@ from typing import Any, Literal
 from burnish.config.strict import Size, Strict
 from burnish.programs.method import Iterations, SettingValues, TaskTraits
 from burnish.programs.program import Program
-from burnish.runtime.loop import Job, Loop
 from burnish.runtime.loops.prorefine import prorefine
 from burnish.signatures import roles
 
@@ -87,6 +86,5 @@ class ProRefine(Program):
         verifier = {"verifier": 1 + self.keep_first} if "verifier" in self.steps() else {}
         return {"draft": steps + 1 + gated, "feedback": steps, "optimizer": steps} | verifier
 
-    def _start(self, job: Job) -> Loop:
-        values: dict[str, Any] = self.settings.values | ({"k": None} if self.module else {})
-        return prorefine(job, **values)
+    def loop_settings(self) -> SettingValues:
+        return self.settings.values | ({"k": None} if self.module else {})

@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import burnish
-from burnish.exports.python import program_file
+from burnish.exports.python import Companions, program_file
 from burnish.exports.source import read_source
 from burnish.programs.saved import save_program
 from burnish.run.source_code import slice_source
@@ -69,10 +69,7 @@ def test_without_packages_the_export_sends_and_answers_the_same(compiled, tmp_pa
     defined = {
         node.name for node in ast.parse((tmp_path / "p.py").read_text()).body if isinstance(node, ast.FunctionDef)
     }
-    assert (
-        len(defined & {"direct", "vote", "best_of_n", "self_refine", "prorefine", "scratchpad", "self_questioning"})
-        == 1
-    )
+    assert len(defined & {"direct", "self_refine", "prorefine", "self_questioning"}) == 1  # one module of loops
 
 
 WRAPPED = [
@@ -172,13 +169,15 @@ TEXT = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map(lambda part
 def test_no_text_breaks_or_alters_the_generated_code(compiled, instruction, demo, question, reply, name):
     def code(text):
         tree = ast.parse(text).body
-        return [ast.dump(node) for node in tree if getattr(getattr(node, "target", None), "id", "") != "PROMPTS"]
+        return [ast.dump(node) for node in tree if getattr(node, "name", "") != "plan"]
 
     def exported(instruction, demo, name):
         signature = dspy.Signature("question -> answer", instruction)
         demos = {"draft": [{"question": demo, "answer": demo}]}
         program = burnish.SelfRefine(signature, iterations=1, demos=demos, lms={"task": lm})
-        return program, program_file(replace(source, saved=save_program(program, name, source.saved.evidence)), "", "")
+        return program, program_file(
+            replace(source, saved=save_program(program, name, source.saved.evidence)), Companions()
+        )
 
     folder, endpoint = compiled
     source, lm = read_source(folder / "run", None), burnish.lm("sim", base_url=endpoint.url)

@@ -153,3 +153,22 @@ def test_a_registered_method_is_exported_or_refused_by_name(serve, tmp_path):
     assert json_export(run, tmp_path, "bound")["program"] == "bound"
     with pytest.raises(burnish.InputError, match="method bound uses burnish's Direct"):
         burnish.export(run, tmp_path / "p.py", candidate="bound")
+
+
+def test_a_pools_rows_lie_in_a_private_file_beside_the_export(serve, tmp_path):
+    endpoint = serve(world(lambda seen: seen.demos > 0))
+    search = {"programs": ["direct"], "optimizers": ["nearest"], "shots": [2]}
+    burnish.compile(write_task(tmp_path, endpoint.url, rows=40, check=False, search=search), tmp_path / "run")
+    for _ in range(2):  # the second replaces the first's files
+        notes = burnish.export(tmp_path / "run", tmp_path / "p.py")["notes"]
+    rows = tmp_path / "p_rows.json"
+    assert "code-" in rows.read_text() and "code-" not in (tmp_path / "p.py").read_text()
+    assert rows.stat().st_mode & 0o777 == 0o600 and "p_rows.json holds 8 of your rows" in notes[1]
+
+
+def test_an_answer_that_was_cut_off_is_marked_by_run_and_by_the_export(serve, tmp_path):
+    endpoint = serve(world(bool, task=lambda seen: seen.right + " and more" * 50 * (seen.item == 900)))
+    search = {"programs": ["direct"], "optimizers": []}
+    burnish.compile(write_task(tmp_path, endpoint.url, rows=40, check=False, search=search), tmp_path / "run")
+    answers, _ = same_as_run(tmp_path / "run", endpoint, [{"question": "item 900"}, {"question": "item 901"}], tmp_path)
+    assert [answer.get("_cut_off") for answer in answers] == [True, None]

@@ -6,6 +6,8 @@ import dspy
 import pytest
 
 import burnish
+from burnish.evals.evaluator import Evaluator
+from support.endpoint import Raw
 from support.worlds import world
 
 SIGNATURE = "question -> answer"
@@ -78,3 +80,27 @@ def test_a_loop_around_a_cascade_runs_all_of_it(models):
 def test_a_pool_is_for_a_stage_and_not_for_the_cascade(models):
     with pytest.raises(burnish.InputError, match="Give it to a stage"):
         cascade(models).with_pool([{"question": "item 1", "answer": "code-7"}], 1)
+
+
+def test_a_cheap_stage_that_is_down_sends_the_query_on_but_pauses_a_measurement(serve):
+    down = burnish.lm("mini", base_url=serve(lambda body: Raw(401, "No.")).url)
+    large = burnish.lm("large", base_url=serve(lambda body: "code-7").url)
+    stages = [burnish.Direct("question -> answer", lms={"task": lm}) for lm in (down, large)]
+    cascade = burnish.Cascade("question -> answer", stages=stages)
+    found = cascade(question="item 1")
+    assert (found.answer, found.trajectory.stopped) == ("code-7", "escalated")
+    assert [call.problem for call in found.trajectory.calls] == ["outage", None]
+    with pytest.raises(burnish.Outage, match="refused the key"):
+        Evaluator(lambda row, said: 1).table([cascade], [dspy.Example(question="item 1").with_inputs("question")])
+    with pytest.raises(burnish.ModelError):
+        burnish.Cascade("question -> answer", stages=stages[::-1], check=lambda *_: False)(question="item 1")
+
+
+def test_a_cascade_may_be_a_stage(serve):
+    lms = {name: burnish.lm(name, base_url=serve(lambda body: body["model"]).url) for name in "abc"}
+    a, b, c = (burnish.Direct("question -> answer", lms={"task": lm}) for lm in lms.values())
+    options = {"check": lambda inputs, outputs: outputs["answer"] == inputs["question"]}
+    inner = burnish.Cascade("question -> answer", stages=[a, b], **options)
+    outer = burnish.Cascade("question -> answer", stages=[inner, c], **options)
+    found = [outer(question=name) for name in "abc"]
+    assert [(it.answer, len(it.trajectory.calls)) for it in found] == [("a", 1), ("b", 2), ("c", 3)]

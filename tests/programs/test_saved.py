@@ -96,7 +96,7 @@ def test_objects_come_back_as_dicts_unless_the_signature_is_passed(serve, tmp_pa
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: d.update(format=3), "has format 3, and this burnish reads up to 2"),
+        (lambda d: d.update(format=4), "has format 4, and this burnish reads up to 3"),
         (lambda d: d.update(format="1"), "no format version"),
         (lambda d: d.update(program="magic"), 'uses the method "magic", which is not built in'),
         (lambda d: d["settings"].update(iterations=-1), "iterations cannot be -1"),

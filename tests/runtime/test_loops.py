@@ -6,12 +6,13 @@ from itertools import pairwise
 
 import pytest
 
-from burnish.runtime.loop import Job, adrive, apply_check, drive, read_answer
+from burnish.runtime.loop import apply_check, read_answer
 from burnish.runtime.loops.prorefine import prorefine
 from burnish.runtime.loops.sampling import best_of_n, vote
 from burnish.runtime.loops.self_questioning import scratchpad, self_questioning, split_pieces
 from burnish.runtime.loops.self_refine import GENERIC_FEEDBACK, self_refine
 from burnish.runtime.messages import Reply, Usage, turn
+from burnish.runtime.plan import Plan, adrive, drive, steps_of
 from burnish.runtime.prompts import Field, Prompt, build_request
 
 OVERFLOW = Reply(problem="overflow")
@@ -45,10 +46,11 @@ class Run:
 
     def __init__(self, loop, settings, script, check=None, prompts=None, question="Why?"):
         self.prompts, self.script, self.roles, self.requests = PROMPTS | (prompts or {}), script, [], []
-        self.path = drive(loop(Job({"question": question}, self.prompts, check), **settings), self.ask)
+        self.path = drive(steps_of(Plan(loop, settings, self.prompts, check), {"question": question}), self.ask)
         self.answer = (self.path.outputs or {}).get("answer")
 
-    def ask(self, step):
+    def ask(self, asked):
+        _, step = asked
         request, script = build_request(self.prompts, step), self.script[step.role]
         reply = script(request) if callable(script) else script[min(self.roles.count(step.role), len(script) - 1)]
         if isinstance(reply, str):
@@ -222,11 +224,11 @@ def test_vote_takes_the_commonest_answer_and_stops_once_it_is_settled(drafts, co
 
 
 def test_the_async_driver_takes_the_same_steps():
-    async def ask(step):
-        return read_answer(PROMPTS, step, said("a"))
+    async def ask(asked):
+        return read_answer(PROMPTS, asked[1], said("a"))
 
     settings = {"samples": 3, "temperature": 0.7, "compare": "text"}
-    path = asyncio.run(adrive(vote(Job({"question": "Why?"}, PROMPTS), **settings), ask))
+    path = asyncio.run(adrive(steps_of(Plan(vote, settings, PROMPTS), {"question": "Why?"}), ask))
     assert path == Run(vote, settings, {"draft": ["a"]}).path
 
 
