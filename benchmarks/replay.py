@@ -105,7 +105,8 @@ def burnish_search(table, rows, seed, sampler=None, tokens=math.inf, share=EXPLO
     def build(candidate):
         return SimpleNamespace(candidate=candidate, judged_by=lambda: None)
 
-    factory = SimpleNamespace(build=build, has_learned=lambda _: True, learn=lambda *_: True)
+    plain = SimpleNamespace(prompts=dict)
+    factory = SimpleNamespace(plain=plain, build=build, has_learned=lambda _: True, learn=lambda *_: True)
     evaluator = SimpleNamespace(
         table=lambda programs, batch: [[outcome(item.candidate, row) for row in batch] for item in programs],
         weigh=lambda _: None,

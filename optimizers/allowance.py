@@ -9,6 +9,7 @@ from burnish.models.spend import UNLIMITED, Spend
 TEST_SHARE = 0.6  # the most that is held back for the test
 BREADTH_SHARE = 0.25  # past this, the search takes in no new kind of candidate, and settles those it has
 LEAST_TEST_ROWS = 20  # under a tight budget the test may use fewer rows than there are, but no fewer than this
+BASELINE_TEST_ROWS = 200  # a kept baseline needs no verdict, only a score
 _MARGIN = 1.15
 _DEAREST_WINNER = 30  # in plain queries: what is held back for a candidate that is not measured yet
 
@@ -29,6 +30,9 @@ class Allowance:
     @property
     def capped(self) -> bool:
         return self._cap != UNLIMITED
+
+    def test_rows(self, *, kept_baseline: bool) -> int:
+        return min(self._rows, BASELINE_TEST_ROWS) if kept_baseline else self._rows
 
     def _per_row(self, query: Spend, plain: Sequence[Outcome]) -> Spend:
         """With the metric's own calls: all that the first batch, the plain program's, used beyond its queries."""

@@ -43,7 +43,10 @@ _NO_ANSWER = {
 
 @dataclass(frozen=True)
 class Choice:
-    """What a search found. `short_of_budget` says that the budget, and not the scores, ended it."""
+    """What a search found. `short_of_budget` says that the budget, and not the scores, ended it.
+
+    `test_rows` is the most test rows that the choice needs, and that money was held back for.
+    """
 
     winner: Candidate
     baseline: Candidate
@@ -53,6 +56,7 @@ class Choice:
     in_dollars: bool
     short_of_budget: bool
     notes: list[str]
+    test_rows: int
 
     @property
     def kept_baseline(self) -> bool:
@@ -107,7 +111,10 @@ class Searcher:
         self._tell(final=True)
         chosen, measured = winner.key if winner else self.baseline, [item for item in self._trials() if item.rows]
         short = cut_short or bool(self._left_out)
-        return Choice(chosen, self.baseline, measured, self.outcomes, self.study, self._in_dollars, short, notes)
+        test_rows = self._allowance.test_rows(kept_baseline=chosen == self.baseline)
+        return Choice(
+            chosen, self.baseline, measured, self.outcomes, self.study, self._in_dollars, short, notes, test_rows
+        )
 
     def _start(self) -> None:
         if self.baseline == PLAIN:
