@@ -26,7 +26,7 @@ from burnish.optimizers.search_spec import SearchSpace
 from burnish.programs.methods import BestOfN, ChainOfThought, ProRefine, SelfRefine, Verified, Vote
 from burnish.run.folder import RunFolder
 from burnish.run.result import RunResult
-from burnish.run.trajectories import walk
+from burnish.run.trajectories import trajectories_of
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.progress import Progress
@@ -94,7 +94,8 @@ def lead(rows, ours, theirs):
 
 def keep_answers(connected, options, rows, outcomes, plain):
     walks = [
-        walk(name, options.split, connected.loaded.signature, rows, found, plain) for name, found in outcomes.items()
+        trajectories_of(name, options.split, connected.loaded.signature, rows, found, plain)
+        for name, found in outcomes.items()
     ]
     RunFolder(connected.loaded.task.base).write(f"{options.experiment}_{options.split}.json", {"programs": walks})
 

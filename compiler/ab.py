@@ -11,7 +11,7 @@ from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.run.calibrations import CORRECTION, StoredCorrection, answers_hash
 from burnish.run.folder import RunFolder
 from burnish.run.record import has_python_model
-from burnish.run.trajectories import Walk
+from burnish.run.trajectories import Trajectories
 from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Message, Request
 from burnish.runtime.prompts import as_text
@@ -22,7 +22,7 @@ from burnish.text.tables import span
 _POINTS = {"win": 1.0, "tie": 0.0, "loss": -1.0}
 
 
-def pairs_of(walk: Walk) -> list[blind.Pair]:
+def pairs_of(stored: Trajectories) -> list[blind.Pair]:
     """The pairs in one program's stored trajectories."""
     return [
         blind.Pair(
@@ -31,7 +31,7 @@ def pairs_of(walk: Walk) -> list[blind.Pair]:
             row["plain"]["answer"],
             row["rounds"][row["chosen"]]["draft"],
         )
-        for number, row in enumerate(walk["rows"], start=1)
+        for number, row in enumerate(stored["rows"], start=1)
     ]
 
 

@@ -17,9 +17,10 @@ from burnish.programs.program import Program
 from burnish.run.ablations import save_ablation
 from burnish.run.folder import RunFolder
 from burnish.run.opened import restore, task_of
+from burnish.run.programs import read_program, say_which
 from burnish.run.record import record_task
 from burnish.run.result import AblationResult, Cell, RunResult
-from burnish.run.trajectories import MOST_STORED_ROWS, Walk, walk
+from burnish.run.trajectories import MOST_STORED_ROWS, Trajectories, trajectories_of
 from burnish.runtime.errors import InputError
 from burnish.runtime.user_prompt import UserPrompt
 from burnish.task.connected import ConnectedTask, connect
@@ -44,17 +45,19 @@ def ablate(
 ) -> dict[str, Any]:
     """Measure every combination of the settings in `vary`, and return what `ablation.json` holds.
 
-    `task` may be a compile's folder: every cell then starts from its winner, with the demos that it learned.
+    `task` may be a compile's folder: every cell then starts from what it recommends, with the demos that it learned.
     `values` replaces the lists in the task's search. `out` may be a compile's folder, whose ledger is then shared.
     """
     source = Path(task) if not isinstance(task, Task) and Path(task).is_dir() else None
     task = task_of(source) if source else as_task(task)
+    if source:
+        say_which(source, read_program(source))
     loaded, run = LoadedTask(task.model_copy(update={"repeats": repeats or task.repeats})), RunFolder(out)
     names = [setting_named(name) for name in ([vary] if isinstance(vary, str) else vary) if name.strip()]
     if not (names := list(dict.fromkeys(names))):
         raise InputError("Name at least one setting to vary, such as feedback,iterations.")
     given = {setting_named(name): list(options) for name, options in (values or {}).items()}
-    winner = RunFolder(source).parse("result.json", RunResult).winner if source else None
+    winner = RunFolder(source).parse("result.json", RunResult).recommended_standing if source else None
     if winner and winner.stages:
         raise InputError(
             f"The winner in {source} is a cascade, which has no one prompt to start from. Name the task file."
@@ -90,8 +93,7 @@ def ablate(
             folder=f"ablations/{'-'.join(names)}-{digest[:6]}",
         )
         save_ablation(run, result, record, walks)
-        for folder in (run.path / result.folder, run.path):
-            write_tables(result, folder)
+        write_tables(result, run.path / result.folder)
         from burnish.report.report import write_report  # matplotlib is slow to import
 
         write_report(run.path)
@@ -136,7 +138,7 @@ def _measure(
     vary: list[str],
     split: str,
     rows: list[Any],
-) -> tuple[Summary, list[Cell], list[Walk]]:
+) -> tuple[Summary, list[Cell], list[Trajectories]]:
     evaluator, loaded = connected.evaluator(rows), connected.loaded
     plain, *table = evaluator.table([reference, *(program for *_, program in built)], rows)
     require_ratings(evaluator.metric)
@@ -155,7 +157,7 @@ def _measure(
         )
         cells.append(cell)
         shown = rows[: max(MOST_STORED_ROWS // len(built), 1)]
-        walks.append(walk(cell.id, split, loaded.signature, shown, outcomes, plain))
+        walks.append(trajectories_of(cell.id, split, loaded.signature, shown, outcomes, plain))
     for cell, adjusted in zip(cells, holm([cell.p_value for cell in cells]), strict=True):
         cell.p_holm = adjusted
     return summarise(rows, plain, weights), cells, walks

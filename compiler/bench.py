@@ -18,7 +18,7 @@ from burnish.models.spend import Spent
 from burnish.optimizers.space import settings_grid
 from burnish.programs.program import Program
 from burnish.run.folder import RunFolder
-from burnish.run.trajectories import walk
+from burnish.run.trajectories import trajectories_of
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.task.connected import ConnectedTask, connect
@@ -140,8 +140,11 @@ def _measure(
         connected.progress.stage(f"{benchmark.name}: {', '.join(runnable)} on {len(rows)} test rows")
         outcomes = dict(zip(runnable, connected.evaluator(rows).table(list(runnable.values()), rows), strict=True))
         plain = outcomes["plain"]
-        walks = {name: walk(name, "test", loaded.signature, rows, found, plain) for name, found in outcomes.items()}
-        judged = benchmark.blind_ab and walks.get("self_refine")
+        shown = {
+            name: trajectories_of(name, "test", loaded.signature, rows, found, plain)
+            for name, found in outcomes.items()
+        }
+        judged = benchmark.blind_ab and shown.get("self_refine")
         result = BenchResult(
             name=benchmark.name,
             model=connected.lms["task"].model,
@@ -159,7 +162,7 @@ def _measure(
             published_setting=benchmark.published_setting,
             spent=connected.ledger.spent(),
         )
-        run.write("bench_trajectories.json", {"programs": list(walks.values())[1:]})
+        run.write("bench_trajectories.json", {"programs": list(shown.values())[1:]})
         run.write("bench.json", result.model_dump(mode="json"))
     return result
 

@@ -15,6 +15,7 @@ from burnish.evals.evaluator import Outcome, mean_usage
 from burnish.evals.statistics import mean_interval, paired_difference, rows_to_settle
 
 Verdict = Literal["improved", "as_good", "inconclusive", "worse", "baseline_kept"]
+PASSED = ("improved", "as_good")  # the verdicts under which the winner is recommended
 Interval = tuple[float, float]
 Weights = Sequence[float] | None  # one for each row, from `Evaluator.weigh`
 

@@ -167,6 +167,31 @@ def validate_program(document: Any, source: str, pools: Any = None) -> SavedProg
     return saved.model_copy(update={"parts": [validate_program(part, source, pools) for part in saved.parts]})
 
 
+def read_candidate(run: Path, candidate: str) -> SavedProgram:
+    """One of a run's candidates, by its id or its number, or as `winner` or `baseline`."""
+    document = read_json(file := run / "candidates.json")
+    stored = document.get("candidates", {})
+    if candidate in ("winner", "baseline"):
+        result = read_json(run / "result.json")
+        candidate = result.get("winner", {}).get("id") if candidate == "winner" else result.get("baseline", "direct")
+    elif candidate.isdecimal() and int(candidate) < len(stored):
+        candidate = list(stored)[int(candidate)]
+    if candidate not in stored:
+        raise InputError(f'{run} has no candidate "{candidate}". Choose from: winner, baseline, {", ".join(stored)}.')
+    return validate_program(stored[candidate].get("program"), str(file), document.get("pools", {}))
+
+
+def read_recommended(file: Path) -> SavedProgram:
+    """The program in a `program.json`. Formats 1 and 2 kept the winner there even if it failed its test."""
+    saved = validate_program(read_json(file), str(file))
+    if (verdict := saved.evidence.get("verdict")) not in ("inconclusive", "worse"):
+        return saved
+    if file.name == "program.json" and file.with_name("result.json").exists():
+        return read_candidate(file.parent, "baseline")
+    warn_user(f"The program in {file} did not pass its test (verdict: {verdict}). Its run's folder has the baseline.")
+    return saved
+
+
 def method_of(saved: SavedProgram, source: str) -> type[Program]:
     if saved.program not in METHODS:
         raise InputError(

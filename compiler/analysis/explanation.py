@@ -14,6 +14,7 @@ from burnish.evals.diagnosis.format_gain import format_gain
 from burnish.evals.diagnosis.loops import problems
 from burnish.evals.diagnosis.unanswered import failure_warnings
 from burnish.evals.judges.rating import Judge
+from burnish.evals.verdict import PASSED
 from burnish.exports.choice import best_format
 from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.search import Choice
@@ -56,6 +57,7 @@ def explain(connected: ConnectedTask, choice: Choice, proof: Proof) -> RunResult
         name=loaded.task.name,
         model=connected.lms["task"].model,
         verdict=verdict,
+        recommended=(choice.winner if verdict in PASSED else choice.baseline).id,
         margin=loaded.task.margin,
         reference=connected.lms["task"].model if loaded.by_reference else None,
         baseline=choice.baseline.id,

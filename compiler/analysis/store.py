@@ -18,7 +18,7 @@ from burnish.programs.saved import Evidence, dump_sharing_pool, save_program
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord
 from burnish.run.result import RunResult
-from burnish.run.trajectories import walk
+from burnish.run.trajectories import trajectories_of
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.signatures.fields import to_plain
@@ -75,8 +75,8 @@ def save_run(
         item.id: {"program": dump_sharing_pool(program, pools), "outputs": _first_answers(choice, item)}
         for item, program in saved.items()
     }
-    walks = [walk(choice.winner.id, "test", signature, proof.rows, proof.winner, proof.baseline)] + [
-        walk(item.id, "validation", signature, validation, choice.outcomes[item], choice.outcomes[PLAIN])
+    shown = [trajectories_of(choice.winner.id, "test", signature, proof.rows, proof.winner, proof.baseline)] + [
+        trajectories_of(item.id, "validation", signature, validation, choice.outcomes[item], choice.outcomes[PLAIN])
         for item in findings.studied(connected, choice)
         if item != choice.winner
     ]
@@ -92,12 +92,12 @@ def save_run(
             "candidates": candidates,
             "pools": pools,
         },
-        "trajectories.json": {"programs": walks},
+        "trajectories.json": {"programs": shown},
         "task.json": {
             **record,
             "identities": {r: lm.metered.identity for r, lm in connected.named.items() if r in used},
         },
-        "program.json": saved[choice.winner].model_dump(mode="json"),
+        "program.json": saved[choice.winner if result.passed else choice.baseline].model_dump(mode="json"),
         "result.json": result.model_dump(mode="json"),
     }
     for file, document in documents.items():
@@ -126,5 +126,5 @@ def _evidence(record: TaskRecord, result: RunResult, row: Standing) -> Evidence:
 
 def _first_answers(choice: Choice, item: Candidate) -> list[dict[str, Any] | None]:
     """What an export must repeat."""
-    replayed = choice.outcomes[item][: _REPLAYED_ROWS if item == choice.winner else FIRST_ROWS]
+    replayed = choice.outcomes[item][: _REPLAYED_ROWS if item in (choice.winner, choice.baseline) else FIRST_ROWS]
     return [outcome.trajectory.outputs for outcome in replayed if outcome.trajectory]

@@ -16,7 +16,9 @@ from burnish.runtime.errors import InputError
 
 
 def ablate(
-    task: Annotated[Path, typer.Argument(metavar="TASK", help="A task file, or a run to start from its winner.")],
+    task: Annotated[
+        Path, typer.Argument(metavar="TASK", help="A task file, or a run to start from what it recommends.")
+    ],
     vary: Annotated[str, typer.Option(help="The settings to cross, such as feedback,iterations.")],
     out: Out,
     values: Annotated[

@@ -21,7 +21,8 @@ ModelName = Annotated[str | None, typer.Option("--model", help="Another task mod
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server for the task model.")]
 KeyVariable = Annotated[str | None, typer.Option(help="The variable that holds that model's key.")]
 CandidateId = Annotated[
-    str | None, typer.Option("--candidate", help="A candidate's id or number, in place of the winner.")
+    str | None,
+    typer.Option("--candidate", help="`winner`, `baseline`, an id or a number, in place of the recommended program."),
 ]
 LedgerFolder = Annotated[
     Path | None, typer.Option("--ledger", help="A folder that keeps the calls, so that this can resume.")

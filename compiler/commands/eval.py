@@ -32,7 +32,7 @@ def eval(
     allow_code: AllowCode = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a task's plain program, or a run's winner."""
+    """Score a task's baseline, or a run's recommended program."""
     from burnish.evaluation import evaluate
     from burnish.text.evaluation import evaluation_text
 

@@ -13,7 +13,7 @@ from burnish.programs.program import Program
 from burnish.programs.saved import SavedProgram, method_of
 from burnish.run.folder import RunFolder
 from burnish.run.opened import task_of
-from burnish.run.programs import is_trained, read_program
+from burnish.run.programs import is_trained, read_program, say_which
 from burnish.run.record import StoredRecord
 from burnish.runtime.client.servers import Address
 from burnish.runtime.errors import InputError
@@ -104,6 +104,7 @@ def read_source(path: Path, candidate: str | None) -> Source:
         raise InputError("An oracle reads labels, which production lacks. Export a candidate whose gate is verifier.")
     if saved is None:
         raise InputError(f"{path} holds no finished compile. Run `burnish compile TASK --out {path}` first.")
+    say_which(path, saved)
     stored = run.read("candidates.json")
     try:
         outputs = stored["candidates"][saved.evidence["candidate"]]["outputs"]

@@ -1,4 +1,4 @@
-"""A task's `baseline`: the winner of an earlier run, as the program that a compile must beat."""
+"""A task's `baseline`: what an earlier run recommends, as the program that a compile must beat."""
 
 from dataclasses import replace
 
@@ -37,11 +37,11 @@ def baseline_of(connected: ConnectedTask) -> Candidate:
     loaded = connected.loaded
     if (run := deployed_run(loaded.task)) is None:
         return PLAIN
-    winner = run.parse("result.json", RunResult).winner
-    candidate = replace(winner.candidate(), name=DEPLOYED)
+    standing = run.parse("result.json", RunResult).recommended_standing
+    candidate = replace(standing.candidate(), name=DEPLOYED)
     if candidate in connected.factory.programs:
         return candidate
-    _require_same_models(loaded.task, run, winner.models)
+    _require_same_models(loaded.task, run, standing.models)
     saved = read_program(run.path)
     for key, used in (("check", saved.needs_check), ("module", saved.module_state is not None)):
         if used and getattr(loaded.task, key) is None:

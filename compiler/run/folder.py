@@ -57,10 +57,13 @@ class RunFolder:
         finally:
             lock.release()
 
-    def read(self, name: str) -> dict[str, Any]:
+    def existing(self) -> Path:
         if not self.path.is_dir():
             raise InputError(f"There is no run at {self.path}. `burnish compile TASK --out {self.path}` makes one.")
-        return read_json(self.path / name)
+        return self.path
+
+    def read(self, name: str) -> dict[str, Any]:
+        return read_json(self.existing() / name)
 
     def parse(self, name: str, kind: type[T]) -> T:
         """A stored result, as its type."""

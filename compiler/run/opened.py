@@ -14,7 +14,7 @@ from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
 from burnish.run.folder import RunFolder
-from burnish.run.programs import load, read_program
+from burnish.run.programs import load, read_program, say_which
 from burnish.run.record import has_python_model
 from burnish.runtime.errors import InputError
 from burnish.signatures.fields import signature_of
@@ -57,6 +57,8 @@ def load_source(source: Task | str | Path, model: Mapping[str, Any] | None, cand
         raise InputError(f"{source} holds rows, or a log. Name a task or a run, and give the file under --data.")
     if candidate and not is_run(source):
         raise InputError("--candidate names a candidate of a run. Give a run's folder.")
+    if is_run(source):
+        say_which(str(source), read_program(str(source), candidate))
     loaded = LoadedTask(
         task_of(Path(str(source)), candidate, model) if is_run(source) else with_model(as_task(source), model)
     )
@@ -91,7 +93,7 @@ def open_program(
 
 
 def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -> Program:
-    """A run's winner or named candidate, on a task's code and models."""
+    """A run's recommended program or named candidate, on a task's code and models."""
     saved, loaded = read_program(run, candidate), connected.loaded
     check = loaded.check if saved.needs_check else None
     others = {name: connected.model_named(name, "task") for name in saved.model_names() if name not in ROLES}

@@ -1,13 +1,16 @@
 """Reading a run's programs back."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from burnish.programs.saved import SavedProgram, read_json, restore_program, validate_program
+from burnish.programs.saved import SavedProgram, read_candidate, read_json, read_recommended, restore_program
 from burnish.run.folder import RunFolder
-from burnish.runtime.errors import InputError
+from burnish.run.result import RunResult
 from burnish.runtime.loop import Check
+
+log = logging.getLogger("burnish")
 
 
 def is_trained(path: str | Path) -> bool:
@@ -16,18 +19,29 @@ def is_trained(path: str | Path) -> bool:
 
 
 def read_program(path: str | Path, candidate: str | None = None) -> SavedProgram:
-    """The program in a `program.json`, or a run's winner or named candidate."""
+    """The program in a `program.json`, or a run's recommended program or named candidate."""
     path = Path(path)
     if candidate is None:
-        file = path / "program.json" if path.is_dir() else path
-        return validate_program(read_json(file), str(file))
-    document = RunFolder(path).read("candidates.json")
-    stored = document.get("candidates", {})
-    if candidate.isdecimal() and int(candidate) < len(stored):
-        candidate = list(stored)[int(candidate)]  # its trial number
-    if candidate not in stored:
-        raise InputError(f'{path} has no candidate "{candidate}". Choose from: {", ".join(stored)}.')
-    return validate_program(stored[candidate].get("program"), str(path / "candidates.json"), document.get("pools", {}))
+        return read_recommended(path / "program.json" if path.is_dir() else path)
+    return read_candidate(RunFolder(path).existing(), candidate)
+
+
+def say_which(path: str | Path, saved: SavedProgram) -> None:
+    """Tell the user which of a run's programs is in use. It is a warning where that is not the proven winner."""
+    if not (Path(path) / "result.json").exists():
+        return
+    result, name = RunFolder(path).parse("result.json", RunResult), saved.evidence.get("candidate")
+    if name != result.recommended:
+        log.warning("Using %s. The run recommends %s (verdict: %s).", name, result.recommended, result.verdict)
+    elif name != result.winner.id:
+        log.warning(
+            "Using the baseline, %s, since the verdict is %s. The candidate `winner` is %s.",
+            name,
+            result.verdict,
+            result.winner.id,
+        )
+    else:
+        log.info("Using the %s, %s (verdict: %s).", "winner" if result.passed else "baseline", name, result.verdict)
 
 
 def load(
@@ -39,7 +53,7 @@ def load(
     module: Any = None,
     candidate: str | None = None,
 ) -> Any:
-    """A `dspy.Module` from a run or a `program.json`. Loading runs no code but what is passed in.
+    """A run's recommended program, or a `program.json`, as a `dspy.Module`. Loading runs no code but what is passed in.
 
     `lm` is a model, or a mapping from task, feedback, optimizer and verifier to models; by default DSPy's own.
     Pass `check` or `module` if the program has one, and `signature` to have it verified and get its types back.
@@ -49,6 +63,5 @@ def load(
 
         return load_trained(path)
     lms = lm if isinstance(lm, Mapping) else {} if lm is None else {"task": lm}
-    return restore_program(
-        read_program(path, candidate), str(path), lms=lms, check=check, signature=signature, module=module
-    )
+    say_which(path, saved := read_program(path, candidate))
+    return restore_program(saved, str(path), lms=lms, check=check, signature=signature, module=module)

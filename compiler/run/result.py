@@ -1,14 +1,14 @@
 """What `result.json` and `ablation.json` hold. A field that an earlier format lacks has a default."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from burnish.evals.diagnosis.breakdown import Breakdown, LostClass
 from burnish.evals.diagnosis.format_gain import FormatGain
 from burnish.evals.diagnosis.loops import Diagnosis, Problems
 from burnish.evals.diagnosis.unanswered import FailedRow
-from burnish.evals.verdict import Comparison, Interval, Summary, Verdict
+from burnish.evals.verdict import PASSED, Comparison, Interval, Summary, Verdict
 from burnish.models.spend import Spent
 from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.standings import Standing
@@ -92,12 +92,16 @@ class JudgeStanding(BaseModel):
 
 
 class RunResult(BaseModel):
-    """With `reference`, there were no labels, and a score is agreement with that model's answers."""
+    """What a compile found. `recommended` is the id of the winner if it passed, and else of the baseline.
+
+    With `reference`, there were no labels, and a score is agreement with that model's answers.
+    """
 
     format: int = formats.RUN
     name: str
     model: str
     verdict: Verdict
+    recommended: str = PLAIN.id
     margin: float | None = None
     reference: str | None = None
     baseline: str = PLAIN.id
@@ -122,6 +126,23 @@ class RunResult(BaseModel):
     advice: str = ""
     export_formats: dict[str, str | None] = {}
     importances: dict[str, dict[str, float]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Formats 1 and 2 named no recommended program."""
+        if "recommended" in stored or not isinstance(winner := stored.get("winner"), dict):
+            return stored
+        passed = stored.get("verdict") in PASSED
+        return stored | {"recommended": winner.get("id") if passed else stored.get("baseline", PLAIN.id)}
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in PASSED
+
+    @property
+    def recommended_standing(self) -> Standing:
+        return next(item for item in self.candidates if item.id == self.recommended)
 
     def format_for(self, candidate: str) -> str | None:
         """The export that holds the most of the winner or the baseline, if any does."""

@@ -11,7 +11,7 @@ from burnish.signatures.fields import to_plain
 MOST_STORED_ROWS = 5000
 
 
-class Walk(TypedDict):
+class Trajectories(TypedDict):
     """`rows` has at most the first `MOST_STORED_ROWS` of `total`."""
 
     candidate: str
@@ -20,9 +20,9 @@ class Walk(TypedDict):
     rows: list[Mapping[str, Any]]
 
 
-def walk(
+def trajectories_of(
     name: str, split: str, signature: Any, rows: Sequence[Any], outcomes: Sequence[Outcome], baseline: Sequence[Outcome]
-) -> Walk:
+) -> Trajectories:
     stored: list[Mapping[str, Any]] = [
         {
             "inputs": inputs_of(row),

@@ -6,7 +6,7 @@ from typing import Any
 
 from burnish.evals.judges.calibration import same_model
 from burnish.models.roles import name_of
-from burnish.programs.saved import SavedProgram, read_json, restore_program, validate_program
+from burnish.programs.saved import SavedProgram, read_recommended, restore_program
 from burnish.runtime.errors import InputError
 from burnish.task.schema import CompiledJudge, Task
 
@@ -17,7 +17,7 @@ def compiled_judge(task: Task) -> SavedProgram | None:
     file, place = task.base / task.judge.run / "program.json", task.where("judge", "run")
     if not file.is_file():
         raise InputError(f"{place}: there is no finished run at {task.judge.run}. Paths are relative to the task file.")
-    saved = validate_program(read_json(file), str(file))
+    saved = read_recommended(file)
     draft = saved.prompts["draft"]
     top = {item.name: item.schema.get("maximum") for item in draft.outputs}.get("score")
     if [item.name for item in draft.inputs] != ["input", "answer"] or top != 10 or saved.needs_check:

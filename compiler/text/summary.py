@@ -91,7 +91,7 @@ _EXPORTS = {
 
 def summary(result: RunResult, run: Path) -> str:
     folder = shlex.quote(str(run))
-    if result.verdict == "worse" or gravely_lost(result):  # the advice is against the winner
+    if result.passed and gravely_lost(result):  # the advice is against the winner
         folder += f" --candidate {result.baseline}"
     return "\n".join([
         f"Verdict: {result.verdict}. {headline(result)}",
@@ -110,5 +110,5 @@ def summary(result: RunResult, run: Path) -> str:
         "Next:",
         f"  open {shlex.quote(str(run / 'report.html'))}",
         f"  burnish run {folder} --input ROWS",
-        *([f"  burnish export {folder} {_EXPORTS[kind]}"] if (kind := result.format_for(result.winner.id)) else []),
+        *([f"  burnish export {folder} {_EXPORTS[kind]}"] if (kind := result.format_for(result.recommended)) else []),
     ])  # fmt: skip

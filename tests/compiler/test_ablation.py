@@ -32,11 +32,12 @@ def test_the_full_grid_runs_on_the_validation_rows_and_resumes(serve, tmp_path):
 def test_the_oracle_is_marked_and_never_breaks_a_right_answer(serve, tmp_path):
     script = world(lambda seen: (seen.item % 2 == 0) != ("care" in seen.system), verifier=lambda seen: "yes")
     task = write_task(tmp_path, serve(script).url, rows=60, check=False)
-    cells = {cell["settings"]["gate"]: cell for cell in burnish.ablate(task, ["gate"], tmp_path / "run")["cells"]}
+    result = burnish.ablate(task, ["gate"], tmp_path / "run")
+    cells = {cell["settings"]["gate"]: cell for cell in result["cells"]}
     assert [cell["oracle"] for cell in cells.values()] == [False, False, True]
     assert cells["none"]["broken"] > 0 and cells["verifier"]["fixed"] == 0
     assert (cells["oracle"]["score"], cells["oracle"]["broken"]) == (1, 0)
-    assert "reads labels" in (tmp_path / "run" / "ablation.md").read_text()
+    assert "reads labels" in (tmp_path / "run" / result["folder"] / "ablation.md").read_text()
 
 
 def test_a_models_name_stays_text_in_every_table(serve, tmp_path):
@@ -45,10 +46,10 @@ def test_a_models_name_stays_text_in_every_table(serve, tmp_path):
     task = write_task(tmp_path, endpoint.url, rows=30, search=SMALL)
     result = burnish.ablate(task, ["task_model"], tmp_path / "run", values={"task_model": ["sim", name]})
     assert [cell["score"] for cell in result["cells"]] == [0, 1]
-    with (tmp_path / "run" / "ablation.csv").open(encoding="utf-8-sig", newline="") as stream:
+    with (tmp_path / "run" / result["folder"] / "ablation.csv").open(encoding="utf-8-sig", newline="") as stream:
         assert [row["task_model"] for row in csv.DictReader(stream)] == ["sim", f"'{name}"]
-    assert r"=1+1$|$a\_b\&\%" in (tmp_path / "run" / "ablation.tex").read_text()
-    assert r"=1+1\|a_b\&%" in (tmp_path / "run" / "ablation.md").read_text()
+    assert r"=1+1$|$a\_b\&\%" in (tmp_path / "run" / result["folder"] / "ablation.tex").read_text()
+    assert r"=1+1\|a_b\&%" in (tmp_path / "run" / result["folder"] / "ablation.md").read_text()
 
 
 def test_each_look_at_the_test_rows_is_counted(serve, tmp_path):
@@ -92,5 +93,6 @@ def test_an_ablation_starts_from_a_winners_demos_and_a_second_one_keeps_the_firs
 
     second = burnish.ablate(run, ["feedback"], run)
     assert second["folder"] != first["folder"] and (run / first["folder"] / "ablation.md").read_text() == table
+    assert len(list(run.rglob("ablation.json"))) == 2
     report = (run / "report.html").read_text()
     assert "Varied iterations" in report and "Varied feedback" in report

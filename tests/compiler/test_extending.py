@@ -35,5 +35,5 @@ def test_a_method_a_teleprompter_and_a_metric_of_ones_own_reach_search_ablation_
         (tmp_path / name).unlink()
     cells = cli_json("ablate", run, "--vary", "times,optimizer", "--out", run)["cells"]
     assert [cell["id"] for cell in cells if cell["score"] == 1] == ["ask_again-times2+reminder"] and len(cells) == 4
-    assert "ask_again" in (run / "ablation.md").read_text()
+    assert "ask_again" in next(run.rglob("ablation.md")).read_text()
     assert json.loads(cli("export", run, "--out", tmp_path / "program.py", "--json").stdout)["verified_rows"]

@@ -270,7 +270,7 @@ def test_a_folder_that_is_no_run_is_refused(tmp_path):
 )
 def test_a_damaged_file_is_named_and_the_old_report_kept(run, name, change, message):
     before = (run / "report.html").read_bytes()
-    edit(run / name, change)
+    edit(next(run.rglob(name)), change)
     with pytest.raises(InputError, match=message):
         write_report(run)
     assert (run / "report.html").read_bytes() == before
