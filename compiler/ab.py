@@ -1,31 +1,30 @@
 """Blind A/B between a program's answers and the plain program's, by a model or by a person."""
 
-from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from burnish.evals.judges import blind_sheets as blind
+from burnish.evals.judges.blind_sheets import read_sheet, sheet_order, write_sheet
 from burnish.evals.judges.corrected_verdict import correct
+from burnish.evals.judges.model_votes import Ask, judge_pairs
+from burnish.evals.judges.pairs import Pair, Preference
 from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.run.calibrations import CORRECTION, StoredCorrection, answers_hash
 from burnish.run.folder import RunFolder
 from burnish.run.record import has_python_model
 from burnish.run.trajectories import Trajectories
 from burnish.runtime.errors import InputError
-from burnish.runtime.messages import Message, Request
+from burnish.runtime.messages import Request
 from burnish.runtime.prompts import as_text
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask
 from burnish.text.tables import span
 
-_POINTS = {"win": 1.0, "tie": 0.0, "loss": -1.0}
 
-
-def pairs_of(stored: Trajectories) -> list[blind.Pair]:
+def pairs_of(stored: Trajectories) -> list[Pair]:
     """The pairs in one program's stored trajectories."""
     return [
-        blind.Pair(
+        Pair(
             number,
             "\n".join(f"{name}: {as_text(value)}" for name, value in row["inputs"].items()),
             row["plain"]["answer"],
@@ -35,24 +34,24 @@ def pairs_of(stored: Trajectories) -> list[blind.Pair]:
     ]
 
 
-def _winner_pairs(run: RunFolder) -> list[blind.Pair]:
+def _winner_pairs(run: RunFolder) -> list[Pair]:
     pairs = pairs_of(run.read("trajectories.json")["programs"][0])
     if all(pair.identical for pair in pairs):
         raise InputError(f"In {run.path} the winner's answers are the plain program's, so there is nothing to compare.")
     return pairs
 
 
-def asker(judge: Any) -> Callable[[list[Message]], str]:
+def asker(judge: Any) -> Ask:
     return lambda messages: judge.metered.ask(Request(messages, judge.kwargs["max_tokens"] or 64)).text
 
 
-def ask_judge(connected: ConnectedTask, pairs: list[blind.Pair]) -> blind.PreferenceSummary:
+def ask_judge(connected: ConnectedTask, pairs: list[Pair]) -> Preference:
     judge, task = connected.lms["judge"], connected.loaded.task
     criteria = connected.loaded.criteria
-    return blind.judge_pairs(pairs, criteria, asker(judge), task.concurrency).summary(judge.model)
+    return judge_pairs(pairs, criteria, asker(judge), judge.model, task.concurrency)
 
 
-def judge_run(path: Path) -> blind.PreferenceSummary:
+def judge_run(path: Path) -> Preference:
     run = RunFolder(path)
     pairs = _winner_pairs(run)
     task = run.task().model_copy(update={"runs_code": False})
@@ -66,15 +65,15 @@ def write_blind_sheet(path: Path, sheet: Path, sample: int | None = None) -> int
     if sheet.exists():
         raise InputError(f"{sheet} exists, and may hold someone's choices. Read it with --read, or name a new file.")
     pairs = _winner_pairs(RunFolder(path))
-    blind.write_sheet(pairs, sheet, sample=sample)
-    return len(blind.sheet_order(pairs)[:sample])
+    write_sheet(pairs, sheet, sample=sample)
+    return len(sheet_order(pairs)[:sample])
 
 
-def read_blind_sheet(path: Path, sheet: Path) -> tuple[blind.PreferenceSummary, StoredCorrection]:
+def read_blind_sheet(path: Path, sheet: Path) -> tuple[Preference, StoredCorrection]:
     """The person's preference, and the verdict that follows from it, which is stored in the run."""
     run = RunFolder(path)
     pairs = _winner_pairs(run)
-    preference = blind.read_sheet(pairs, sheet)
+    preference = read_sheet(pairs, sheet)
     with run.locked():
         correction = _corrected(run, pairs, preference)
         if not run.holds(CORRECTION, document := correction.model_dump(mode="json")):
@@ -83,15 +82,15 @@ def read_blind_sheet(path: Path, sheet: Path) -> tuple[blind.PreferenceSummary, 
                 from burnish.report.report import write_report  # matplotlib is slow to import
 
                 write_report(path)
-    return preference.summary("a person"), correction
+    return preference, correction
 
 
-def _corrected(run: RunFolder, pairs: list[blind.Pair], preference: blind.Preference) -> StoredCorrection:
+def _corrected(run: RunFolder, pairs: list[Pair], preference: Preference) -> StoredCorrection:
     stored = run.read("trajectories.json")["programs"][0]["rows"]
     gain = {pair.id: row["score"] - row["plain"]["score"] for pair, row in zip(pairs, stored, strict=True)}
-    order = blind.sheet_order(pairs)
-    vote = {pair.id: _POINTS[outcome] for pair in order if (outcome := preference.outcomes[pair.id]) in _POINTS}
-    duplicates: dict[str, list[str | int]] = {}  # they are one piece of evidence, not several
+    order = sheet_order(pairs)
+    vote = {pair.id: preference.points[pair.id] for pair in order if pair.id in preference.points}
+    duplicates: dict[str, list[int]] = {}  # they are one piece of evidence, not several
     for pair in order:
         duplicates.setdefault(pair.input_text, []).append(pair.id)
     gains = [fmean(gain[name] for name in names) for names in duplicates.values()]
@@ -113,7 +112,7 @@ def _corrected(run: RunFolder, pairs: list[blind.Pair], preference: blind.Prefer
     return StoredCorrection(**dict(correction), answers=answers_hash(run), warnings=warnings)
 
 
-def preference_text(result: blind.PreferenceSummary) -> str:
+def preference_text(result: Preference) -> str:
     text = (
         f"Blind A/B by {result.judge}: {result.wins} for the refined answer, {result.losses} for the plain one, "
         f"{result.ties} ties ({result.identical} identical), {result.unjudged} unjudged."

@@ -12,7 +12,7 @@ from burnish import ab
 from burnish.analysis.rivals import critic_answering
 from burnish.evals.benchmarks import BENCHMARKS, Benchmark, find
 from burnish.evals.diagnosis.loops import Problems, problems
-from burnish.evals.judges.blind_sheets import PreferenceSummary
+from burnish.evals.judges.pairs import Preference
 from burnish.evals.verdict import Comparison, Summary, compare, summarise
 from burnish.models.spend import Spent
 from burnish.optimizers.space import settings_grid
@@ -107,7 +107,7 @@ class BenchResult(BaseModel):
     model: str
     methods: dict[str, Measured]
     skipped: list[str]
-    blind_ab: PreferenceSummary | None
+    blind_ab: Preference | None
     published: dict[str, float]
     published_setting: str
     spent: Spent

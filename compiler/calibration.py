@@ -9,8 +9,9 @@ from typing import Any
 
 from burnish.ab import asker
 from burnish.evals.data.rows import inputs_of, open_table
-from burnish.evals.judges import blind_sheets as blind
-from burnish.evals.judges.calibration import measure_agreement
+from burnish.evals.judges.agreement import measure_agreement
+from burnish.evals.judges.model_votes import ask_vote
+from burnish.evals.judges.pairs import Vote
 from burnish.evals.judges.people_labels import Case, Labels, read_labels
 from burnish.evals.judges.rating import rate
 from burnish.evals.parallel import map_threads
@@ -25,7 +26,7 @@ from burnish.task.progress import Progress
 from burnish.task.schema import CompiledJudge, Task
 
 Marks = list[float | None]
-_FOR_A: dict[blind.Vote | None, float] = {"A": 1.0, "B": 0.0, "tie": 0.5}
+_FOR_A: dict[Vote | None, float] = {"A": 1.0, "B": 0.0, "tie": 0.5}
 
 
 @dataclass(frozen=True)
@@ -113,13 +114,13 @@ def _marker(connected: ConnectedTask, criteria: str) -> Callable[[Case], Marks]:
 
     def vote(given: str, first: str, second: str) -> float | None:
         if rater is lm:
-            return _FOR_A.get(blind.parse_vote(ask(blind.question(criteria, given, first, second))))
-        ours, theirs = (rate(rater, criteria, given, answer) for answer in (first, second))  # it can only rate
+            return _FOR_A.get(ask_vote(ask, criteria, given, first, second))
+        ours, theirs = (rate(rater, criteria, given, answer)[0] for answer in (first, second))  # it only rates
         return None if ours is None or theirs is None else 0.5 if ours == theirs else float(ours > theirs)
 
     def marks(case: Case) -> Marks:
         if len(case.answers) == 1:
-            return [rate(rater, criteria, case.given, case.answers[0])]
+            return [rate(rater, criteria, case.given, case.answers[0])[0]]
         as_given, swapped = vote(case.given, *case.answers), vote(case.given, *reversed(case.answers))
         return [as_given, None if swapped is None else 1 - swapped]
 

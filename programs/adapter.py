@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dspy
@@ -137,6 +137,6 @@ ADAPTER = PlainAdapter()
 
 def call_once(signature: Any, lm: Any, *, sample: int = 0, **inputs: Any) -> Answer:
     """One call outside any program, as a judge or a teleprompter makes. Samples after the first are drawn warm."""
-    prompts = {"draft": prompt_of(signature, (), {}, lm, model="optimizer")}
+    prompts = {"draft": replace(prompt_of(signature, (), {}, lm, model="optimizer"), constrained=True)}
     step = Step("draft", inputs, temperature=0.7 if sample else None, sample=sample)
     return read_answer(prompts, step, ask(lm, build_request(prompts, step)))

@@ -21,7 +21,14 @@ from burnish.runtime.files import write_atomically
 from burnish.runtime.loop import Check
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.prompts import Field, Prompt
-from burnish.signatures.fields import fields_of, signature_of, task_signature, to_plain, validators_of, with_instruction
+from burnish.signatures.fields import (
+    fields_of,
+    signature_of,
+    task_signature,
+    to_plain,
+    type_validators,
+    with_instruction,
+)
 from burnish.signatures.roles import PromptRole
 
 
@@ -120,7 +127,7 @@ def save_program(program: Program, name: str, evidence: Evidence | None = None) 
             "prompts": program.prompts(),
             "module_state": state,
             "adapter": type(program.adapter).__name__ if state is not None and program.adapter else None,
-            "validated": list(validators_of(program.signature)),
+            "validated": list(type_validators(program.signature)),
             "parts": [save_program(part, name) for part in program.parts()],
             "evidence": evidence or {},
         }

@@ -9,11 +9,12 @@ from typing import Any, Literal, get_args
 import dspy
 import pydantic
 
-from burnish.runtime.constraints import is_label
+from burnish.runtime.constraints import is_label, unenforced_keywords
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Field
 from burnish.runtime.replies.values import kinds_of
 from burnish.runtime.validators import Validators
+from burnish.signatures.schemas import schema_validator
 
 RESERVED_INPUTS = frozenset({"config", "demos", "lm", "new_signature", "self", "signature", HISTORY})
 # Each of these would hide, or be hidden by, an attribute of a prediction.
@@ -136,15 +137,23 @@ def _has_own_rules(schema: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=512)
-def validators_of(signature: Any) -> Validators:
-    """The validators of those outputs whose types hold more than their JSON Schemas say."""
+def type_validators(signature: Any) -> Validators:
+    """Pydantic's validators, for those outputs whose types have rules that the runtime's reader does not enforce."""
+    adapters, infos = _adapters(signature), signature.output_fields
     return {
-        name: adapter.validate_python
-        for name, info in signature.output_fields.items()
-        if info.annotation is not dspy.Reasoning
-        and "saved_schema" not in info.json_schema_extra
-        and _has_own_rules((adapter := _adapters(signature)[name]).core_schema)
+        item.name: adapters[item.name].validate_python
+        for item in fields_of(signature)[1]
+        if infos[item.name].annotation is not dspy.Reasoning
+        and "saved_schema" not in infos[item.name].json_schema_extra
+        and (unenforced_keywords(item.schema) or _has_own_rules(adapters[item.name].core_schema))
     }
+
+
+@functools.lru_cache(maxsize=512)
+def validators_of(signature: Any) -> Validators:
+    """What holds each output to the rest of its rules: its own type, or else the jsonschema library."""
+    outputs = [item for item in fields_of(signature)[1] if unenforced_keywords(item.schema)]
+    return {item.name: schema_validator(item.schema) for item in outputs} | dict(type_validators(signature))
 
 
 def has_rules(signature: Any) -> bool:

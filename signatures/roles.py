@@ -16,7 +16,7 @@ def _role(instruction: str, inputs: str, **outputs: tuple[Any, Any]) -> Any:
     return dspy.Signature({name: (str, dspy.InputField()) for name in inputs.split()} | outputs, instruction)
 
 
-def _output(kind: type = str, description: str = "", *, request: str = "", **bounds: int) -> tuple[Any, Any]:
+def _output(kind: Any = str, description: str = "", *, request: str = "", **bounds: int) -> tuple[Any, Any]:
     """`request` ends the turn. Without one, a small model does the task that it was shown, and not its role."""
     info = dspy.OutputField(desc=description, **bounds) if description else dspy.OutputField(**bounds)
     info.json_schema_extra["saved_request"] = request
@@ -98,7 +98,7 @@ TAKE_NOTES = _role(
 JUDGE = _role(
     "Rate how well the answer meets the criteria.",
     "criteria input answer",
-    score=_output(int, ge=0, le=10),
+    score=_output(Literal[tuple(range(11))]),  # closed, so that the server is held to it
 )
 FIND_RULES = _role(
     "The feedback is on answers to the task. "

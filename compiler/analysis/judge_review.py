@@ -5,7 +5,7 @@ from statistics import fmean
 
 from burnish.analysis.proof import Proof
 from burnish.evals.evaluator import Outcome
-from burnish.evals.judges.calibration import same_model
+from burnish.evals.judges.agreement import same_model
 from burnish.optimizers.search import Choice
 from burnish.run.calibrations import Calibration, StoredCorrection, read_calibration
 from burnish.run.result import JudgeStanding

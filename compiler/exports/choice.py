@@ -4,6 +4,7 @@ from burnish.exports.own_loop import loop_source
 from burnish.programs.method import TaskTraits
 from burnish.programs.methods import METHODS, Direct
 from burnish.programs.saved import SavedProgram
+from burnish.runtime.constraints import unenforced_keywords
 from burnish.runtime.errors import InputError
 
 FORMATS = ("python", "json", "markdown", "prompty", "dspy")
@@ -37,6 +38,12 @@ def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | N
                 "This program's check is a lambda, a closure or an object, so it cannot be copied. "
                 "Define it at the top of a file and compile again, or use burnish.load(RUN, check=...)."
             )
+        for item in draft.outputs:
+            if item.name not in saved.validated and (keywords := unenforced_keywords(item.schema)):
+                return (
+                    f"The schema of {item.name} has rules that no export enforces: {', '.join(sorted(keywords))}. "
+                    "Move them to a check and compile again, or use burnish.load(RUN) or burnish serve."
+                )
         try:
             for part in saved.tree():
                 loop_source(METHODS[part.program])

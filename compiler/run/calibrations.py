@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import pydantic
 
-from burnish.evals.judges.calibration import Agreement
+from burnish.evals.judges.agreement import Agreement
 from burnish.evals.judges.corrected_verdict import Correction
 from burnish.evals.judges.people_labels import Kind
 from burnish.programs.saved import read_json

@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any
 
-from burnish.evals.judges.calibration import same_model
+from burnish.evals.judges.agreement import same_model
 from burnish.models.roles import name_of
 from burnish.programs.saved import SavedProgram, read_recommended, restore_program
 from burnish.runtime.errors import InputError

@@ -1,6 +1,6 @@
 """A calibration, as the terminal shows it."""
 
-from burnish.evals.judges.calibration import Bias
+from burnish.evals.judges.agreement import Bias
 from burnish.run.calibrations import Calibration
 from burnish.text.tables import span
 

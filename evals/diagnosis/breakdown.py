@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from burnish.evals.metrics.compare import field_values, shared_items, spelled_value
 from burnish.evals.metrics.labels import accepted_answers, class_key
 from burnish.runtime.prompts import Field, as_text
-from burnish.runtime.replies.answers import final_choice
+from burnish.runtime.replies.choices import final_choice
 from burnish.runtime.replies.values import kinds_of
 from burnish.signatures.fields import fields_of, to_plain
 

@@ -1,5 +1,6 @@
 """Telling a gain in knowledge from one in format, which a line in the prompt would give for nothing."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -12,7 +13,8 @@ from burnish.evals.metrics.labels import accepted_answers
 from burnish.evals.metrics.scorers import choice_options
 from burnish.evals.metrics.words import words_of
 from burnish.runtime.prompts import Field, as_text, output_text
-from burnish.runtime.replies.answers import final_choice
+from burnish.runtime.replies.answers import is_doubted
+from burnish.runtime.replies.choices import final_choice
 from burnish.signatures.fields import fields_of
 
 
@@ -85,7 +87,7 @@ def _cause(fields: list[Field], options: dict[str, list[str]], row: Any, worse: 
 
 
 def _holds(reply: str, answer: Any, options: list[str], asked: list[str]) -> bool:
-    """Whether a reply gives `answer`, among other words. One that it denies, hedges or only passes is not given."""
+    """Whether a reply names `answer` and no other, among other words. This earns no score, so a mention will do."""
     if answer is None or isinstance(answer, dict | list):  # a value with the right parts in the wrong places is wrong
         return False
     text = as_text(answer)
@@ -96,4 +98,10 @@ def _holds(reply: str, answer: Any, options: list[str], asked: list[str]) -> boo
         return number(text, reply) == 1
     if len(text) == 1 and text.isascii():
         return final_choice(reply) == text.upper()
-    return bool(words) and final_choice(reply, options if text in options else [text]) == text
+    named = {
+        option
+        for option in (options if text in options else [text])
+        for found in re.finditer(rf"(?i)(?<!\w){re.escape(option)}(?!\w)", reply)
+        if not is_doubted(reply, found.start()) and (option == text or option.lower() not in text.lower())
+    }
+    return bool(words) and named == {text}

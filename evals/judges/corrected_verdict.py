@@ -35,10 +35,10 @@ def _half_width_by_group(foretold: Floats, voted: list[int], misses: Floats, gro
 
     members = np.unique(np.array(groups, dtype=object), return_inverse=True)[1]
     count, differing = int(members.max()) + 1, members[: len(foretold)]
-    heard = np.bincount(members[voted])
-    if np.count_nonzero(heard) < FEWEST_GROUPS:
+    votes_in = np.bincount(members[voted])
+    if np.count_nonzero(votes_in) < FEWEST_GROUPS:
         return math.inf
-    freedom = max(len(voted) ** 2 / float((heard**2).sum()) - 1, 1)  # unequal groups are worth fewer equal ones
+    freedom = max(len(voted) ** 2 / float((votes_in**2).sum()) - 1, 1)  # unequal groups are worth fewer equal ones
 
     def without_each(rows: NDArray[np.intp], values: Floats | None = None) -> Floats:
         sums: Floats = np.bincount(rows, values, count).astype(float)

@@ -1,4 +1,4 @@
-"""People's ratings of outputs, or their preferences between two, as they write them in a table."""
+"""Reading a table of people's ratings of outputs, or of their preferences between two."""
 
 import math
 import re

@@ -16,12 +16,8 @@ from burnish.signatures.fields import fields_of, to_plain
 from burnish.signatures.roles import JUDGE
 
 
-def rate(rater: Any, criteria: str, given: str, answer: str) -> float | None:
-    """A rating from 0 to 1, or None if it cannot be read. `rater` is a model, or a compiled judge."""
-    return _rating_and_calls(rater, criteria, given, answer)[0]
-
-
-def _rating_and_calls(rater: Any, criteria: str, given: str, answer: str) -> tuple[float | None, list[Call]]:
+def rate(rater: Any, criteria: str, given: str, answer: str) -> tuple[float | None, list[Call]]:
+    """A rating from 0 to 1, or None if it cannot be read, and its calls. `rater` is a model, or a compiled judge."""
     if isinstance(rater, Program):  # its criteria are in its instruction
         with dspy.context(trace=None):  # or an optimizer would learn from the judge's calls
             prediction = rater(input=given, answer=answer)
@@ -51,7 +47,7 @@ class Judge:
         if labels := {item.name: to_plain(example[item.name]) for item in outputs if item.name in example}:
             given += f"\nA reference answer: {labelled(outputs, labels)}"
         answer = output_text(outputs, outputs_of(self._signature, prediction))
-        rating, calls = _rating_and_calls(self._rater, self._criteria, given, answer)
+        rating, calls = rate(self._rater, self._criteria, given, answer)
         self.unanswered.note(example, calls, answered=rating is not None)
         self.rated.add(key := hash((given, answer)))
         if rating is None:

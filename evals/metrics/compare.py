@@ -19,15 +19,19 @@ from functools import lru_cache
 from pydantic import BaseModel
 
 from burnish.evals.metrics.readings import as_latex, compact_math, inside_math, readings
+from burnish.evals.metrics.scale_words import with_exponents
 from burnish.evals.metrics.symbolic import same_formula
 from burnish.evals.metrics.words import words_of
-from burnish.runtime.replies.answers import final_amount, final_choice, normal_text
+from burnish.runtime.replies.amounts import final_amount, final_date
+from burnish.runtime.replies.answers import normal_text, sole_reading
+from burnish.runtime.replies.choices import final_choice
 from burnish.runtime.replies.markup import json_values, unfenced
 
 # Wide enough for a float's rounding (0.1 + 0.2), far too narrow for a rounded answer.
 _FLOAT_TOLERANCE = Fraction(1, 10**12)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _BARE_NUMBER = re.compile(r"[-+−]?(?!0\d)(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?")
+_TIME_OR_RANGE = re.compile(r"\d+(?:[-:./]\d+)+")
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 
 
@@ -42,12 +46,16 @@ def exact_match(gold: object, predicted: object) -> float:
 
 
 def number(gold: object, predicted: object) -> float:
-    """1 when both end on the same number, or on equal formulas. A side with neither is a miss."""
+    """1 when both give the same number, date or time, or equal formulas. A side with none is a miss."""
     wanted, given = _as_amount(gold), _as_amount(predicted)
+    if not isinstance(wanted, Fraction) and (day := final_date(_as_text(gold))):
+        return float(day == final_date(_as_text(predicted)))
     if wanted is None or given is None:
         return 0.0
+    if any(_TIME_OR_RANGE.fullmatch(side) for side in (wanted, given) if isinstance(side, str)):
+        return float(wanted == given)  # as formulas, 10-12 would equal 3-5
     if isinstance(wanted, str) or isinstance(given, str):
-        return float(same_formula(_as_formula(gold, wanted), _as_formula(predicted, given)))
+        return float(same_formula(as_latex(str(wanted)), as_latex(str(given))))
     return float(_same_number(wanted, given))
 
 
@@ -121,12 +129,12 @@ def _is_object(value: object) -> bool:
 
 
 def _as_objects(gold: object, predicted: object) -> tuple[object, object] | None:
-    """Where the label is text that spells an object or a list of them: that, and the first such value in the reply."""
+    """Where the label is text that spells an object or a list of them: that, and the one such value in the reply."""
     wanted = spelled_value(gold) if isinstance(gold, str) else None
     if not any(isinstance(one, Mapping) for one in (wanted if isinstance(wanted, list) else [wanted])):
         return None
     found = json_values(predicted, "[]" if isinstance(wanted, list) else "{}") if isinstance(predicted, str) else ()
-    return wanted, next(iter(found), predicted)
+    return wanted, sole_reading(found) or predicted
 
 
 def _field_overlap(wanted: list[object], given: list[object]) -> float:
@@ -180,15 +188,7 @@ def _as_amount(value: object) -> Fraction | str | None:
         return Fraction(value)
     if isinstance(value, float):
         return Fraction(repr(float(value))) if math.isfinite(value) else None
-    return final_amount(_as_text(value))
-
-
-def _as_formula(value: object, amount: Fraction | str) -> str:
-    """A side of a comparison in LaTeX. Beside a formula, a bare `3, 4` or `3:4` is more than its last number."""
-    if isinstance(amount, str):
-        return as_latex(amount)
-    several = isinstance(value, str) and re.fullmatch(r"-?[\d./]+(?:(?:, |:)-?[\d./]+)+", value.strip())
-    return several[0] if several else rf"\frac{{{amount.numerator}}}{{{amount.denominator}}}"
+    return final_amount(with_exponents(_as_text(value)))
 
 
 def _same_math(gold: object, text: str) -> bool:
@@ -211,17 +211,12 @@ def _same_number(left: Fraction | str | None, right: Fraction | str | None) -> b
 
 def _same(left: object, right: object) -> bool:
     left, right = _plain(left), _plain(right)
-    for typed, other in ((left, right), (right, left)):
-        if typed is None:
-            return other is None
+    if left is None or right is None:
+        return left is right
     for typed, other in ((left, right), (right, left)):
         if isinstance(typed, Mapping):
             fields = spelled_value(other) if isinstance(other, str) else other
-            return (
-                isinstance(fields, Mapping)
-                and typed.keys() == fields.keys()
-                and all(_same(value, fields[key]) for key, value in typed.items())
-            )
+            return isinstance(fields, Mapping) and _same_fields(typed, fields)
         if isinstance(typed, list):
             readings = [_items(other), _items(other.split() if isinstance(other, str) else other)]
             return any(len(items) == len(typed) and all(map(_same, typed, items)) for items in readings)
@@ -232,6 +227,12 @@ def _same(left: object, right: object) -> bool:
         bare = all(_BARE_NUMBER.fullmatch(normal_text(s)) for s in (left, right) if isinstance(s, str))
         return bare and _same_number(_as_amount(left), _as_amount(right))
     return normal_text(str(left)) == normal_text(str(right))
+
+
+def _same_fields(left: Mapping[object, object], right: Mapping[object, object]) -> bool:
+    """One side may leave out keys that the other has as null."""
+    fewer, more = sorted((left, right), key=len)
+    return fewer.keys() <= more.keys() and all(_same(value, fewer.get(key)) for key, value in more.items())
 
 
 def spelled_value(text: str) -> object:

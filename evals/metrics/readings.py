@@ -2,17 +2,17 @@
 
 import re
 
-from burnish.runtime.replies.answers import stated_answer
+from burnish.runtime.replies.answers import standing_text, stated_answer
 from burnish.runtime.replies.markup import last_boxed, unfenced
 
-_RETRACTED = r"(?i)\b(?:wait|actually|correction|on reflection|second thought)\b"
 _EXPLANATION = r"\W*(?:[A-Z][a-z' ]\S* ?\S+ \S|Explanation|Confidence|Source|Note\b|[^\x00-\x7f]{4})"
 _MATH = r"\$\$?([^$]+)\$\$?|\\\((.+)\\\)|\\\[(.+)\\\]"
 
 
 def readings(text: str) -> list[str]:
     """The whole text, and the one answer that it gives: in a box, in a statement, in a fence or on its first line."""
-    found = [text, unfenced(text.strip(), is_code=True)]
+    whole, text = text, standing_text(text)
+    found = [whole, unfenced(text.strip(), is_code=True)]
     if (boxed := last_boxed(text)) is not None:
         found.append(f"${boxed}$")
     elif stated := stated_answer(text):
@@ -26,16 +26,16 @@ def readings(text: str) -> list[str]:
 
 
 def _before_explanation(text: str, gap: str) -> list[str]:
-    """`text` up to the first `gap`, if sentences follow that do not take it back."""
+    """`text` up to the first `gap`, if sentences follow."""
     head, *rest = re.split(gap, text[:5000], maxsplit=1)
     explains = rest and re.match(_EXPLANATION, rest[0])
-    return [head] if explains and "\n" not in head and not re.search(_RETRACTED, rest[0]) else []
+    return [head] if explains and "\n" not in head else []
 
 
 def _before_reason(text: str) -> list[str]:
     """The "Lisbon" of "Lisbon, because ..." and of "Lisbon, the capital of ..."."""
     found = re.match(r"([^\n]{1,200}?)(?:,? (?:because|since)|, (?:which|as|the \w+(?: \w+)? (?:of|in))) ", text)
-    return [found[1]] if found and not re.search(rf"{_RETRACTED}|\b(?:but|or)\b", text[found.end() :]) else []
+    return [found[1]] if found and not re.search(r"\b(?:but|or)\b", text[found.end() :]) else []
 
 
 def inside_math(text: str) -> str | None:

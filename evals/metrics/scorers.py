@@ -8,6 +8,7 @@ from burnish.evals.data.rows import inputs_of
 from burnish.evals.metrics import compare as metrics
 from burnish.evals.metrics.labels import accepted_answers
 from burnish.evals.metrics.spec import Metric
+from burnish.runtime.constraints import listed_labels
 from burnish.runtime.loop import Check, apply_check
 from burnish.runtime.prompts import Field
 from burnish.signatures.fields import fields_of, to_plain
@@ -24,14 +25,25 @@ def choice_options(item: Field, rows: list[Any]) -> list[str]:
     return [str(option) for option in item.schema.get("enum", words)]
 
 
+def _is_label_set(item: Field, rows: list[Any]) -> bool:
+    """Whether a list of labels has no order. It has one if a row repeats a label, or if every row ranks them all."""
+    options = listed_labels(item.schema)
+    lists = [label for row in rows if options and isinstance(label := to_plain(row.get(item.name)), list)]
+    is_ranking = len(lists) > 1 and all(len(label) == len(options) for label in lists)
+    return bool(options) and not is_ranking and all(len(set(label)) == len(label) for label in lists)
+
+
 def by_labels(name: str, signature: Any, rows: list[Any]) -> Metric:
     """Compare each output that has a label. All must match; `f1` averages them, and `field_f1` pools them."""
     compare: Any = getattr(metrics, name)
     outputs = fields_of(signature)[1]
     extra = {item.name: (choice_options(item, rows),) if name == "choice" else () for item in outputs}
+    sets = {item.name for item in outputs if _is_label_set(item, rows)}
 
     def best(item: Field, label: Any, given: Any) -> tuple[float, Any]:
         """The score against the accepted answer that comes closest, and that answer."""
+        if item.name in sets and isinstance(label, list) and isinstance(given, list):
+            label, given = (sorted(set(to_plain(side)), key=str) for side in (label, given))
         # A text output may be asked to spell a list, and then the label is that list.
         whole = isinstance(given, str) and metrics.spelled_value(given) is not None
         answers = [label] if whole else accepted_answers(label, item)

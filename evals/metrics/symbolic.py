@@ -1,20 +1,21 @@
 """Whether two formulas are equal, by math-verify.
 
 Its own time limit works only on the main thread, and cannot stop a huge power. So it runs in a process of its own,
-which the system ends when one comparison has taken too long. That process is this file, run as a script.
+which ends itself when one comparison has taken too long. That process is this file, run as a script.
 """
 
 import atexit
 import contextlib
+import faulthandler
 import functools
 import json
 import logging
-import signal
+import os
 import subprocess
 import sys
 import threading
 
-CPU_SECONDS = 5.0  # counted in processor time, so that a busy machine gives the same scores
+MOST_SECONDS = 15.0  # far more than a comparison needs, so that a busy machine gives the same scores
 _LONGEST_FORMULA = 1000
 _lock = threading.Lock()
 
@@ -32,24 +33,23 @@ def same_formula(gold: str, predicted: str) -> bool:
         worker, answer = _worker(), ""
         assert worker.stdin and worker.stdout
         try:
-            print(json.dumps([gold, predicted, CPU_SECONDS]), file=worker.stdin, flush=True)
+            print(json.dumps([gold, predicted, MOST_SECONDS]), file=worker.stdin, flush=True)
             answer = worker.stdout.readline()
         finally:
             if not answer:
                 _stop()
-        if not answer and worker.returncode != -signal.SIGPROF:
-            raise RuntimeError(f"math-verify stopped with status {worker.returncode}. Check that it is installed")
         return answer == "True\n"
 
 
 @functools.cache
 def _worker() -> subprocess.Popen[str]:
-    atexit.register(_stop)
-    pipe = subprocess.PIPE
+    command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
     # -P keeps this folder off the path. A session of its own keeps Ctrl-C from it.
-    return subprocess.Popen(
-        [sys.executable, "-P", __file__], stdin=pipe, stdout=pipe, text=True, start_new_session=True
-    )
+    worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True)
+    if not (worker.stdout and worker.stdout.readline()):
+        raise RuntimeError(f"math-verify stopped with status {worker.wait()}. Check that it is installed")
+    atexit.register(_stop)
+    return worker
 
 
 def _stop() -> None:
@@ -64,12 +64,14 @@ def _serve() -> None:
     from math_verify import LatexExtractionConfig, parse, verify
 
     logging.disable()
+    print("ready", file=answers, flush=True)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
     for line in sys.stdin:
         *formulas, seconds = json.loads(line)
-        signal.setitimer(signal.ITIMER_PROF, seconds)
+        faulthandler.dump_traceback_later(seconds, exit=True, file=nowhere)  # its thread needs no GIL, and no signal
         gold, predicted = (parse(rf"\boxed{{{one}}}", [LatexExtractionConfig()], parsing_timeout=0) for one in formulas)
         same = verify(gold, predicted, float_rounding=12, timeout_seconds=0)
-        signal.setitimer(signal.ITIMER_PROF, 0)
+        faulthandler.cancel_dump_traceback_later()
         print(same, file=answers, flush=True)
 
 

@@ -22,7 +22,7 @@ def cascade(job: Job, *, agree: int, compare: str, short: int | None = None, sha
         path = yield Run(stage, optional=True)
         rounds.append(answer := judged(job, path))
         if answer.outputs is not None and answer.passed is not False and not path.cut_off:
-            votes[ballot := ballot_of(answer.outputs, compare)] += 1
+            votes[ballot := ballot_of(job, answer.outputs, compare)] += 1
             easy = (short and length_of(job, answer) <= short) or (share and (answer.score or 0) >= share)
             if votes[ballot] >= agree or (easy and stage == 0):
                 return Trajectory(rounds, stage, "agreed" if stage else "accepted")

@@ -4,9 +4,12 @@ import json
 from collections import Counter
 from typing import Any
 
+from burnish.runtime.constraints import listed_labels
 from burnish.runtime.loop import Job, Loop, Round, Trajectory, best_round, check_draft
 from burnish.runtime.prompts import Step, as_text
-from burnish.runtime.replies.answers import final_amount, final_choice, normal_text, stated_answer
+from burnish.runtime.replies.amounts import final_amount
+from burnish.runtime.replies.answers import normal_text, stated_answer
+from burnish.runtime.replies.choices import final_choice
 
 
 def direct(job: Job) -> Loop:
@@ -33,8 +36,13 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
     return Trajectory(rounds, best_round(rounds), "samples")
 
 
-def ballot_of(outputs: dict[str, Any], compare: str) -> str:
-    """What a draft votes for: its final number, its choice, or its text."""
+def ballot_of(job: Job, outputs: dict[str, Any], compare: str) -> str:
+    """What a draft votes for: its final number, its choice, or its text. Labels in a list count in any order."""
+    for item in job.prompts["draft"].outputs:
+        labels = outputs.get(item.name)
+        # A list that repeats a label is a sequence.
+        if isinstance(labels, list) and listed_labels(item.schema) and len(set(labels)) == len(labels):
+            outputs = outputs | {item.name: sorted(labels, key=as_text)}
     texts = [as_text(value) for name, value in outputs.items() if name != "reasoning"]
     found = [
         final_amount(t) if compare == "number" else final_choice(t) if compare == "choice" else None for t in texts
@@ -53,7 +61,7 @@ def vote(job: Job, *, samples: int, temperature: float, compare: str) -> Loop:
         draft = yield _draw(job, index, temperature)
         rounds.append(Round(draft.text, draft.outputs))
         if draft.outputs is not None:
-            ballot = ballot_of(draft.outputs, compare)
+            ballot = ballot_of(job, draft.outputs, compare)
             votes[ballot] += 1
             first.setdefault(ballot, index)
         lead, runner_up, *_ = [*sorted(votes.values(), reverse=True), 0, 0]

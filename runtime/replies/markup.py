@@ -1,18 +1,22 @@
 """What models put around an answer: a code fence, a LaTeX box, or prose around JSON."""
 
-import ast
 import contextlib
 import json
 import re
-import threading
-import warnings
-from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from burnish.runtime.replies.answers import ANSWER_CUE, standing_text
 
 _FENCE_LINE = r"(?m)(?:^[ \t]{0,8}|(?<=:) )(`{3,9}|~{3,9})[ \t]?([\w+#.-]{0,20})[ \t]{0,8}\r?$|(?<=[^`\s])(```)$"
 _NO_CODE = ("", "text", "txt", "plaintext", "output", "console")
-_MOST_JSON_TRIES = 20
-_WARNING_FILTERS = threading.Lock()  # catch_warnings swaps state that all threads share
+_MOST_JSON_VALUES = 20
+_JSON_TOKEN = (
+    r'"(?:[^"\\]|\\.)*+"?' r"|'(?P<quoted>(?:[^'\\\n]|\\.){0,9999}+)'"
+    r"|(?P<comment>(?<=[\s,])(?://|#).*|/\*(?s:.{0,999}?)\*/)|(?P<key>\w++)(?= *:)|[\w.+'-]+|\S"
+)  # fmt: skip
+_PYTHON_TOKENS = {"True": "true", "False": "false", "None": "null", "(": "[", ")": "]"}
+_JSON_INTRODUCED = r"(?i)(?:\A|[:=\n]|\b(?:is|are))[\s*`]*\Z"
+_JSON_ASIDE = r"(?i)\b(?:example|e\.g|template|the format|would|wrong|incorrect)\b[^\n]*\W*(?:json\s*)?\Z"
 
 
 class Fence(NamedTuple):
@@ -46,10 +50,9 @@ def unfenced(text: str, is_code: bool = False) -> str:
 
     With `is_code`, any prose around the one block of code is dropped.
     """
-    if inline := re.fullmatch(r"```(?:sql |(?:python|bash|sh|json) (?=[{\[]))?([^`\n]+)```", text):
-        return inline[1].strip()
-    if is_code and (inline := re.fullmatch(r"`([^`]+)`", text)):
-        return inline[1].strip()
+    inline = re.fullmatch(r"```(?:sql |(?:python|bash|sh|json) (?=[{\[]))?([^`\n]+)```|`([^`]+)`", text)
+    if inline and (inline[1] or is_code):
+        return (inline[1] or inline[2]).strip()
     fences = find_fences(text)
     if is_code and len(fences) > 1:
         fences = [item for item in fences if item.language not in _NO_CODE]
@@ -61,70 +64,59 @@ def unfenced(text: str, is_code: bool = False) -> str:
 
 
 def last_boxed(text: str) -> str | None:
-    """What is in the last `\\boxed{...}` that is closed."""
-    for box in reversed(list(re.finditer(r"\\(?:boxed|fbox) ?(?=\{)", text))[-20:]):
-        inside = text[box.end() : box.end() + 2000]
-        if end := _closing_place(inside, 0, r"(?<!\\)[{}]", "{}"):
-            return inside[1 : end - 1]
+    """What is in the last `\\boxed{...}`, if it is closed. Boxes that are offered together count as one."""
+    text = re.sub(r"\}(?:[$ ,]|\\[()]|\b(?:or|and)\b){1,12}\\boxed\{", ", ", text.replace("\\fbox", "\\boxed"))
+    _, box, inside = text.replace("\\boxed {", "\\boxed{").rpartition("\\boxed{")
+    depth = 1
+    for brace in re.finditer(r"(?<!\\)[{}]", inside[:2000] if box else ""):
+        depth += 1 if brace[0] == "{" else -1
+        if not depth:
+            return inside[: brace.start()]
     return None
 
 
-def _closing_place(text: str, start: int, tokens: str, brackets: str) -> int:
-    """Just past the bracket that closes the one at `start`, or 0."""
-    depth = 0
-    for token in re.compile(tokens).finditer(text, start):
+def json_values(text: str, brackets: str) -> list[Any]:
+    """The outermost JSON values between `brackets` in prose that may be its answer.
+
+    One that is taken back is not, nor is a citation such as [1]. A stated answer outranks the rest, which outrank
+    an example.
+    """
+    values: list[Any] = []
+    prose, end = "", 0
+    while len(values) < _MOST_JSON_VALUES and (start := text.find(brackets[0], end)) >= 0:
+        prose += text[end:start].replace("\0", "") + "\0"
+        value, end = _json_at(text, start, brackets)
+        values.append(value)
+    leads = standing_text(prose + text[end:].replace("\0", "")).split("\0")[:-1]
+    ranked: dict[int, list[Any]] = {}
+    for lead, value in zip(reversed(leads), reversed(values), strict=False):
+        is_citation = isinstance(value, list) and [type(item) for item in value] == [int]
+        if value is not None and (not is_citation or re.search(_JSON_INTRODUCED, lead[-20:])):
+            is_stated = re.search(rf"{ANSWER_CUE}\W*(?:json\s*)?\Z", lead[-80:])
+            rank = 0 if re.search(_JSON_ASIDE, lead[-120:]) else 2 if is_stated else 1
+            ranked.setdefault(rank, []).insert(0, value)
+    return ranked[max(ranked)] if ranked else []
+
+
+def _json_at(text: str, start: int, brackets: str) -> tuple[Any, int]:
+    """The value that opens at `start`, or None, and where it ends. No part of an unclosed value is read.
+
+    It may have comments, bare keys, a last comma and Python's spellings, none of which can change what it says.
+    """
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.JSONDecoder(strict=False).raw_decode(text, start)
+    depth, tokens = 0, [""]
+    for token in re.compile(_JSON_TOKEN).finditer(text, start):
+        word = _PYTHON_TOKENS.get(token[0], token[0])
+        if token.lastgroup in ("quoted", "key"):
+            word = '"' + token[token.lastgroup].replace("\\'", "'").replace('"', '\\"') + '"'
+        if word in ("]", "}") and tokens[-1] == ",":
+            tokens.pop()
+        if token.lastgroup != "comment":
+            tokens.append(word)
         depth += (token[0] == brackets[0]) - (token[0] == brackets[1])
         if not depth:
-            return token.end()
-    return 0
-
-
-def json_values(text: str, brackets: str) -> Iterator[Any]:
-    """The outermost JSON (or Python) values between `brackets` in prose, the likeliest answer first.
-
-    Those in a fence come first, and a citation such as [1] counts only if there is nothing else. No part of an
-    unclosed value is given.
-    """
-    bodies = [item.body for item in find_fences(text) if item.body.lstrip().startswith(brackets[0])]
-    citations, has_others = [], bool(re.search(r"\[\s*[\"'{]|(?m:^ {0,8}[-*•] )", text))
-    for source in (*bodies[:_MOST_JSON_TRIES], text):
-        for value, start, end in _json_spans(source, brackets):
-            if re.fullmatch(r"\[\d{1,4}(?:, ?\d{1,3})*\]", source[start:end]) and _is_cited(source, start, end):
-                citations.append(value)
-            else:
-                has_others = True
-                yield value
-    if not has_others:
-        yield from citations[-1:]
-
-
-def _is_cited(text: str, start: int, end: int) -> bool:
-    stated = re.search(r"(?i)(?:\A|[:=\n]|\b(?:is|are))[\s*`]*\Z", text[max(0, start - 12) : start])
-    return not stated or (start == 0 and bool(re.match(r" \w", text[end:])))
-
-
-def _json_spans(text: str, brackets: str) -> Iterator[tuple[Any, int, int]]:
-    end = 0
-    for _ in range(_MOST_JSON_TRIES):
-        if (start := text.find(brackets[0], end)) < 0:
-            return
-        try:
-            value, end = json.JSONDecoder().raw_decode(text, start)
-        except (ValueError, RecursionError):
-            quoted = r'"(?:[^"\\\n]|\\.){0,999}+"' + r"|(?<!\w)'(?:[^'\\\n]|\\.){0,999}+'"
-            if not (end := _closing_place(text, start, rf"{quoted}|[{re.escape(brackets)}]", brackets)):
-                return
-            value = _python_value(text[start:end])
-        if value is not None:
-            yield value, start, end
-
-
-def _python_value(text: str) -> Any:
-    """The value of a Python literal, or of JSON whose only fault is a comma before a closing bracket."""
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(re.sub(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[\]}])', r"\1", text))
-    try:
-        with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
-            return json.loads(json.dumps(ast.literal_eval(text)))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
+            with contextlib.suppress(ValueError, RecursionError):
+                return json.loads(" ".join(tokens), strict=False), token.end()
+            return None, token.end()
+    return None, len(text)

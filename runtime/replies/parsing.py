@@ -6,14 +6,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from burnish.runtime.prompts import Field, shape_of
-from burnish.runtime.replies.answers import stated_answer
+from burnish.runtime.prompts import Field, as_text, shape_of
+from burnish.runtime.replies.amounts import find_rating
+from burnish.runtime.replies.answers import sole_reading, standing_text, stated_answer
 from burnish.runtime.replies.markup import find_fences, json_values, unfenced
-from burnish.runtime.replies.ratings import find_rating
 from burnish.runtime.replies.thoughts import THINKING_TAGS, split_thinking
 from burnish.runtime.replies.values import MEMBER_NAMES, is_nullable, kinds_of, read_value
 
-_SCORE_IS = re.compile(r"\b(?:score|rating)(?: of| is| would be|:) ?(\d.{0,20})", re.IGNORECASE)
 _REASONING_FIELD = Field("reasoning", {"type": "string"})
 _ANSWER_FIELD = Field("answer", {"type": "string"})
 _CODE_NAMES = "sql|sqlite|query|code|program|script|function|snippet|regex|command|patch|diff|html|css|yaml|xml|json"
@@ -77,19 +76,12 @@ def _read_field(item: Field, value: Any) -> Any:
     elif "array" not in kinds and re.fullmatch(r'"[^\n]*"', value):  # a constrained server sends a label as JSON
         with contextlib.suppress(ValueError):
             value = json.loads(value)
-    # Numbers and options find a stated answer for themselves. Text stays whole, if its schema lets it.
-    readings = [value]
-    if not kinds & {"integer", "number", "enum"} and (stated := stated_answer(value)):
-        before = value[: value.rfind(stated[:20])]
-        is_open = before.count("[") + before.count("{") > before.count("]") + before.count("}")
-        quoted = is_open or (stated[0] not in "[{" and re.search(r"(?m)[\]}]|^ {0,8}(?:[-*•]|\d\.) ", before[-400:]))
-        rest = stated if re.match(r"[\[{`*•-]|\d[.)] ", stated) else stated.partition("\n")[0]
-        first = kinds == {"boolean"} or not (_is_text(item) or quoted)
-        readings.insert(0 if first else 1, rest.removesuffix("."))
-    for reading in readings:
-        with contextlib.suppress(ValueError):
-            return read_value(reading, schema, name=item.label)
-    return read_value(value, schema, name=item.label)
+    try:
+        return read_value(value, schema, name=item.label)
+    except ValueError:  # a text stays whole, if its schema lets it
+        if not (_is_text(item) and (stated := stated_answer(value))):
+            raise
+        return read_value(stated.partition("\n")[0].removesuffix("."), schema, name=item.label)
 
 
 def _unwrapped(item: Field, value: Any) -> Any:
@@ -105,22 +97,21 @@ def _lone_answer(item: Field, text: str) -> tuple[Any, Any]:
     """
     if (keyed := _keyed_answer(item, text)) is not None:
         return keyed
-    own_tag = "" if _is_text(item) else f"|{re.escape(item.name)}"  # a text may be XML, with a root of its name
-    tagged = re.search(rf"(?i)</(answer|final_answer{own_tag})>\W{{0,3}}\Z", text)
-    if tagged and (opened := list(re.finditer(f"(?i)<{tagged[1]}>", text))):
-        return text[opened[-1].end() : tagged.start()].strip(), text[: opened[-1].start()].strip()
-    fences = find_fences(text)
-    if len(fences) == 1 and (fences[0].start, fences[0].end, fences[0].language) == (0, len(text), ""):
-        inside = fences[0].body
-        if re.match(f"(?i){_label(item, ())}|{_label(_REASONING_FIELD, ())}", inside):
-            text = inside
+    # A text may be XML, with a root of its own name.
+    tagged = _tagged(text, "answer|final_answer" if _is_text(item) else f"answer|final_answer|{item.name}")
+    if tagged and (text.rstrip(".* ").lower().endswith("answer>") or not _is_named(item, _DOCUMENT_NAMES)):
+        return tagged, text.partition("<")[0].strip()
+    if text.startswith("```\n") and re.match(f"(?i){_label(item, ())}|{_label(_REASONING_FIELD, ())}", unfenced(text)):
+        text = unfenced(text)
     reasoning = None if item.name == "reasoning" else _find_label(_REASONING_FIELD, (), text)
     label = _find_label(item, (), text) or _find_label(_ANSWER_FIELD, (), text)
     if label and _divides(item, label, reasoning):
         if reasoning and reasoning.start() > label.start():
             return _under(label, reasoning.start()), _under(reasoning, len(text))
         why = _under(reasoning, label.start()) if reasoning else text[: label.start()].strip()
-        return _under(label, len(text)), why
+        answer = _under(label, len(text))
+        is_repeated = f"\n{label[0].strip()}" in answer and not _is_named(item, _DOCUMENT_NAMES)
+        return text[label.start() :] if is_repeated else answer, why  # the reader must see that there are two
     if reasoning and reasoning.start() == 0:
         prose = _under(reasoning, len(text))
         stated = stated_answer(prose) if _is_text(item) else None
@@ -130,12 +121,19 @@ def _lone_answer(item: Field, text: str) -> tuple[Any, Any]:
     return text, text
 
 
+def _tagged(text: str, names: str) -> str:
+    """What is between such tags as `<score>` and `</score>`. Two that differ are a hedge."""
+    found = re.finditer(rf"(?is)<({names})>((?:(?!<\1>).)*)</\1>", standing_text(text))
+    inside = [tag[2].strip() for tag in found if tag.string[tag.start() - 1 : tag.start()] not in ("`", '"', "'")]
+    return sole_reading(inside) or " or ".join(inside)
+
+
 def _divides(item: Field, label: re.Match[str], reasoning: re.Match[str] | None) -> bool:
     """Whether a label sets the answer off from what comes before it, and is no line of a longer text."""
     before, rest = label.string[: label.start()], label.string[label.end() :].strip()
     is_own = item.label.lower() in label[0].lower().replace("_", " ")
     if not _is_text(item):
-        return not re.search(r"[{\[]\s*[\"']", before[-2000:]) or bool(reasoning) or not _is_container(item)
+        return before.count("{") <= before.count("}")  # else it is a key of an object
     if (reasoning and reasoning.start() == 0) or (is_own and not before):
         return True
     if label[0][0] in " \t" or (
@@ -147,33 +145,33 @@ def _divides(item: Field, label: re.Match[str], reasoning: re.Match[str] | None)
     return is_own or not ("\n" in rest or re.search(r"(?i)\?|\b(?:question|q):", before))
 
 
-def _is_container(item: Field) -> bool:
-    return bool(kinds_of(item.schema) & {"object", "array"})
-
-
 def _keyed_answer(item: Field, text: str) -> tuple[Any, Any] | None:
     """The answer and the reasoning, where the reply is a JSON object around them."""
     kinds, bare = kinds_of(item.schema), unfenced(text)
-    is_all = bare.startswith("{") and bare.endswith("}")
-    for whole in json_values(text, "{}"):
-        keyed = {_key_name(key): value for key, value in whole.items()} if isinstance(whole, dict) else {}
-        name = item.name.lower() if item.name.lower() in keyed else "answer"
+    is_all, own, found = bare.startswith("{") and bare.endswith("}"), item.name.lower(), []
+    if "array" in kinds and text.partition("{")[0].rstrip().endswith("["):
+        return None
+    for keyed in _keyed_objects(text):
+        name = own if own in keyed else "answer"
         others = keyed.keys() - {name, "reasoning"}
         if "object" in kinds:
             wraps = name in keyed and not others and not _has_property(item, name, keyed[name])
         elif _is_text(item):  # code or prose may hold such an object
-            as_asked = not others and not _is_named(item, _DOCUMENT_NAMES) and name == item.name.lower()
-            wraps = name in keyed and (as_asked or "reasoning" in keyed or (is_all and name == item.name.lower()))
-        elif "array" in kinds and re.search(r"\[\s*\{", text[: text.find("{") + 1]):
-            return None
+            as_asked = name == own and (is_all or not (others or _is_named(item, _DOCUMENT_NAMES)))
+            wraps = name in keyed and (as_asked or "reasoning" in keyed)
         else:
-            name = next(iter(others)) if name not in keyed and len(others) == 1 and is_all else name
-            wraps = name in keyed
+            name = min(others) if name not in keyed and len(others) == 1 and is_all else name
+            wraps = name in keyed and (name == own or "array" not in kinds or isinstance(keyed[name], list))
         if wraps:
-            value = keyed[name]
-            as_json = kinds == {"string"} and isinstance(value, dict | list)
-            return json.dumps(value, ensure_ascii=False) if as_json else value, keyed.get("reasoning", "")
-    return None
+            as_json = kinds == {"string"} and isinstance(keyed[name], dict | list)
+            found.append((as_text(keyed[name]) if as_json else keyed[name], keyed.get("reasoning", "")))
+    if any(answer != found[0][0] for answer, _ in found):
+        return "", ""
+    return found[0] if found else None
+
+
+def _keyed_objects(text: str) -> list[dict[str, Any]]:
+    return [{key.lower().replace(" ", "_"): whole[key] for key in whole} for whole in json_values(text, "{}")]
 
 
 def _has_property(item: Field, name: str, value: Any) -> bool:
@@ -184,10 +182,6 @@ def _has_property(item: Field, name: str, value: Any) -> bool:
         # A constrained reply with reasoning wraps even such an object, and then the key comes twice.
         return not (isinstance(value, dict) and name in value and len(own) == 1 and "$defs" not in item.schema)
     return not own and not isinstance(value, dict)
-
-
-def _key_name(key: Any) -> str:
-    return str(key).lower().replace(" ", "_")
 
 
 def _label(item: Field, fields: Sequence[Field]) -> str:
@@ -217,13 +211,14 @@ def _find_label(item: Field, fields: Sequence[Field], text: str) -> re.Match[str
 
 def _sections(fields: Sequence[Field], text: str) -> tuple[dict[str, Any], str]:
     """The text under each label that is present, and the text before the first label."""
-    optional = [item.name for item in fields if item.name == "reasoning" or is_nullable(item.schema)]
-    for whole in json_values(text, "{}"):
-        keyed = {_key_name(key): value for key, value in whole.items()} if isinstance(whole, dict) else {}
-        found = {item.name: keyed[item.name.lower()] for item in fields if item.name.lower() in keyed}
-        lacking = [item.name for item in fields if item.name not in found and item.name != "reasoning"]
-        if found and (not lacking or (text[0] in "{`" and (set(lacking) <= set(optional) or text[-1] in "}`"))):
-            return found | dict.fromkeys(lacking, ""), ""
+    needed = {item.name for item in fields if item.name != "reasoning"}
+    is_all = text[:1] in ("{", "`")
+    objects = [{f.name: one[f.name.lower()] for f in fields if f.name.lower() in one} for one in _keyed_objects(text)]
+    if objects := [found for found in objects if found and (is_all or needed <= found.keys())]:
+        return dict.fromkeys(needed, "") | (sole_reading(objects) or {}), ""
+    tagged = {item.name: inside for item in fields if (inside := _tagged(text, item.name))}
+    if needed <= tagged.keys():
+        return tagged, ""
     labels = {}
     for source in dict.fromkeys((text, unfenced(text))):
         labels = {item.name: label for item in fields if (label := _find_label(item, fields, source))}
@@ -242,10 +237,9 @@ def _unlabelled(fields: Sequence[Field], raw: dict[str, Any], text: str, preambl
     answers = [item for item in fields if item.name != "reasoning"]
     rated = [item for item in answers if "maximum" in item.schema]
     if len(rated) == 1 and rated[0].name not in raw:
-        stated = _SCORE_IS.findall(text)
-        rating = find_rating(stated[-1] if stated else text)
+        rating = find_rating(text)
         # A bare number counts only on a line of its own: "1. Add a verb" opens with one too.
-        if rating and (stated or rating[2] or text[rating.end() :][:1] in ("", "\n")):
+        if rating and (rating[2] or rating[0][0].isalpha() or rating.string[rating.end() :][:1] in ("", "\n")):
             found[rated[0].name] = rating[0]
     elif rated and not prose and (rating := find_rating(str(raw.get(rated[-1].name, "")))):
         prose = rating.string[rating.end() :].lstrip("*.,;:-– \t\r\n")  # a rating, then the reasons for it

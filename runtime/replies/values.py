@@ -3,26 +3,20 @@
 import json
 import operator
 import re
-from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
+from burnish.runtime.constraints import SCHEMA_RULES, is_usable_pattern, listed_labels, unenforced_keywords
 from burnish.runtime.prompts import as_text
-from burnish.runtime.replies.answers import final_choice, final_number, normal_text
-from burnish.runtime.replies.markup import json_values
-from burnish.runtime.replies.ratings import find_rating, read_amount, read_verdict, without_scale
+from burnish.runtime.replies.amounts import final_date, final_number, read_amount, without_scale
+from burnish.runtime.replies.answers import normal_text, sole_reading, stated_answer
+from burnish.runtime.replies.choices import final_choice, given_label, read_verdict
+from burnish.runtime.replies.markup import json_values, unfenced
 
 # The parser puts a field's Enum members in its schema under this key. No request holds it.
 MEMBER_NAMES = "x-members"
 
-_BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
-# A schema with no type has the type that its rules are about.
-_RULES_OF_KIND = {
-    "object": "properties required additionalProperties minProperties maxProperties propertyNames dependentRequired",
-    "array": "items minItems maxItems uniqueItems",
-    "number": "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
-    "string": "pattern minLength maxLength",
-}
+_NOT_INHERITED = ("$defs", "default", "description", MEMBER_NAMES)
 _NUMBER_BOUNDS = {
     "minimum": (operator.ge, "at least"),
     "maximum": (operator.le, "at most"),
@@ -51,12 +45,14 @@ def read_value(value: Any, schema: dict[str, Any], root: dict[str, Any] | None =
     if "enum" in schema or "const" in schema:
         return _read_option(value, schema.get("enum") or [schema.get("const")], root.get(MEMBER_NAMES, {}), name)
     kind = _kind_of(schema)
+    if kind is None and isinstance(value, str) and schema is root and unenforced_keywords(schema):
+        return sole_reading(json_values(value, "[]" if value[:1] == "[" else "{}")) or value  # as under allOf
     if kind is None or (kind == "null" and value is None):
         return value
     if kind == "object":
-        return _first_read(json_values(value, "{}") if isinstance(value, str) else [value], schema, root, name)
+        return _sole_fit(json_values(value, "{}") if isinstance(value, str) else [value], schema, root, name)
     if kind == "array":
-        return _first_read(_lists_in(value, name), schema, root, name)
+        return _sole_fit(_lists_in(value, schema, root, name), schema, root, name)
     if kind in ("integer", "number"):
         return _read_number(value, schema, name)
     is_scalar = value is not None and not isinstance(value, dict | list)
@@ -66,7 +62,9 @@ def read_value(value: Any, schema: dict[str, Any], root: dict[str, Any] | None =
         return verdict
     _require(is_scalar and kind != "null", name, "be null" if kind == "null" else "be text", value)
     text, pattern = as_text(value), schema.get("pattern", "")
-    _require(re.search(pattern, text), name, f"match the pattern {pattern}", value)
+    if schema.get("format") == "date":
+        text = final_date(text) or text
+    _require(not is_usable_pattern(pattern) or re.search(pattern, text), name, f"match the pattern {pattern}", value)
     return _sized(text, schema, "Length", name, "characters")
 
 
@@ -77,7 +75,7 @@ def _require(holds: object, name: str, rule: str, value: Any = ...) -> None:
 
 
 def _kind_of(schema: dict[str, Any]) -> str | None:
-    implied = (kind for kind, rules in _RULES_OF_KIND.items() if schema.keys() & rules.split())
+    implied = (kind for kind, rules in SCHEMA_RULES.items() if schema.keys() & rules.split())
     return schema.get("type") or next(implied, None)
 
 
@@ -87,8 +85,7 @@ def _branches(schema: dict[str, Any], root: dict[str, Any]) -> list[dict[str, An
     if key is None:
         return []
     parts = [root["$defs"][schema[key].rpartition("/")[2]]] if key == "$ref" else schema[key]
-    beside = {word: rule for word, rule in schema.items() if word not in (key, "$defs", "default", MEMBER_NAMES)}
-    beside.pop("description", None)
+    beside = {word: rule for word, rule in schema.items() if word not in (key, *_NOT_INHERITED)}
 
     def joined(part: dict[str, Any]) -> dict[str, Any]:
         both = beside | part
@@ -120,44 +117,41 @@ def _read_any(value: Any, schema: dict[str, Any], parts: list[dict[str, Any]], r
     )
     if nothing and not as_written:
         return None
-    reasons = []
+    fits, reasons = [], []
     for part in sorted(others, key=lambda part: (part.get("type") == "string") != isinstance(value, str)):
         try:
-            return read_value(value, part, root, name)
+            fits.append(read_value(value, part, root, name))
         except ValueError as error:
             reasons.append(str(error))
+    if fits:  # the first, but for an object that keeps more of its keys
+        return max(fits, key=lambda fit: len(fit) if isinstance(fit, dict) else 0)
     raise ValueError("; or ".join(list(dict.fromkeys(reasons))[:3]))
 
 
 def _read_option(value: Any, options: list[Any], members: dict[str, Any], name: str) -> Any:
     by_text = {as_text(option): option for option in options}
-    text = as_text(value).strip()
+    text: str | None = as_text(value).strip()
     if text not in by_text and not isinstance(value, dict | list):
-        text = _option_in(text, by_text, {key: as_text(item) for key, item in members.items() if item in options})
-    listed = ", ".join(by_text) if len(by_text) <= 20 else f"the {len(by_text)} options"
-    _require(text in by_text, name, f"be one of{':' * (len(by_text) <= 20)} {listed}", value)
-    return by_text[text]
+        text = _option_in(as_text(value), by_text, {key: item for key, item in members.items() if item in options})
+    listed = f": {', '.join(by_text)}" if len(by_text) <= 20 else f" the {len(by_text)} options"
+    _require(text in by_text, name, f"be one of{listed}", value)
+    return by_text[text or ""]
 
 
-def _option_in(text: str, by_text: dict[str, Any], members: dict[str, str]) -> str:
-    """The option that prose settles on. `members` gives the option for each name such as `Tone.CALM`."""
-    numbers = {option: key for key, option in by_text.items() if type(option) in (int, float)}
-    if numbers:
-        if (bare := find_rating(text)) and normal_text(text) == bare[1] and float(bare[1]) in numbers:
-            return numbers[float(bare[1])]
-        plain = re.sub(r"(?<=\d) of (?=\d)", "/", re.sub(r"(?<=\d)\.0+(?!\d)", "", without_scale(text)))
-        if (rating := find_rating(plain)) and rating[2]:  # a mark on another scale is no option
-            return numbers.get(float(rating[1]), text) if int(rating[2]) == max(numbers) else text
-        if re.fullmatch(r"(?i)[a-z]+(?: stars?)?\.?", text) and (amount := final_number(text)) in numbers:
-            return numbers[amount]
-        text = plain if all(isinstance(number, int) for number in numbers) else text
-    short = {key.partition(".")[2]: option for key, option in members.items()}
-    names = members | {key: option for key, option in short.items() if len(key) > 1 and key not in by_text}
-    spelled = re.sub(r"\w+(?:\.\w+)?", lambda word: names.get(word[0], word[0]), text) if names else text
-    if (chosen := final_choice(spelled, list(by_text))) is not None:
-        return chosen
-    hedged = any(final_choice(word, list(by_text)) for word in spelled.split()[:50]) if short else True
-    return text if hedged else short.get(final_choice(text, list(short)) or "", text)
+def _option_in(text: str, by_text: dict[str, Any], members: dict[str, Any]) -> str | None:
+    """The option that prose gives. `members` has the option for each name such as `Tone.CALM`."""
+    if numbers := {option: key for key, option in by_text.items() if type(option) in (int, float)}:
+        text = without_scale(text)
+        if all(isinstance(number, int) for number in numbers):  # a mark on another scale stays, and is no option
+            text = re.sub(rf"(?<=\d)(?:\.0+\b|(\**) ?(?:/|out of|of) ?{max(numbers)}\b)| stars?\b", r"\1", text)
+        if " " not in (word := normal_text(text)) and "/" not in word and (number := final_number(word)) in numbers:
+            return numbers[number]
+    spellings = {
+        spelling: as_text(option)
+        for key, option in members.items()
+        for spelling in (key, key.partition(".")[2], f"<{key}: {option!r}>")
+    }
+    return given_label(text, spellings | {key: key for key in by_text}) if members else final_choice(text, [*by_text])
 
 
 def _read_number(value: Any, schema: dict[str, Any], name: str) -> int | float:
@@ -176,62 +170,76 @@ def _read_number(value: Any, schema: dict[str, Any], name: str) -> int | float:
     return read
 
 
-def _first_read(found: Iterable[Any], schema: dict[str, Any], root: dict[str, Any], name: str) -> Any:
-    """The first of the values `found` that fits an object's or a list's schema. Else the fault is the largest one's."""
-    is_object, reasons = _kind_of(schema) == "object", {}
+def _sole_fit(found: list[Any], schema: dict[str, Any], root: dict[str, Any], name: str) -> Any:
+    """The one of the values `found` that fits an object's or a list's schema. Else the fault is the largest one's."""
+    fitting, reasons = [], {0: f"{name} must be a complete JSON object"}
     for value in found:
         try:
-            return (_read_object if is_object else _read_items)(value, schema, root, name)
+            fitting.append((_read_object if _kind_of(schema) == "object" else _read_items)(value, schema, root, name))
         except ValueError as error:
             reasons[len(str(value))] = str(error)
-    raise ValueError(reasons[max(reasons)] if reasons else f"{name} must be a complete JSON object")
+    if not fitting:
+        raise ValueError(reasons[max(reasons)])
+    _require(sole_reading(fitting) is not None, name, "be given only once")
+    return fitting[0]
 
 
-def _lists_in(value: Any, name: str) -> list[list[Any]]:
+def _lists_in(value: Any, schema: dict[str, Any], root: dict[str, Any], name: str) -> list[list[Any]]:
+    """The lists that `value` may be: JSON, objects on lines of their own, bullets, lines, or items between commas."""
     if type(value) is list:
         return [value]
     _require(type(value) is str, name, "be a list", value)
-    lines = [line for line in value.splitlines() if line.strip()]
-    bullets = [line[marker.end() :] for line in lines if (marker := _BULLET.match(line))]
+    if (bare := unfenced(value.strip())).startswith("{") and kinds_of(schema.get("items", {}), root) <= {"object"}:
+        value = "[" + re.sub(r"\}\s*\n\s*\{", "},{", bare) + "\n]"
+    bullets = re.findall(r"(?m)^[ \t]*(?:[-*•]|\d+[.)])[ \t]+(\S.*)", value)
     # The brackets in "- see [1]" belong to the item.
-    if not any("[" in item for item in bullets) and (found := list(json_values(value, "[]"))):
+    if not any("[" in item for item in bullets) and (found := json_values(value, "[]")):
         return found
-    if unquoted := re.fullmatch(r"\[([^\[\]{}\"'\n]+)\]\.?", value.strip()):
-        return [[item.strip(" “”") for item in re.split("[,，、]", unquoted[1]) if item.strip()]]
+    if not bullets and (stated := stated_answer(value)):
+        value = stated.partition("\n")[0].removesuffix(".")
+    value = re.sub(r"\A\s*\[([^\[\]{}\"'\n]+)\]\.?\s*\Z|\A.*:\s*\n(?=\s*\S)", r"\1", value)  # brackets, or a preamble
     _require(bullets or not re.search(r"^\s*[\[{]|```|\[[\"'{]", value), name, "be a complete JSON list")
-    if len(lines) > 1 and lines[0].rstrip().endswith(":"):
-        del lines[0]  # a preamble
-    items = bullets or (lines if len(lines) != 1 else re.split("[,，、]", lines[0]))
-    return [[item.strip() for item in items if item.strip()]]
+    separator = "\n" if "\n" in value.strip() else "[,，、]"
+    labels = sorted(map(as_text, listed_labels(schema, root)), key=len, reverse=True)
+    if labels and normal_text(value) == "none" and "none" not in map(normal_text, labels):
+        return [[]]
+    if labels:  # a label may itself hold a comma or an "and"
+        separator = r"[\n,，、;|&+/]|\band\b"
+    whole = "".join(f"{re.escape(label)}|" for label in labels if label)
+    items = bullets or re.findall(f"(?i)(?:{separator})|((?:{whole}(?!{separator}).)+)", value)
+    return [[item.strip(" \r“”") for item in items if item.strip()]]
 
 
 def _read_items(found: list[Any], schema: dict[str, Any], root: dict[str, Any], name: str) -> list[Any]:
-    items = [read_value(item, schema.get("items", {}), root, f"{name}[{place}]") for place, item in enumerate(found)]
+    parts = [*schema.get("prefixItems", ()), *[schema.get("items", {})] * len(found)]
+    items = [read_value(item, parts[place], root, f"{name}[{place}]") for place, item in enumerate(found)]
     if schema.get("uniqueItems"):
         _require(len({json.dumps(item, sort_keys=True) for item in items}) == len(items), name, "repeat no item")
     return list(_sized(items, schema, "Items", name, "items"))
 
 
 def _read_object(found: Any, schema: dict[str, Any], root: dict[str, Any], name: str) -> dict[str, Any]:
-    """A key that the schema does not name is dropped, unless it says what such keys hold or names none."""
+    """An object with the schema's keys. Null for an optional key that takes none leaves it out.
+
+    Another key is dropped, unless the schema names no keys, or may have rules for it.
+    """
     _require(isinstance(found, dict), name, "be a JSON object", found)
     named, each = schema.get("properties", {}), schema.get("additionalProperties")
-    if len(found) == 1 and not each and not found.keys() & {*named, *schema.get("required", ())}:
+    required = schema.get("required", ())
+    if len(found) == 1 and not each and not found.keys() & {*named, *required}:
         [inner] = found.values()  # {"order": {...}} around the object that was asked for
         found = inner if isinstance(inner, dict) and inner.keys() & named else found
-    required = [*schema.get("required", ())]
-    required += [
-        other for key, others in schema.get("dependentRequired", {}).items() if key in found for other in others
-    ]
     if lacking := [json.dumps(key, ensure_ascii=False) for key in dict.fromkeys(required) if key not in found]:
-        raise ValueError(f"{name} must have the key{'s' * (len(lacking) > 1)} {', '.join(lacking)}")
-    read = {
-        key: read_value(found[key], part, root, f"{name}.{key}") if key in found else part["default"]
-        for key, part in named.items()
-        if key in found or "default" in part
-    }
-    for key in found:
-        if key not in named and (isinstance(each, dict) or key in required or "properties" not in schema):
+        raise ValueError(f"{name} must have the key{'s' if len(lacking) > 1 else ''} {', '.join(lacking)}")
+    read = {}
+    for key, part in named.items():
+        takes_null = is_nullable(part) or not kinds_of(part, root) or None in part.get("enum", ())
+        if key in found and (found[key] is not None or takes_null or key in required):
+            read[key] = read_value(found[key], part, root, f"{name}.{key}")
+        elif "default" in part and (part["default"] is not None or takes_null):
+            read[key] = part["default"]
+    for key in (key for key in found if key not in named):
+        if isinstance(each, dict) or key in required or "properties" not in schema or unenforced_keywords(schema):
             read_value(key, schema.get("propertyNames", {}), root, f"a key of {name}")
             read[key] = read_value(found[key], each if isinstance(each, dict) else {}, root, f"{name}.{key}")
     return dict(_sized(read, schema, "Properties", name, "keys"))

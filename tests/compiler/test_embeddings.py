@@ -8,6 +8,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import burnish
+from burnish.runtime.embeddings import encoder_named
 from burnish.runtime.errors import InputError
 from burnish.runtime.neighbours import Pool
 from support.exports import json_export, run_bare, same_as_run, write_rows
@@ -54,3 +55,20 @@ def test_a_compile_and_its_exports_use_the_encoder_in_a_folder(serve, tmp_path):
 def test_a_folder_that_holds_no_encoder_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Cannot load the embeddings .* onnx/model\.onnx"):
         Pool(["text"], ["label"], [{"text": "a", "label": "b"}], str(tmp_path)).nearest({"text": "c"}, 1)
+
+
+def test_an_encoder_s_own_pooling_prefix_and_length_are_used(tmp_path):
+    def vector(text, file="unused.json", **settings):
+        folder = tmp_path / str(len(list(tmp_path.iterdir())))
+        for part in ("tokenizer.json", "onnx/model.onnx", file):
+            (folder / part).parent.mkdir(parents=True, exist_ok=True)
+        for part in ("tokenizer.json", "onnx/model.onnx"):
+            (folder / part).symlink_to(hf_hub_download(ENCODER, part))
+        (folder / file).write_text(json.dumps(settings))
+        return encoder_named(str(folder))([text])[0]
+
+    plain = encoder_named(ENCODER)(["red fox"])[0]
+    assert vector("red fox and hen", "sentence_bert_config.json", max_seq_length=4) == pytest.approx(plain)
+    assert vector("fox", "config_sentence_transformers.json", prompts={"query": "red "}) == pytest.approx(plain)
+    modes = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False, "pooling_mode_max_tokens": False}
+    assert vector("red fox", "1_Pooling/config.json", **modes) @ plain < 0.9

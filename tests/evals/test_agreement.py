@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from judges import WORLDS, simulate, width
 
-from burnish.evals.judges.calibration import measure_agreement
+from burnish.evals.judges.agreement import measure_agreement
 from burnish.evals.judges.corrected_verdict import correct
 from burnish.evals.judges.people_labels import Case, Labels
 

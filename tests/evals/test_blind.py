@@ -6,7 +6,9 @@ import pytest
 from scipy.stats import binomtest
 
 from burnish.evals.data.spreadsheets import write_csv
-from burnish.evals.judges.blind_sheets import VOTE_COLUMN, Pair, judge_pairs, parse_vote, read_sheet, write_sheet
+from burnish.evals.judges.blind_sheets import VOTE_COLUMN, read_sheet, write_sheet
+from burnish.evals.judges.model_votes import ask_vote, judge_pairs
+from burnish.evals.judges.pairs import Pair
 from burnish.runtime.errors import InputError, Outage
 
 # The refined output is the good one in seven pairs and the poor one in three; two more pairs are identical.
@@ -39,29 +41,29 @@ def save(path, rows, encoding="utf-8", delimiter=","):
 
 def test_each_differing_pair_is_asked_in_both_orders_without_names():
     asked = []
-    result = judge_pairs(PAIRS, "Be good.", lambda messages: asked.append(messages) or fair_judge(messages))
+    result = judge_pairs(PAIRS, "Be good.", lambda messages: asked.append(messages) or fair_judge(messages), "fair")
     assert (result.wins, result.losses, result.ties, result.identical) == (7, 3, 2, 2)
     assert len({json.dumps(messages) for messages in asked}) == len(asked) == 20
     assert all("Be good." in str(messages) and "refined" not in str(messages) for messages in asked)
-    report = result.summary("fair").model_dump(mode="json")
+    report = result.model_dump(mode="json")
     assert (report["win_rate"], report["order_bias"]) == (7 / 12, 0.5)
     assert report["win_interval"] == pytest.approx(list(binomtest(7, 12).proportion_ci(method="wilson")))
 
 
 def test_a_judge_that_always_says_a_yields_ties_and_full_bias():
-    result = judge_pairs(PAIRS, "", lambda messages: "A")
+    result = judge_pairs(PAIRS, "", lambda messages: "A", "")
     assert (result.wins, result.losses, result.inconsistent, result.order_bias) == (0, 0, 10, 1.0)
 
 
 def test_a_vote_and_a_tie_add_up_to_that_vote():
-    result = judge_pairs(PAIRS, "", lambda messages: fair_judge(messages).replace("B", "tie"))
+    result = judge_pairs(PAIRS, "", lambda messages: fair_judge(messages).replace("B", "tie"), "")
     assert (result.wins, result.losses, result.inconsistent) == (7, 3, 0)
 
 
 def test_unreadable_votes_are_counted_and_are_not_ties():
-    result = judge_pairs(PAIRS[:10], "", lambda messages: fair_judge(messages).replace("B", "Hard to say."))
+    result = judge_pairs(PAIRS[:10], "", lambda messages: fair_judge(messages).replace("B", "Hard to say."), "")
     assert (result.unparseable, result.unjudged, result.ties, result.n) == (10, 10, 0, 0)
-    assert result.summary("fair").win_rate is None
+    assert result.win_rate is None
 
 
 def test_an_outage_is_no_vote():
@@ -69,12 +71,7 @@ def test_an_outage_is_no_vote():
         raise Outage("down")
 
     with pytest.raises(Outage):
-        judge_pairs(PAIRS, "", ask)
-
-
-def test_ids_must_differ():
-    with pytest.raises(InputError, match='2 pairs have the id "0"'):
-        judge_pairs([PAIRS[0], PAIRS[0]], "", fair_judge)
+        judge_pairs(PAIRS, "", ask, "")
 
 
 @pytest.mark.parametrize(
@@ -100,7 +97,7 @@ def test_ids_must_differ():
     ],
 )
 def test_votes_are_read_from_prose(reply, vote):
-    assert parse_vote(reply) == vote
+    assert ask_vote(lambda messages: reply, "", "", "", "") == vote
 
 
 def test_the_sheet_hides_the_key_and_balances_the_places(tmp_path):

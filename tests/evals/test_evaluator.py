@@ -83,6 +83,18 @@ def test_a_judges_unreadable_rating_is_counted(serve):
     assert [judge(row, dspy.Prediction(answer="x")) for row in ROWS[:2]] == [0, 0.7] and len(judge.unreadable) == 1
 
 
+@pytest.mark.parametrize(
+    "reply", ['{"score": 7}', "<score>7</score>\nIt has 2 flaws.", "Step 2 is weak. Rating: [[7]]"]
+)
+def test_a_judge_is_held_to_a_rating_and_no_other_number_is_read(serve, reply):
+    endpoint = serve(lambda body: reply)
+    judge = Judge("Be right.", CODE, burnish.lm("sim", base_url=endpoint.url))
+    assert judge(ROWS[0], dspy.Prediction(answer="x")) == 0.7
+    assert endpoint.requests[0]["response_format"]["json_schema"]["schema"]["properties"]["score"]["enum"] == [
+        *range(11)
+    ]
+
+
 def test_diagnosis_counts_what_a_round_fixed_and_broke_and_how_the_critic_judged(serve):
     def critic(seen):  # passes every rewrite, and the first drafts of items 0 (right) and 5 (wrong)
         rewritten = "-1\n" in seen.last or (seen.draft_is_right and seen.item > 2)

@@ -1,13 +1,15 @@
 """From a reply to its score, by the plain program and by chain of thought, which must agree."""
 # ruff: noqa: E501
 
+import datetime
 import json
 from enum import Enum
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import dspy
 import pytest
+from babel.numbers import format_decimal
 from pydantic import BaseModel
 
 import burnish
@@ -17,12 +19,15 @@ from burnish.evals.metrics.registry import METRICS
 from burnish.evals.metrics.spec import Scoring
 from burnish.evals.parallel import map_threads
 from burnish.programs.adapter import typed_outputs
+from burnish.runtime.loop import Job
+from burnish.runtime.loops.sampling import ballot_of
+from burnish.runtime.prompts import Field, Prompt
 from burnish.runtime.replies.parsing import parse
 from burnish.signatures.fields import fields_of, signature_of
 from burnish.signatures.roles import with_reasoning
 from support.worlds import Seen, write_task
 
-CASES = Path(__file__).resolve().parents[3] / "shared" / "misread-answers.jsonl"
+SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 
 class Level(Enum):
@@ -40,7 +45,7 @@ class Line(BaseModel):
 
 class Order(BaseModel):
     buyer: str
-    note: str | None
+    note: str | None = None
     lines: list[Line]
 
 
@@ -51,8 +56,6 @@ class Ticket(BaseModel):
 STARS = Literal[1, 2, 3, 4, 5]
 TYPES = {
     "": str,
-    "Literal[1, 2, 3, 4, 5]": STARS,
-    "list[str]": list[str],
     "an Enum of LOW = 1, MID = 2, HIGH = 3": Level,
     'an optional Enum of CALM = "calm-voice", ANGRY = "angry-voice"': Tone | None,
     "a pydantic Order(buyer, note, lines)": Order,
@@ -73,15 +76,19 @@ def score(metric, label, reply, kind=str, others=()):
     return METRICS[metric].build(Scoring(signature, rows))(rows[0], dspy.Prediction(**typed)) if typed else 0
 
 
-def test_every_case_that_was_once_misread():
-    if not CASES.exists():
+@pytest.mark.parametrize("name", ["misread-answers.jsonl", "cases/replies.jsonl"])
+def test_every_case_that_was_once_misread(name):
+    if not (SHARED / name).exists():
         pytest.skip("the misread answers are not beside this checkout")
-    cases = [json.loads(line) for line in CASES.read_text().splitlines()]
-    scores = [
-        score(c["metric"], c["label"], c["reply"], TYPES[c["signature"].partition(": ")[2]], c.get("options", ()))
-        for c in cases
-    ]
-    assert cases and [case for case, found in zip(cases, scores, strict=True) if found != case["want"]] == []
+    cases, missed = [json.loads(line) for line in (SHARED / name).read_text().splitlines()], []
+    for case in cases:
+        written = case["signature"].partition(": ")[2]
+        kind = TYPES.get(written) or eval(
+            written, {"Literal": Literal, "Any": Any, "Order": Order, "datetime": datetime}
+        )
+        if score(case["metric"], case["label"], case["reply"], kind, case.get("options", ())) != case["want"]:
+            missed.append(case["reply"])
+    assert cases and missed == []
 
 
 def test_a_model_that_reasons_unasked_gains_nothing_from_being_asked(serve, tmp_path):
@@ -170,7 +177,7 @@ def test_numbers_and_formulas(label, right, wrong):
 
 def test_a_formula_that_never_ends_is_a_miss_in_any_thread_and_the_next_is_compared(monkeypatch):
     assert number("3", r"\boxed{\sqrt{9}}") == 1  # the first comparison also builds the grammar's tables
-    monkeypatch.setattr(symbolic, "CPU_SECONDS", 0.5)
+    monkeypatch.setattr(symbolic, "MOST_SECONDS", 0.5)
     assert map_threads(lambda text: number("3", text), [r"\boxed{9^{9^{9^{9^{9}}}} - 1}"], 2) == [0]
     monkeypatch.undo()
     assert map_threads(lambda n: number(n, rf"\boxed{{\sqrt{{{n * n}}}}}"), [4, 5, 6, 7], 4) == [1] * 4
@@ -298,3 +305,110 @@ def test_a_schema_without_a_type_reads_labels_and_replies(serve, tmp_path, schem
     url = serve(lambda body: wrong if Seen(body).item % 4 else right).url
     task = write_task(tmp_path, url, check=False, data={"path": "rows.jsonl"}, schemas={"answer": schema})
     assert burnish.evaluate(task, tmp_path / "rows.jsonl")["score"] == 0.25
+
+
+def read(kind, reply):
+    return parse(fields_of(signature_for(kind))[1], reply).get("answer")
+
+
+MOOD = Literal["positive", "negative", "neutral"]
+PATH = Literal["billing", "billing/refund", "shipping"]
+TAGS = list[Literal["bug", "billing", "terms and conditions"]]
+LINE, OTHER = '{"sku": "a", "count": 1}', '{"sku": "b", "count": 2}'
+GIVEN = [
+    (MOOD, "positive", [
+        "The sentiment of this review is **positive**.", "Sentiment: Positive", "Positive - the guest loved it",
+        "Based on the text, I would classify this review as positive.", "It is positive, not negative.",
+        "The food was negative at first.\n\nPositive", "Negative. Wait, no, it is positive.", "Positive (0.9)",
+        "The review has a positive tone.", "Positive\n\nNothing here is negative.", "<answer>positive</answer> Not neutral.",
+    ]),
+    (PATH, "billing/refund", ["Billing > Refund", "Category: billing/refund", "This is a billing/refund request."]),
+    (bool, False, ["No, it is not.", "The statement is false.", "This is not true.", "Yes. Actually, no."]),
+    (float, 15, [
+        "15 (not 12)", "It is not 12 but 15.", "Instead of 12, she has 15.", "The answer is 12. Wait, it is 15.", "15,0",
+        "Answer: 12\nFinal answer: 15", "15, because 3 rows of 5", "The answer is 15 or 15.0",
+    ]),
+    (float, 2_500_000, ["2.5M", "€2,5 Mio.", "250万", "2'500'000", "$2.5m", "25 lakh", "2 500 000,00"]),
+    (float, 5, ["5m", "5 km", "5千克"]),
+    (datetime.date, "2020-03-17", ["It ends on March 17th, 2020.", "**17 March 2020**", "17.03.2020", "Date: 3/17/2020"]),
+    (Line, {"sku": "a", "count": 1}, [
+        '{"sku": "a", /* sure */ "count": 1, // one\n}', "{sku: 'a', count: 1}", f"{OTHER}\nSorry, I misread it: {LINE}",
+        f"For example: {OTHER}\nYours is {LINE}", f"{LINE}\nAgain: {LINE}", f"Of {OTHER}, the answer is {LINE}",
+    ]),
+    (dict, {"url": "http://a.b/#c", "n": None}, ["{'url': 'http://a.b/#c', n: None} "]),
+    (list[Line], [json.loads(LINE), json.loads(OTHER)], [f"```json\n{LINE}\n{OTHER}\n```"]),
+    (TAGS, ["bug", "terms and conditions"], ["Bug; terms and conditions", "bug and terms and conditions.", "- bug\n- terms and conditions"]),
+    (TAGS, [], ["None", "[]"]),
+]  # fmt: skip
+UNREAD = [
+    (MOOD, [
+        "I doubt that it is positive.", "It is anything but positive.", "This is hardly positive.", "Positive? Not at all.",
+        "It is positive only on the surface.", "If it were kinder, it would be positive.", "Positive, or maybe neutral",
+        "The start is positive. The end is negative.", "The author claims that it is positive.", "non-positive",
+        "I am not sure the answer is positive.", "Answer: positive\nAnswer: neutral", "Positive. Wait, that was too quick.",
+        "It looks positive, but it is sarcasm.", "He said: positive", "The word positive appears twice.", "The opposite is positive.", "Positive: no", "It is less than positive.",
+    ]),
+    (PATH, ["billing/invoice", "billing > invoice", "Billing - Invoice", "billing.invoice", "pre-shipping"]),
+    (bool, ["It may or may not be true.", "True or false?", "There is no way to tell.", "Yes and no."]),
+    (float, [
+        "Either 4 or 7.", "x = 2 or x = 3", "10 to 12", "10-12", "The roots are 2 and 3.", "It is not 12.", "11:30", "1.2.3",
+        "I don't think it is 12.", "More than 12", "2 hours 30 minutes", r"\boxed{4} or \boxed{7}", "12 is wrong.",
+        "The answer is 4. The answer is 7.", "The answer is 4, or maybe 7.", "3 + 4", "1h 30m", "3 cats, 4 dogs", "The answer is 5. Wait, that is off.",
+    ]),
+    (Line, [f"{LINE}\nOr: {OTHER}", f"{LINE}\nWait, that is wrong.", f"[{LINE}, {OTHER}]", '{"sku": "a", "count": 1 2}']),
+    (TAGS, ["bug or billing", "bug, not billing", "It is not a bug and billing"]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("kind", "value", "replies"), GIVEN)
+def test_an_answer_that_is_given_is_read(kind, value, replies):
+    assert {reply: found for reply in replies if (found := read(kind, reply)) != value} == {}
+
+
+@pytest.mark.parametrize(("kind", "replies"), UNREAD)
+def test_what_is_only_mentioned_or_could_mean_two_things_is_not_read(kind, replies):
+    assert {reply: found for reply in replies if (found := read(kind, reply)) is not None} == {}
+
+
+@pytest.mark.parametrize("reply", ["03/04/2020", "2020-04-03 or 2020-05-01", "It is not 2020-04-03."])
+def test_a_date_in_doubt_is_a_miss(reply):
+    assert [score("exact_match", day, reply, datetime.date) for day in ("2020-04-03", "2020-03-04")] == [0, 0]
+
+
+@pytest.mark.parametrize("locale", ["en", "de", "de_CH", "fr", "es", "pt", "ru", "sv", "hi", "tr"])
+def test_a_number_as_each_locale_writes_it(locale):
+    for value in (1234567.5, 0.25, -19.75, 2_000_000):
+        assert read(float, format_decimal(value, locale=locale)) == value
+
+
+@pytest.mark.parametrize(
+    ("label", "right", "wrong"),
+    [
+        ("11:30", "It leaves at 11:30.", "10:30"), ("2020-03-17", "17 March 2020", "2021-04-17"), ("10-12", "10–12", "3-5"),
+        ("2500000", "Es sind 2,5 Millionen.", "2,5 Milliarden"), ("3000", "3 тысячи", "3"), ("12,99", "12.99", "99"),
+        ("2, 3", r"\boxed{3, 2}", "3"), ("17 March 2020", "2020-03-17", "3 May 2020"),
+    ],
+)  # fmt: skip
+def test_times_dates_and_other_languages_under_number(label, right, wrong):
+    assert (score("number", label, right), score("number", label, wrong)) == (1, 0)
+
+
+def test_null_is_an_absent_key():
+    assert score("exact_match", {"a": 1}, '{"a": 1, "b": null}', dict) == 1
+    assert score("exact_match", {"a": None}, '{"b": null}', dict) == 0
+    field = Field("answer", {"properties": {"a": {"type": "integer"}, "b": {"type": "string"}}, "required": ["a"]})
+    assert [parse([field], text) for text in ('{"a": 1, "b": null}', '{"a": null}')] == [{"answer": {"a": 1}}, {}]
+
+
+def test_several_labels_are_a_set_unless_the_rows_show_an_order():
+    label, swapped = ["bug", "billing"], '["billing", "bug", "bug"]'
+    assert [score(metric, label, swapped, TAGS) for metric in ("exact_match", "f1")] == [1, 1]
+    assert [score(metric, label, "bug", TAGS) for metric in ("exact_match", "f1")] == [0, pytest.approx(2 / 3)]
+    assert score("exact_match", label, "billing, bug", TAGS, others=[["bug", "bug"]]) == 0
+    assert score("exact_match", ["a", "b"], "b, a", list[Literal["a", "b"]], others=[["b", "a"]]) == 0
+
+
+@pytest.mark.parametrize(("kind", "ballots"), [(TAGS, 1), (list[str], 2)])
+def test_several_labels_vote_as_a_set(kind, ballots):
+    job = Job({}, {"draft": Prompt("", *fields_of(signature_for(kind)))})
+    assert len({ballot_of(job, {"answer": one}, "text") for one in (["bug", "billing"], ["billing", "bug"])}) == ballots

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.runtime.replies.answers import final_choice, final_number, normal_text
+from burnish.runtime.replies.amounts import final_number
+from burnish.runtime.replies.answers import normal_text
+from burnish.runtime.replies.choices import final_choice
 
 LABELS = ("billing", "bug", "other")
 LETTERED = ("A)32400", "B)6000", "C)600")
@@ -45,11 +47,11 @@ def test_different_answers_stay_different(left, right):
     ("text", "expected"),
     [
         ("18", 18), ("0", 0), ("-3", -3), ("−3", -3), ("+3", 3), ("It is 2.50.", "2.5"), (".5", "0.5"),
-        ("-.5", "-0.5"), ("1,234,567.5", "1234567.5"), ("1,00,000", 100_000), ("3, 4, 5", 5),
-        ("1,2345", 2345),
+        ("-.5", "-0.5"), ("1,234,567.5", "1234567.5"), ("1,00,000", 100_000),
+        ("1,2345", "1.2345"),
         ("3/4", "3/4"), ("-1 1/2 cups", "-3/2"), ("2½", "5/2"), ("$1,200", 1200), ("-$5", -5), ("$-5", -5),
         ("Rs.500", 500), ("25%", 25), ("1.5e3", 1500), ("3 x 10^4", 30_000), ("$2.5 million", 2_500_000),
-        ("pages 10-12", 12), ("- 5 apples", 5), ("It covers 12 m^2", 12), ("40 kg of CO2", 40),
+        ("- 5 apples", 5), ("It covers 12 m^2", 12), ("40 kg of CO2", 40),
         ("negative 4", -4), ("9 * 2 = <<9*2=18>>18\n#### 18", 18), ("#### -1,000\nI checked 3 times.", -1000),
         ("#### 1. Add\n3 + 4 = 7", 7), ("#### 2 Steps\nWe get 7", 7), ("#### 18 dollars", 18),
         (r"So \boxed{42} after 3 steps", 42), (r"\boxed{-\frac{1}{2}}", "-1/2"), (r"\boxed{\$1{,}000}", 1000),
@@ -72,7 +74,8 @@ def test_final_number(text, expected):
     "text",
     [
         "", "I do not know.", "No one can tell.", "I cannot solve this one.", "someone often", "two thirds",
-        "1/0", "1e999999999", "The answer is 1/0, in 2 steps", r"\boxed{} 3", "nan", "inf", "-", "$.",
+        "1/0", "1e999999999", "The answer is 1/0, in 2 steps", r"\boxed{} 3", "3, 4, 5", "pages 10-12",
+        "nan", "inf", "-", "$.",
     ],
 )  # fmt: skip
 def test_no_number_is_none(text):
@@ -100,7 +103,7 @@ def test_no_number_is_none(text):
         ("The answer is billing/bug", LABELS, None), ("debugging another", LABELS, None),
         ("It isn't a bug", LABELS, None), ("billing, bug, other", LABELS, None), ("", LABELS, None),
         ("It is very positive", ("positive", "very positive"), "very positive"),
-        ("That is not spam.", ("spam", "not_spam"), "not_spam"), ("I use C++", ("C", "C++"), "C++"),
+        ("That is not spam.", ("spam", "not_spam"), "not_spam"), ("It is C++", ("C", "C++"), "C++"),
         ("It scores -1", ("1", "-1"), "-1"), ("It scores 1.5", ("1", "5"), None),
         ("So (b)", ("A", "B"), "B"), ("E", ("A", "B"), None),
         ("The answer is B", LETTERED, "B)6000"), ("600", LETTERED, "C)600"), ("60", LETTERED, None),

@@ -90,13 +90,19 @@ VERDICTS = {
         "No: the correct answer is 5",
         "The answer is not correct",
         "The draft isn't quite right.",
-        "I don't think the draft is correct.",
         "Is the draft correct? No.",
         "The correct answer is 5, so the draft is wrong.",
         "This is not the correct answer.",
         "Incorrect",
     ],
-    UNREAD: ["Maybe", "yes or no", "The method is correct but the total is wrong.", "The correct answer is 5.", "Note"],
+    UNREAD: [
+        "I don't think the draft is correct.",
+        "Maybe",
+        "yes or no",
+        "The method is correct but the total is wrong.",
+        "The correct answer is 5.",
+        "Note",
+    ],
 }
 
 

@@ -4,6 +4,7 @@ import csv
 import json
 import runpy
 
+import dspy
 import jsonschema
 import pytest
 from hypothesis import given, settings
@@ -11,8 +12,11 @@ from hypothesis import strategies as st
 
 import burnish
 from burnish.init import write_task
+from burnish.runtime.constraints import unenforced_keywords
+from burnish.runtime.replies.parsing import parse
 from burnish.runtime.replies.values import read_value
-from burnish.signatures.schemas import guess_schema, read_schema
+from burnish.signatures.fields import fields_of, signature_of, validators_of
+from burnish.signatures.schemas import guess_schema, read_schema, with_schema
 from burnish.task.loaded import LoadedTask
 
 USERS_OWN = {
@@ -83,7 +87,8 @@ def test_a_schema_for_something_that_is_no_output_is_refused(tmp_path):
         ('{"type": "objet"}', "is not a JSON Schema"),
         ('{"type": "string", "pattern": "("}', "is not a JSON Schema"),
         ("false", "uses false as a schema"),
-        ('{"properties": {"a": {"allOf": [{}]}}}', "uses allOf"),
+        ('{"properties": {"a": {"dependencies": {}}}}', "uses dependencies"),
+        ('{"contains": {"$ref": "https://example.invalid/s.json"}}', "no entry of its own"),
         ('{"$ref": "https://example.invalid/s.json"}', "no entry of its own"),
         ('{"$ref": "#/$defs/a", "$defs": {"a": {"anyOf": [{"$ref": "#/$defs/a"}]}}}', "no entry of its own"),
     ],
@@ -93,6 +98,45 @@ def test_a_schema_that_cannot_be_honoured_is_refused(tmp_path, text, message):
         (tmp_path / "s.json").write_text(text)
     with pytest.raises(burnish.InputError, match=f"^place.*{message}"):
         read_schema("s.json", tmp_path, "place")
+
+
+def test_a_label_with_a_key_that_the_schema_omits_is_refused(tmp_path):
+    schema = {"type": "object", "properties": {"title": {"type": ["string", "null"]}}}
+    with pytest.raises(burnish.BurnishError, match='has the key "count", which its schema omits'):
+        LoadedTask(burnish.read_task(orders(tmp_path, None, schema))).splits.named()
+
+
+@pytest.mark.parametrize(
+    ("keyword", "schema", "right", "wrong"),
+    [
+        ("contains", {"type": "array", "contains": {"const": "a"}}, '["b", "a"]', '["b"]'),
+        ("oneOf", {"oneOf": [{"multipleOf": 3}, {"multipleOf": 5}]}, "9", "15"),
+        ("pattern", {"type": "string", "pattern": r"^\p{L}+$"}, "Żółć", "R2"),
+        ("allOf", {"allOf": [{"required": ["a"]}, {"required": ["b"]}]}, 'So: {"a": 1, "b": 2}', '{"a": 1}'),
+        ("not", {"properties": {"a": {}, "b": False}}, '{"a": 1}', '{"a": 1, "b": 2}'),
+        ("dependentRequired", {"properties": {"a": {}}, "dependentRequired": {"a": ["b"]}}, '{"a":1,"b":2}', '{"a":1}'),
+    ],
+)
+def test_the_library_enforces_what_the_runtime_does_not_even_in_a_saved_program(
+    tmp_path, keyword, schema, right, wrong
+):
+    signature = with_schema(dspy.Signature("q -> out"), "out", schema := read_schema(schema, tmp_path, "place"))
+    assert unenforced_keywords(schema) == {keyword}
+    for one in (signature, signature_of(*fields_of(signature), "Do it.")):
+        fields, validate = fields_of(one)[1], validators_of(one)["out"]
+        validate(parse(fields, right)["out"])
+        with pytest.raises(ValueError):
+            validate(parse(fields, wrong)["out"])
+
+
+def test_a_compile_applies_a_rule_that_the_export_refuses_by_name(serve, tmp_path):
+    endpoint = serve(lambda body: json.dumps({"title": "no", "count": 1}))
+    task = orders(tmp_path, endpoint.url, USERS_OWN | {"not": {"properties": {"title": {"const": "no"}}}})
+    burnish.compile(task, tmp_path / "run")
+    with dspy.context(lm=burnish.lm("sim", base_url=endpoint.url)):
+        assert burnish.load(tmp_path / "run")(message="send 1").order is None
+    with pytest.raises(burnish.InputError, match=r"schema of order has rules that no export enforces: not\."):
+        burnish.export(tmp_path / "run", tmp_path / "program.py")
 
 
 VALUES = st.recursive(

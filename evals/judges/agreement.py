@@ -73,7 +73,7 @@ def same_model(one: str, other: str) -> bool:
     return one.strip().rpartition("/")[2].casefold() == other.strip().rpartition("/")[2].casefold()
 
 
-class _Distinct:
+class _SameOutputs:
     """Rows that show the same outputs, as when several people label each, are one piece of evidence."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
@@ -87,7 +87,7 @@ class _Distinct:
 
 def measure_agreement(labels: Labels, marks: Sequence[Sequence[float | None]], judge: str) -> Agreement:
     """`marks` are the judge's, on the labels' own terms: one for a rating, and one for each order of a pair."""
-    cases, distinct = labels.cases, _Distinct(labels.cases)
+    cases, distinct = labels.cases, _SameOutputs(labels.cases)
     people, said = np.array([case.label for case in cases]), np.array(marks, dtype=float)
     own = [[same_model(author, judge) for author in case.authors] for case in cases]
     lengths = np.array([[len(answer.strip()) for answer in case.answers] for case in cases])
@@ -121,7 +121,7 @@ def measure_agreement(labels: Labels, marks: Sequence[Sequence[float | None]], j
     ).decided()
 
 
-def _kappa(said: Floats, truth: Floats, distinct: _Distinct, *, graded: bool) -> tuple[float, tuple[float, float]]:
+def _kappa(said: Floats, truth: Floats, distinct: _SameOutputs, *, graded: bool) -> tuple[float, tuple[float, float]]:
     """Cohen's kappa, with quadratic weights if `graded`. An unreadable mark is as far from a label as can be.
 
     The interval is a Bayesian bootstrap over distinct rows, with one imagined row against each bound.
@@ -155,7 +155,7 @@ def _readable_means(said: Floats) -> Floats:
     return means
 
 
-def _vote_bias(said: Floats, people: Floats, side: Floats, distinct: _Distinct) -> Bias | None:
+def _vote_bias(said: Floats, people: Floats, side: Floats, distinct: _SameOutputs) -> Bias | None:
     """The judge's share of votes for one side (1 the first output, -1 the second, 0 neither), less people's."""
     side = np.where(side == 0, np.nan, side)
     judge, theirs = (distinct.means(0.5 + side * (votes - 0.5)) for votes in (_readable_means(said), people))
@@ -165,7 +165,7 @@ def _vote_bias(said: Floats, people: Floats, side: Floats, distinct: _Distinct) 
     return Bias(size=gap.mean, interval=(gap.low, gap.high))
 
 
-def _position_bias(for_first_shown: Floats, distinct: _Distinct) -> Bias | None:
+def _position_bias(for_first_shown: Floats, distinct: _SameOutputs) -> Bias | None:
     shares = distinct.means(for_first_shown.mean(axis=1))
     if not len(shares := shares[~np.isnan(shares)]):
         return None
@@ -173,7 +173,7 @@ def _position_bias(for_first_shown: Floats, distinct: _Distinct) -> Bias | None:
     return Bias(size=float(shares.mean()) - 0.5, interval=(low - 0.5, high - 0.5))
 
 
-def _rating_bias(said: Floats, people: Floats, trait: Floats, distinct: _Distinct) -> Bias | None:
+def _rating_bias(said: Floats, people: Floats, trait: Floats, distinct: _SameOutputs) -> Bias | None:
     """What a trait adds to the judge's rating among outputs that people rated alike, by least squares."""
     from scipy.special import stdtrit
 
