@@ -1,7 +1,6 @@
 """Reading a user's file as text, in the encodings that editors and spreadsheets save."""
 
 import logging
-import re
 from pathlib import Path
 
 from burnish.runtime.errors import InputError
@@ -9,10 +8,6 @@ from burnish.runtime.errors import InputError
 log = logging.getLogger("burnish")
 
 MAX_FILE_BYTES = 2**30
-
-# Each further Latin code page would be chosen for some files that are Windows-1252.
-_CODE_PAGES = ("cp1252", "cp1251", "cp1253", "cp932", "gb18030", "cp949")
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", *_CODE_PAGES)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -38,35 +33,30 @@ def decode_text(path: Path) -> str:
     return decode_bytes(read_bytes(path), str(path))
 
 
-def decode_bytes(data: bytes, source: str) -> str:
-    """`decode_text` for bytes already read; `source` names them in messages."""
+def decode_bytes(data: bytes, source: str, encoding: str | None = None) -> str:
+    """`decode_text` for bytes, which `source` names. `encoding` says what they are, if they are not Unicode."""
     import chardet
 
-    found = chardet.detect(
-        data,
-        max_bytes=len(data) + 1,
-        compat_names=False,
-        include_encodings=_ENCODINGS,
-        no_match_encoding=None,
-    )
-    encoding = found["encoding"] or "utf-8"  # chardet names none for text with many control characters
     try:
-        text = _with_unix_line_ends(data.decode(encoding).lstrip("\ufeff"))
-    except UnicodeDecodeError as error:
-        line = _with_unix_line_ends(data[: error.start].decode(encoding, "replace")).count("\n") + 1
-        raise InputError(
-            f"{source}:{line}: the text is damaged, or in a mixed or unknown encoding. Save it as UTF-8."
-        ) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{source}:{line}: this is binary data, not text. Save the file as UTF-8 text.")
-    if encoding in _CODE_PAGES and (first := re.search(r"[^\0-\x7f].{0,30}", text)):
-        line = text.count("\n", 0, first.start()) + 1
-        sample = text[max(first.start() - 20, 0) : first.end()].rpartition("\n")[2]
-        log.warning(
-            "%s:%d: read as %s, which gives %r. If that is wrong, save it as UTF-8.", source, line, encoding, sample
+        found = chardet.detect(
+            data,
+            max_bytes=len(data) + 1,
+            encoding_era=chardet.EncodingEra.ALL if encoding else chardet.EncodingEra.MODERN_WEB,
+            include_encodings=(encoding, "utf-8", "utf-8-sig", "utf-16") if encoding else None,
+            prefer_superset=not encoding,
+            no_match_encoding=None,
+            compat_names=False,
         )
-    return text
+    except ValueError:
+        raise InputError(f'{source}: "{encoding}" is no known encoding. Name one such as cp1250 or utf-8.') from None
+    name = found["encoding"] or encoding or "utf-8"  # chardet names none for a log with colour codes
+    if not (encoding or name.startswith("utf") or data.isascii()):
+        log.warning("%s is not UTF-8, and is read as %s. If that is wrong, name its data.encoding.", source, name)
+    try:
+        return _with_unix_line_ends(data.decode(name).lstrip("\ufeff"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{source}:{line}: this line is not {name} text. Save the file as UTF-8.") from None
 
 
 def _with_unix_line_ends(text: str) -> str:

@@ -1,13 +1,16 @@
-"""Finding a value inside a row by its path: `inputs.question`, `messages.user`, `choices.lettered`."""
+"""An export's rows, and the value at a path in one: `inputs.question`, `messages.user`, `choices.lettered`."""
 
 import json
 import re
+from collections.abc import Iterator
 from string import ascii_uppercase
 from typing import Any
 
+from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import as_text
 
-_SPEAKERS = {"developer": "system", "human": "user", "gpt": "assistant", "ai": "assistant", "model": "assistant"}
+_SPEAKERS = {"developer": "system", "human": "user"} | dict.fromkeys(("gpt", "ai", "model", "bot"), "assistant")
+_TEXT_KEYS = ("text", "content", "value", "parts", "message")
 CHAT_PARTS = ("system", "user", "assistant")
 
 
@@ -16,39 +19,58 @@ def loose_name(name: object) -> str:
 
 
 def unpacked(cell: Any) -> Any:
-    """A spreadsheet holds a list or an object as JSON text."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
-        try:
-            return json.loads(cell)
-        except (ValueError, RecursionError):
-            pass
-    return cell
+    """A spreadsheet holds a list or an object as text, in JSON or as Python prints it."""
+    import ast
+
+    if not (isinstance(cell, str) and cell.lstrip().startswith(("{", "["))):
+        return cell
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        value = json.loads(json.dumps(ast.literal_eval(cell.strip())))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return cell
+    # Python would also read NumPy's ['a' 'b'], as one item.
+    return value if repr(value).replace(" ", "") == cell.strip().replace(" ", "") else cell
+
+
+def _speaker(turn: Any) -> str | None:
+    if not isinstance(turn, dict):
+        return None
+    role = turn.get("role") or ("value" in turn and turn.get("from"))
+    if not role and turn.get("type") in ("system", "human", "ai"):
+        role = turn["type"]
+    return _SPEAKERS.get(str(role).casefold(), str(role).casefold()) if role else None
 
 
 def is_chat(value: Any) -> bool:
-    """Whether this is a list of turns, in OpenAI's form or ShareGPT's."""
-    return (
-        isinstance(value, list)
-        and bool(value)
-        and all(isinstance(turn, dict) and ("role" in turn or {"from", "value"} <= turn.keys()) for turn in value)
-    )
+    """Whether this is a list of turns, each of which names its speaker."""
+    return isinstance(value, list) and all(map(_speaker, value)) and any(turn.keys() & _TEXT_KEYS for turn in value)
 
 
-def _turn_text(turn: dict[str, Any]) -> str:
-    content = turn.get("content", turn.get("value"))
-    if isinstance(content, list):
-        texts = [part.get("text") if isinstance(part, dict) else part for part in content]
-        if not all(isinstance(text, str) for text in texts):
-            raise ValueError("has a turn with an image, a sound or a file, and only text can be sent")
-        content = "\n".join(map(str, texts))
-    content = content or turn.get("tool_calls") or content
-    return "" if content is None else as_text(content)
+def _text_in(part: Any) -> str:
+    """The text of a turn, of its content, or of a part of that. A model's thoughts are none of it."""
+    if isinstance(part, list):
+        return "\n".join(filter(None, map(_text_in, part)))
+    if not isinstance(part, dict):
+        return "" if part is None else as_text(part)
+    kind = "text" if _speaker(part) else str(part.get("type", "text"))
+    if part.get("thought") or kind.endswith(("thinking", "reasoning")):
+        return ""
+    key = next((key for key in _TEXT_KEYS if part.get(key) is not None), None)
+    if key is None and _speaker(part):
+        return ""
+    if key is None or not kind.endswith("text"):
+        raise ValueError("has a turn with an image, a sound or a file, and only text can be sent")
+    is_object = _speaker(part) and isinstance(part[key], dict) and not part[key].keys() & {"text", "parts"}
+    return as_text(part[key]) if is_object else _text_in(part[key])
 
 
 def _chat_part(turns: list[dict[str, Any]], part: str) -> str | None:
     """A closing assistant turn is the label. `user` is all that leads to it, so never holds it."""
-    roles = [str(turn.get("role", turn.get("from"))).casefold() for turn in turns]
-    said = [(_SPEAKERS.get(role, role), _turn_text(turn)) for role, turn in zip(roles, turns, strict=True)]
+    said = [(str(_speaker(turn)), _text_in(turn) or as_text(turn.get("tool_calls") or "")) for turn in turns]
     if part == "system":
         return "\n\n".join(text for role, text in said if role == "system")
     said = [(role, text) for role, text in said if role != "system"]
@@ -116,3 +138,27 @@ def cell_at(row: Any, path: str) -> Any:
         value = inner[key] if length else None if value is row else _step(inner, steps[0])
         del steps[: length or 1]
     return value
+
+
+def rows_in(path: str) -> Iterator[Any]:
+    """The rows of a UTF-8 file. A table's separator is the one that its header holds most often."""
+    import csv
+
+    csv.field_size_limit(1 << 30)
+    try:
+        with open(path, encoding="utf-8-sig") as stream:  # line ends become \n, also inside a cell
+            if path.lower().endswith((".csv", ".tsv")):
+                header = re.sub('"[^"]*"', "", stream.readline())
+                mark = max("\t,;|" if path.lower().endswith(".tsv") else ",;\t|", key=header.count)
+                stream.seek(0)
+                reader = csv.DictReader(stream, delimiter=mark, skipinitialspace=f"{mark} " in header, strict=True)
+                for row in reader:
+                    if any(row.pop(None, ())):
+                        raise ValueError(f"line {reader.line_num} has more cells than the header; quote its text")
+                    yield row
+            elif (text := stream.read()).lstrip().startswith("["):
+                yield from json.loads(text)
+            else:
+                yield from (json.loads(line) for line in text.split("\n") if line.strip())
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}") from None

@@ -2,11 +2,11 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from burnish.runtime.cells import cell_at
+from burnish.runtime.cells import cell_at, rows_in
 from burnish.runtime.client.servers import Servers
 from burnish.runtime.client.usage import make_reply
 from burnish.runtime.errors import BurnishError, InputError
@@ -136,7 +136,7 @@ class Standalone:
             model["api_key_env"] = options.api_key_env or model["api_key_env"]
         pool, marked = ThreadPoolExecutor(max(options.concurrency, 1)), MarkedRows()
         try:
-            rows = list(_rows_in(options.input))
+            rows = list(rows_in(options.input))
             inputs = {number: self._inputs(row, number) for number, row in enumerate(rows, start=1)}
             ids = ids_of(rows, options.id, [item.name for item in self.task.outputs])
             results = pool.map(lambda number: self._run_row(number, inputs[number], options.base_url), inputs)
@@ -152,22 +152,3 @@ class Standalone:
             pool.shutdown(wait=False, cancel_futures=True)
             marked.report()
         return 0
-
-
-def _rows_in(path: str) -> Iterator[Any]:
-    import csv
-
-    csv.field_size_limit(1 << 30)
-    try:
-        with open(path, encoding="utf-8-sig") as stream:  # line ends become \n, also inside a cell
-            if path.lower().endswith((".csv", ".tsv")):
-                for row in (reader := csv.DictReader(stream, delimiter="\t" if path.lower().endswith(".tsv") else ",")):
-                    if any(row.pop(None, ())):
-                        raise ValueError(f"line {reader.line_num} has more cells than the header; quote its text")
-                    yield row
-            elif (text := stream.read()).lstrip().startswith("["):
-                yield from json.loads(text)
-            else:
-                yield from (json.loads(line) for line in text.split("\n") if line.strip())
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None

@@ -22,11 +22,11 @@ _UNREADABLE = {
 }
 
 
-def read_table(path: Path, *, expected: Collection[str] = ()) -> Table:
+def read_table(path: Path, *, expected: Collection[str] = (), encoding: str | None = None) -> Table:
     """The rows of a CSV, TSV, JSON, JSON Lines, xlsx or Parquet file; there is at least one.
 
     `expected` are the column names hoped for. They help to find the header, sheet or list that holds the
-    rows, and need not be present.
+    rows, and need not be present. `encoding` is that of text that is not Unicode.
     """
     source, suffix = str(path), path.suffix.lower()
     wanted = frozenset(map(column_key, expected))
@@ -39,10 +39,12 @@ def read_table(path: Path, *, expected: Collection[str] = ()) -> Table:
     elif suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
         table = read_parquet(data, source)
     else:
-        text = _without_fence(decode_bytes(data, source))
+        text = _without_fence(decode_bytes(data, source, encoding))
         del data
         if re.match(r"(?i)\s*<(?:!doctype|html|\?xml)", text):
             raise InputError(f"{source} is a web page or XML, not a table. Download or export the rows as CSV.")
+        if suffix in (".yaml", ".yml", ".toml") or re.match(r"\s*(?:---\n)?- \w+:\s", text):
+            raise InputError(f"{source} is YAML or TOML, not a table. Save its rows as JSON or CSV.")
         if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(?:\[\s*)?\{\s*"', text):
             table = read_json(text, source, wanted, one_per_line=suffix in (".jsonl", ".ndjson"))
         else:

@@ -7,20 +7,16 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from burnish.evals.readers.table import (
-    MAX_CELL_CHARS,
-    MAX_UNPACKED_BYTES,
-    Table,
-    TypedFloat,
-    cell_too_long,
-    check_size,
-)
+import numpy as np
+
+from burnish.evals.readers.table import MAX_UNPACKED_BYTES, Table, TypedFloat, check_size
 from burnish.runtime.errors import InputError
 
 _BATCH_ROWS = 256
 
 
 def read_parquet(data: bytes, source: str) -> Table:
+    import datasets
     import pyarrow
     import pyarrow.parquet
 
@@ -28,13 +24,11 @@ def read_parquet(data: bytes, source: str) -> Table:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
         schema, metadata = file.schema_arrow, file.metadata
         check_size(source, metadata.num_rows, len(schema.names))
+        if len(set(schema.names)) < len(schema.names):
+            raise InputError(f"{source}: two columns have the same name. Rename one.")
         _check_unpacked(sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), source)
-        # A file saved by `datasets` describes its class labels here.
-        features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-        labels = {
-            name: f["names"] for name, f in features.items() if isinstance(f, dict) and f.get("_type") == "ClassLabel"
-        }
-        return _table(schema.names, file.iter_batches(_BATCH_ROWS, use_threads=False), labels, source)
+        features = datasets.Features.from_arrow_schema(schema)
+        return _table(features, file.iter_batches(_BATCH_ROWS, use_threads=False), source)
     except InputError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -50,8 +44,7 @@ def from_dataset(dataset: Any, source: str = "dataset") -> Table:
     if not isinstance(dataset, datasets.Dataset):
         raise InputError(f"{source} is a {type(dataset).__name__}. Pass a datasets.Dataset that is not streamed.")
     check_size(source, len(dataset), len(dataset.column_names))
-    labels = {name: f.names for name, f in dataset.features.items() if isinstance(f, datasets.ClassLabel)}
-    return _table(dataset.column_names, dataset.with_format("arrow").iter(_BATCH_ROWS), labels, source)
+    return _table(dataset.features, dataset.with_format("arrow").iter(_BATCH_ROWS), source)
 
 
 def read_hub(hub_id: str, config: str | None = None) -> dict[str, Table]:
@@ -81,35 +74,31 @@ def _check_unpacked(size: int, source: str) -> None:
         )
 
 
-def _table(columns: list[str], batches: Iterable[Any], labels: dict[str, list[str]], source: str) -> Table:
-    if len(set(columns)) < len(columns):
-        raise InputError(f"{source}: two columns have the same name. Rename one.")
+def _table(features: Any, batches: Iterable[Any], source: str) -> Table:
     rows: list[dict[str, object]] = []
     unpacked = 0
     for batch in batches:
         unpacked += batch.nbytes
         _check_unpacked(unpacked, source)
-        for cells in zip(*(_values(batch.column(name), labels.get(name)) for name in columns), strict=True):
-            if any(isinstance(cell, str) and len(cell) > MAX_CELL_CHARS for cell in cells):
-                raise cell_too_long(f"{source}:{len(rows) + 1}")
-            rows.append(dict(zip(columns, cells, strict=True)))
-    return Table(list(columns), rows, list(range(1, len(rows) + 1)), source)
+        rows += [{name: _plain(cell, features[name]) for name, cell in row.items()} for row in batch.to_pylist()]
+    return Table(list(features), rows, list(range(1, len(rows) + 1)), source)
 
 
-def _values(column: Any, labels: list[str] | None) -> list[object]:
-    if labels is not None:  # -1 marks a row whose label is withheld
-        return [labels[i] if i is not None and 0 <= i < len(labels) else None for i in column.to_pylist()]
-    if str(column.type) == "float":  # widened directly, a 32-bit 0.1 would become 0.10000000149011612
-        column = column.cast("string").cast("float64")
-    return [_plain(value) for value in column.to_pylist()]
-
-
-def _plain(value: object) -> object:
-    """Dates and decimals as JSON would hold them."""
+def _plain(value: Any, feature: Any) -> object:
+    """A value as JSON would hold it, by the `datasets` feature that describes it."""
+    kind = type(feature).__name__
+    if value is None:
+        return None
+    if kind == "ClassLabel":  # -1 marks a row whose label is withheld
+        return feature.names[value] if 0 <= value < len(feature.names) else None
+    if kind == "Json":
+        return json.loads(value, parse_float=TypedFloat)
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, getattr(feature, "feature", None)) for item in value]
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _plain(item, feature[key] if isinstance(feature, dict) else None) for key, item in value.items()}
+    if kind == "Value" and feature.dtype == "float32":  # widened directly, 0.1 would be 0.10000000149011612
+        return float(str(np.float32(value)))
     if isinstance(value, Decimal):
         return TypedFloat(f"{value:f}")
     return str(value) if isinstance(value, dt.date | dt.time | dt.timedelta) else value

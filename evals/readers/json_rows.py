@@ -6,35 +6,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from burnish.evals.readers.table import (
-    MAX_CELL_CHARS,
-    MAX_NESTING,
-    Table,
-    TypedFloat,
-    cell_too_long,
-    check_size,
-    column_key,
-    column_name,
-)
+from burnish.evals.readers.table import MAX_NESTING, Table, TypedFloat, check_size, column_key, column_name
 from burnish.runtime.errors import InputError
 
-_SPACE = re.compile(r"[\s\ufeff]*")
-_PUNCTUATION = re.compile(r"[\s,:]*")
+_BETWEEN = re.compile(r"[\s\ufeff,:]*")
+_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels. Flatten the row"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_SHAPE = 'Write one object a row, such as {"question": "...", "answer": "..."}.'
-
-
-class _RepeatedKey(dict[str, object]):
-    """An object that spells `key` twice. The parser's hook knows no line, so the error is raised later."""
-
-    key: str
 
 
 def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        fields = _RepeatedKey(fields)
-        fields.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    if len(fields := dict(pairs)) < len(pairs):
+        raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return fields
 
 
@@ -43,59 +25,37 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=TypedFloat, p
 
 
 def read_json(text: str, source: str, wanted: frozenset[str], *, one_per_line: bool = False) -> Table:
-    documents = list(_documents(text, source))
-    placed: Iterable[tuple[int, object]] = documents
-    if len(documents) == 1:
-        start, document = documents[0]
+    values = list(_values(text, 0, source))
+    if len(values) == 1:
+        start, document = values[0]
+        if isinstance(document, dict) and not one_per_line and (key := _key_of_rows(document, source, wanted)):
+            start, document = list(_values(text, start + 1, source))[2 * list(document).index(key) + 1]
         if isinstance(document, list):
-            placed = zip(_members(text, start), document, strict=True)
-        elif isinstance(document, dict) and not one_per_line:
-            if isinstance(document, _RepeatedKey):
-                _check_value(document, f"{source}:{_line(text, start)}")
-            if (key := _key_of_rows(document, source, wanted)) is not None:
-                start = list(_members(text, start))[2 * list(document).index(key) + 1]
-                placed = zip(_members(text, start), document[key], strict=True)
-    return _table(text, placed, source)
+            return _table(text, _values(text, start + 1, source), source)
+    return _table(text, values, source)
 
 
-def _line(text: str, offset: int) -> int:
-    return text.count("\n", 0, offset) + 1
-
-
-def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    match = pattern.match(text, position)
-    return match.end() if match else position
-
-
-def _documents(text: str, source: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level value and its offset: one for JSON, many for JSON Lines."""
-    position = 0
-    while (position := _skip(_SPACE, text, position)) < len(text):
+def _values(text: str, start: int, source: str) -> Iterator[tuple[int, Any]]:
+    """Each value with its offset: the file's own from 0, else the members of the list or object that has begun."""
+    at = start
+    while (gap := _BETWEEN.match(text, at)) and (at := gap.end()) < len(text) and not (start and text[at] in "]}"):
         try:
-            value, end = _DECODER.raw_decode(text, position)
+            value, end = _DECODER.raw_decode(text, at)
         except json.JSONDecodeError as error:
-            begun = _line(text, position)
-            within = f", in the value that starts on line {begun}" if 1 < begun < error.lineno else ""
             raise InputError(
-                f"{source}:{error.lineno}: not valid JSON at column {error.colno}{within} ({error.msg}). "
-                "Look for a missing bracket, a stray comma, a comment or single quotes."
+                f"{source}:{error.lineno}: not valid JSON at column {error.colno} ({error.msg}). "
+                "Look there and just above for a missing bracket, a stray comma, a comment or single quotes."
             ) from None
-        except RecursionError:
-            raise _too_deep(f"{source}:{_line(text, position)}") from None
-        except ValueError:
-            raise InputError(
-                f"{source}:{_line(text, position)}: a number has too many digits. Put quotes around it."
-            ) from None
-        yield position, value
-        position = end
-
-
-def _members(text: str, start: int) -> Iterator[int]:
-    """The offset of each item, or of each key and value, in the valid list or object at `start`."""
-    position = start + 1
-    while text[position := _skip(_PUNCTUATION, text, position)] not in "]}":
-        yield position
-        position = _DECODER.raw_decode(text, position)[1]
+        except (KeyError, RecursionError, ValueError) as error:
+            line = text.count("\n", 0, at) + 1
+            causes = {
+                KeyError: f'the key "{error.args[0]}" appears twice in one object. Keep one',
+                RecursionError: _DEEP,
+            }
+            cause = causes.get(type(error), "a number has too many digits. Put quotes around it")
+            raise InputError(f"{source}:{line}: {cause}.") from None
+        yield at, value
+        at = end
 
 
 def _key_of_rows(document: dict[str, Any], source: str, wanted: frozenset[str]) -> str | None:
@@ -122,54 +82,37 @@ def _key_of_rows(document: dict[str, Any], source: str, wanted: frozenset[str]) 
     return empty[0] if empty and not hits(document) else None
 
 
-def _table(text: str, placed: Iterable[tuple[int, object]], source: str) -> Table:
+def _table(text: str, values: Iterable[tuple[int, object]], source: str) -> Table:
     columns: dict[str, None] = {}
-    by_key: dict[str, str] = {}
-    column_of: dict[str, str] = {}
-    rows: list[dict[str, object]] = []
-    lines = []
+    rows, lines = list[dict[str, object]](), list[int]()
     line, counted = 1, 0
-    for offset, value in placed:
+    for offset, value in values:
         line, counted = line + text.count("\n", counted, offset), offset
         place = f"{source}:{line}"
         if not isinstance(value, dict):
-            raise InputError(f"{place}: this row is not a JSON object. {_SHAPE}")
+            raise InputError(f'{place}: this row is not a JSON object. Write each as {{"question": "...", ...}}.')
         _check_value(value, place)
-        check_size(place, 1, len(value))
-        for name in (name for name in value if name not in column_of):
-            # "Label" in one row and "label" in another are one column, unless a row has both.
-            known = by_key.setdefault(column_key(name), column_name(name))
-            is_taken = any(column_of.get(other) == known for other in value)
-            column_of[name] = name if is_taken else known
-            columns[column_of[name]] = None
-        row = {column_of[name]: cell for name, cell in value.items()}
-        if len(row) < len(value):
-            raise InputError(f"{place}: two keys differ only in case or spacing. Rename one.")
-        if row:
+        if value:
+            columns |= dict.fromkeys(value)
             check_size(place, len(rows) + 1, len(columns))
-            rows.append(row)
+            rows.append(value)
             lines.append(line)
-        value.clear()  # frees the parser's copy of the keys
-    for index, row in enumerate(rows):
-        if len(row) < len(columns):
-            rows[index] = columns | row
-    return Table(list(columns), rows, lines, source)
+    # "Label" in one row and "label" in another are one column, unless a row has both.
+    spelled: dict[str, str] = {}
+    names = {name: spelled.setdefault(column_key(name), column_name(name)) for name in columns}
+    if any(len({names[name] for name in row}) < len(row) for row in rows):
+        names = {name: name for name in columns}
+    blank = dict.fromkeys(names.values())
+    return Table(
+        list(blank), [blank | {names[name]: cell for name, cell in row.items()} for row in rows], lines, source
+    )
 
 
 def _check_value(value: object, place: str, depth: int = 0) -> None:
-    if isinstance(value, str):
-        if len(value) > MAX_CELL_CHARS:
-            raise cell_too_long(place)
-        if not value.isascii() and (half := _SURROGATE.search(value)):
-            raise InputError(f"{place}: \\u{ord(half[0]):x} is half of a character that was cut. Delete it.")
-    elif isinstance(value, _RepeatedKey):
-        raise InputError(f'{place}: the key "{value.key}" appears twice in one object. Keep one.')
-    elif isinstance(value, list | dict):
+    if isinstance(value, str) and not value.isascii() and (half := _SURROGATE.search(value)):
+        raise InputError(f"{place}: \\u{ord(half[0]):x} is half of a character that was cut. Delete it.")
+    if isinstance(value, list | dict):
         if depth >= MAX_NESTING:
-            raise _too_deep(place)
+            raise InputError(f"{place}: {_DEEP}.")
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
             _check_value(item, place, depth + 1)
-
-
-def _too_deep(place: str) -> InputError:
-    return InputError(f"{place}: nested deeper than the limit of {MAX_NESTING} levels. Flatten the row.")

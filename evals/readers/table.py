@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from burnish.runtime.errors import InputError
 
-MAX_CELL_CHARS = 10_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 20_000_000
 MAX_NESTING = 64
@@ -58,7 +57,3 @@ def check_size(place: str, rows: int, columns: int) -> None:
         raise InputError(f"{place}: over the limit of {MAX_COLUMNS:,} columns. Keep those that the task uses.")
     if rows * columns > MAX_CELLS:
         raise InputError(f"{place}: over the limit of {MAX_CELLS:,} cells. Keep fewer rows or columns.")
-
-
-def cell_too_long(place: str) -> InputError:
-    return InputError(f"{place}: a cell is over the limit of {MAX_CELL_CHARS:,} characters. Shorten it.")

@@ -1,6 +1,9 @@
-"""Excel workbooks. Every cell becomes the text that the spreadsheet shows."""
+"""Excel workbooks. Every cell becomes text: a number as the sheet shows it, and a date in ISO form."""
 
+import datetime as dt
+import decimal
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -8,7 +11,6 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from burnish.evals.readers.cell_formats import shown
 from burnish.evals.readers.grid import HEADER_SEARCH_ROWS, build_table, find_header, records
 from burnish.evals.readers.table import MAX_COMPRESSION_RATIO, MAX_UNPACKED_BYTES, Table, check_size
 from burnish.runtime.errors import InputError
@@ -85,7 +87,7 @@ def _choose_sheet(book: Any, source: str, wanted: frozenset[str]) -> Any:
 
 
 def _rows(sheet: Any, source: str, valueless: set[tuple[int, int]]) -> Iterator[tuple[int, list[str]]]:
-    """Each row as text. Adds to `valueless` the cells that exist but hold nothing, which may be formulas."""
+    """Each row as text, with errors such as #N/A blank. Adds to `valueless` the empty cells that may be formulas."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
     sheet.reset_dimensions()  # some programs store a wrong size, which would cut rows off
@@ -97,12 +99,33 @@ def _rows(sheet: Any, source: str, valueless: set[tuple[int, int]]) -> Iterator[
         check_size(f"{source}:{line}", visited, 1)
         cells = []
         for column, cell in enumerate(row):
-            cells.append("" if cell.value is None else shown(cell.value, cell.number_format))
+            is_blank = cell.value is None or cell.data_type == "e"
+            cells.append("" if is_blank else cell_text(cell.value, cell.number_format))
             if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n":
                 valueless.add((line, column))
         while cells and not cells[-1]:
             cells.pop()
         yield line, cells
+
+
+def cell_text(value: object, number_format: str) -> str:
+    """The text of a cell, so that one shown as `007`, `1.10` or `25%` is read that way."""
+    from babel.numbers import format_decimal
+
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, dt.datetime):
+        return str(value if "h" in number_format.lower() else value.date())
+    if not isinstance(value, int | float):
+        return str(value).replace("_x000D_", "\r").replace("\r\n", "\n")
+    # Excel keeps 15 significant digits, which hides binary noise such as 0.30000000000000004.
+    number = decimal.Decimal(value if isinstance(value, int) else f"{value:.15g}")
+    # Without its colours, padding and quotes, an ordinary format is a pattern that babel knows.
+    pattern = re.sub(r'\[\$([^\]-]*)[^\]]*\]|\[\w+\]|[_*].|["\\]', r"\1", number_format.partition(";")[0])
+    if not re.fullmatch(r"[$€£¥ ]*[#,]*0+(?:\.0+#*)?[$€£¥ %]*", pattern):
+        return f"{number:f}"
+    with decimal.localcontext(prec=400, rounding=decimal.ROUND_HALF_UP):
+        return format_decimal(number, pattern.strip(), locale="en_US")
 
 
 def _refuse_uncalculated(data: bytes, title: str, valueless: set[tuple[int, int]], source: str) -> None:

@@ -13,7 +13,8 @@ from burnish.answers import answer_rows
 from burnish.check import preflight
 from burnish.optimizers.search import Searcher
 from burnish.run.source_code import slice_source
-from burnish.runtime.standalone import _read_cell, _rows_in
+from burnish.runtime.cells import rows_in
+from burnish.runtime.standalone import _read_cell
 from support.worlds import SMALL, two_hints, world, write_task
 
 ROWS = [{"question": f"item {i}", "answer": f"code-{i * 7}"} for i in range(20)]
@@ -74,7 +75,7 @@ def test_an_export_reads_cells_as_burnish_does(tmp_path):
     with pytest.raises(ValueError):
         _read_cell("3 or 4", {"type": "integer"})
     (tmp_path / "rows.csv").write_bytes(b'text\r\n"a\r\nb"\r\n')
-    assert list(_rows_in(str(tmp_path / "rows.csv"))) == [{"text": "a\nb"}]
+    assert list(rows_in(str(tmp_path / "rows.csv"))) == [{"text": "a\nb"}]
 
 
 def test_the_advice_names_a_token_limit_that_kept_the_plain_program(serve, tmp_path):

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from burnish.evals.readers import column_key, json_rows, read_table, table
+from burnish.evals.readers import column_key, read_table
+from burnish.runtime.cells import rows_in
 from burnish.runtime.errors import InputError
 
 CLEAN = 'ticket,label\n"Café, twice\nin ""May""",007\nNA,1.10\n'
@@ -150,15 +151,17 @@ def test_one_object_with_the_wanted_keys_is_one_row(read):
     [
         ("rows.csv", "", " has no rows"),
         ("rows.csv", "a,b\n", r" has no rows under its header \(a, b\)"),
-        ("rows.csv", "a,b\nx,y\nHi, you,z\n", ":3: the row has more cells"),
-        ("rows.csv", "a,b\nHi,you,z\nHo,me,y\n", ":2: the row has more cells"),
-        ("rows.csv", "a,b\nx,y\nz\n", ":3: the row has 1 of the 2 cells"),
+        ("rows.csv", "a,b\nx,y\nHi, you,z\n", ":3: the row has 3 cells, and the header on line 1 names 2"),
+        ("rows.csv", "a,b\nHi,you,z\nHo,me,y\n", ":2: the row has 3 cells"),
+        ("rows.csv", "a,b\nx,y\nz\n", ":3: the row has 1 cells"),
         ("rows.csv", 'a,b\nx,"y\nz,w\n', ":2: a quoted cell is never closed"),
         ("rows.csv", 'a,b\n"x" y,z\n', ":2: a quoted cell goes on"),
         ("rows.csv", "a,a\n1,2\n", ':1: the columns "a" and "a"'),
         ("rows.csv", "a,b\n1,2\na,b\n3,4\n", ":3: the header appears again"),
         ("rows.csv", "a,b,c\nx,y,1\nz,w,2\nTotal,,3\n", ":4: the last row is a total"),
         ("rows.csv", ",".join(f"c{i}" for i in range(2001)) + "\n1", ":1: over the limit of 2,000 columns"),
+        ("rows.yaml", "tests:\n  - question: q\n", " is YAML"),
+        ("rows.txt", "- question: q\n  answer: a\n", " is YAML"),
         ("rows.csv", "<!DOCTYPE html><html>", " is a web page"),
         ("rows.csv", b"\x1f\x8b\x08", " is compressed with gzip"),
         ("rows.xls", b"\xd0\xcf\x11\xe0", " is an old or password-protected"),
@@ -184,13 +187,14 @@ def test_refusals_name_file_line_and_cause(read, name, content, message):
         read(content, name)
 
 
-def test_cells_may_be_long_but_not_endless(read, monkeypatch):
+def test_cells_may_be_long(read):
     assert len(read("a,b\n" + "x" * 200_000 + ",y").rows[0]["a"]) == 200_000
-    with pytest.raises(InputError, match=":2: a cell is over the limit"):
-        read("a,b\n" + "x" * (table.MAX_CELL_CHARS + 1) + ",y")
-    monkeypatch.setattr(json_rows, "MAX_CELL_CHARS", 5)
-    with pytest.raises(InputError, match=":1: a cell is over the limit"):
-        read('{"a": ["123456"]}', "rows.jsonl")
+
+
+@pytest.mark.parametrize("content", [CLEAN, SEMICOLONS, SEMICOLONS.replace(";", "\t"), SAVED["spaces after commas"]])
+def test_the_export_reads_a_table_as_burnish_does(tmp_path, content):
+    (tmp_path / "rows.csv").write_text(content, encoding="utf-8-sig")
+    assert list(rows_in(str(tmp_path / "rows.csv"))) == ROWS
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")

@@ -1,7 +1,7 @@
 import pytest
 
 from burnish.config import text_files
-from burnish.config.text_files import decode_text
+from burnish.config.text_files import decode_bytes, decode_text
 from burnish.runtime.errors import InputError
 
 TEXT = "name: “café” – 5 €\nsize: Größe\n"
@@ -24,13 +24,26 @@ def test_encodings_and_line_ends_give_the_same_text(tmp_path, encoding, line_end
         ("我的卡还没有到", "gb18030"),
         ("카드가 오지 않았어요", "cp949"),
         ("Πού είναι η κάρτα μου", "cp1253"),
+        ("Zażółć gęślą jaźń, proszę o pomoc", "cp1250"),
     ],
 )
 @pytest.mark.parametrize("form", ["{}", "text,label\n{},a\n"])
-def test_a_code_page_is_read_and_the_guess_is_shown(tmp_path, caplog, text, encoding, form):
+def test_a_code_page_is_read_and_the_guess_is_named(tmp_path, caplog, text, encoding, form):
     (tmp_path / "rows.csv").write_bytes(form.format(text).encode(encoding))
     assert decode_text(tmp_path / "rows.csv") == form.format(text)
-    assert f"read as {encoding}, which gives '{text}" in caplog.text
+    assert f"read as {encoding}. If that is wrong, name its data.encoding" in caplog.text
+
+
+@pytest.mark.parametrize("saved", ["cp1250", "utf-8", "utf-8-sig", "utf-16"])
+def test_a_named_encoding_replaces_the_guess_and_leaves_unicode_alone(caplog, saved):
+    text = "My card has not arrived,billing\n" * 300 + "Zażółć,a\n"
+    assert (decode_bytes(text.encode(saved), "rows.csv", "cp1250"), caplog.text) == (text, "")
+
+
+@pytest.mark.parametrize(("encoding", "message"), [("utf-8", "rows.csv:201: .* not utf-8"), ("nope", "no known enc")])
+def test_a_named_encoding_finds_a_stray_byte(encoding, message):
+    with pytest.raises(InputError, match=message):
+        decode_bytes("Größe,a\n".encode() * 200 + b"it\x92s,b\n", "rows.csv", encoding)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +61,7 @@ def test_utf8_is_never_taken_for_something_else(tmp_path, caplog, text):
     [
         "café\n".encode() + "café".encode("cp1252"),
         "a\nbc".encode("utf-16")[:-1],
-        b"first\nb\0",
+        b"first\nb\0\xff",
     ],
 )
 def test_text_that_would_be_garbled_is_refused_with_its_line(tmp_path, content):
