@@ -21,6 +21,9 @@ _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n(.*?)^\1[ \t]*$\s*", re.DO
 _ROLE_LINE = re.compile(r"#?\s*(system|user|assistant|developer|tool|function)(\[.*\])?\s*:", re.IGNORECASE)
 # A plain placeholder, a quoted brace as burnish's own export writes it, or the start of anything else.
 _TAG = re.compile(r"\{\{ *(\w+) *\}\}|\{\{ *'([{}]+)' *\}\}|\{[{%#]|[{}]")
+_STRAY = re.compile(r"(?:\$|\{ *(?=\w+ *\}))(\w+)")
+# How other template languages write a placeholder.
+_FOREIGN = r"(?i)\{\{[-\s$.]*(?:\w+\.)*NAME\b[^{}]*\}\}|\$NAME\b|%\(NAME\)s|%NAME%"
 
 
 class PromptSpec(Strict):
@@ -37,8 +40,8 @@ class PromptSpec(Strict):
 
 
 def stray_placeholders(instruction: str, signature: Any) -> list[str]:
-    """The fields that an instruction names in braces. Nothing fills those in."""
-    return [name for name in dict.fromkeys(re.findall(r"\{ *(\w+) *\}", instruction)) if name in signature.fields]
+    """The fields that an instruction names in braces or after a dollar sign. Nothing fills those in."""
+    return [name for name in dict.fromkeys(_STRAY.findall(instruction)) if name in signature.fields]
 
 
 def read_prompt(given: PromptSpec | str, signature: Any, base: Path, place: str) -> UserPrompt:
@@ -68,6 +71,17 @@ def _require_input(name: str, inputs: list[Field], place: str, cure: str = "") -
         raise InputError(f'{place} has the placeholder "{name}", which is no input. Use: {", ".join(names)}.{cure}')
 
 
+def _refuse_foreign_placeholder(text: str, item: Field, place: str) -> None:
+    """`{{ticket}}` and `$ticket` would go out unfilled, and `${ticket}` with a stray sign, unless it is an amount."""
+    name = re.escape(item.name)
+    if item.name not in placeholders(text):
+        found = re.search(_FOREIGN.replace("NAME", name), text)
+    else:
+        found = None if item.schema.get("type") in ("integer", "number") else re.search(rf"\$\{{{name}\}}", text)
+    if found:
+        raise InputError(f"{place} has {found[0]}, which is another template language's. Write {{{item.name}}}.")
+
+
 def _inline_turns(spec: PromptSpec, inputs: list[Field], place: str) -> Templates:
     """Without `user`, the inputs that `system` leaves out are the user's turn: one as it is, several under labels."""
     turns = [{"role": role, "content": text} for role, text in (("system", spec.system), ("user", spec.user)) if text]
@@ -77,6 +91,8 @@ def _inline_turns(spec: PromptSpec, inputs: list[Field], place: str) -> Template
             _require_input(name, inputs, where, cure)
         if lone := re.search(r"[{}].{0,20}", PLACEHOLDER.sub("", turn["content"])):
             raise InputError(f"{where} has a brace that is no placeholder, at: {lone[0]}{cure}")
+    for item in inputs:
+        _refuse_foreign_placeholder("\n".join(turn["content"] for turn in turns), item, place)
     rest = [item for item in inputs if item.name not in placeholders(spec.system or "")]
     if not spec.user and rest:
         lines = [f"{item.label}: " * (len(rest) > 1) + f"{{{item.name}}}" for item in rest]

@@ -125,6 +125,10 @@ def test_a_prompty_file_is_sent_as_prompty_would(tmp_path):
         (PromptSpec(user="{txet}"), 'prompt.user has the placeholder "txet", which is no input. Use: text'),
         (PromptSpec(user="{text} {label}"), 'placeholder "label", which is no input'),
         (PromptSpec(system='Say {"a": 1}', user="{text}"), "prompt.system has a brace that is no placeholder"),
+        *(
+            (PromptSpec(system=f"Route {form} now."), r"another template language's. Write \{text\}")
+            for form in ("{{text}}", "{{ item.Text }}", "$text", "${text}", "%(text)s")
+        ),
         (PromptSpec(user="Go."), 'never uses the input "text"'),
         ("You route messages.", "there is no file"),
         (PROMPTY.replace("{{ text }}", "{{ text.upper() }}"), "p.prompty:16 has template code"),
@@ -142,6 +146,7 @@ def test_a_faulty_prompt_is_refused_with_its_place(tmp_path, given, message):
 
 def test_only_fields_are_stray_in_an_instruction():
     assert stray_placeholders('Route {text} as {"a": 1}, {other} or {{ label }}.', SIGNATURE) == ["text", "label"]
+    assert stray_placeholders("Route $text for $5.", SIGNATURE) == ["text"]
 
 
 class Solver(dspy.Module):
