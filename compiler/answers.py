@@ -41,7 +41,7 @@ def answer_rows(
         return
     with open_program(run, model, candidate, ledger, progress=False) as (connected, program):
         loaded, marked, watchdog = connected.loaded, MarkedRows(), Watchdog()
-        rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column)
+        rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column, loaded.task.data.encoding)
         check, done = marking_check(loaded), dict[int, Result]()
 
         def answer(index: int) -> None:
@@ -72,9 +72,9 @@ def marking_check(loaded: LoadedTask) -> Check | None:
 
 
 def _read(
-    data: Any, signature: Any, columns: Mapping[str, str], id_column: str | None
+    data: Any, signature: Any, columns: Mapping[str, str], id_column: str | None, encoding: str | None = None
 ) -> tuple[list[Any], list[Result]]:
-    table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields])
+    table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields], encoding)
     ids = to_plain(ids_of(table.rows, id_column, signature.output_fields))
     return make_rows(table, signature, columns, labels=False), ids
 

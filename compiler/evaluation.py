@@ -87,7 +87,7 @@ def evaluate(
             rows = rows_of(loaded, table, labels=loaded.needs_labels)
         else:
             rows = loaded.splits.validation or loaded.splits.test
-        if (group := loaded.task.data.group) and not any(map(group_of, rows)):
+        if (group := loaded.task.data.group_column) and not any(map(group_of, rows)):
             loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
         _warn_if_flattered(loaded, program, rows, chosen_on=run is not None and table is None)
         connected.progress.stage(f"Scoring {len(rows):,} rows")

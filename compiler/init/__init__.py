@@ -10,11 +10,10 @@ import jinja2
 import yaml
 
 from burnish.evals.data.parts import NAMES, split_named
-from burnish.evals.data.splits import identity
+from burnish.evals.data.rows import identity
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.readers import Table, column_key, read_table
 from burnish.init.draft import Draft, draft_task
-from burnish.init.roles import assign_roles
 from burnish.init.size import UNSIZED, Size, size_for
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
@@ -26,21 +25,15 @@ DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 def _joined(tables: list[Table]) -> Table:
     """All the files' rows, under the first spelling of each column."""
-    if len(tables) == 1:
-        return tables[0]
-    names: dict[str, str] = {}
-    spelled = [{name: names.setdefault(column_key(name), name) for name in table.columns} for table in tables]
-    rows = [
-        {own[name]: cell for name, cell in row.items()}
-        for t, own in zip(tables, spelled, strict=True)
-        for row in t.rows
-    ]
+    first = {column_key(name): name for table in reversed(tables) for name in table.columns}
+    spelled = {name: first[column_key(name)] for table in tables for name in table.columns}
+    rows = [{spelled[name]: cell for name, cell in row.items()} for table in tables for row in table.rows]
     lines = [line for table in tables for line in table.lines]
-    return Table(list(names.values()), rows, lines, " or ".join(table.source for table in tables))
+    return Table(list(dict.fromkeys(spelled.values())), rows, lines, " or ".join(table.source for table in tables))
 
 
 def _sources(files: list[Path], out: Path) -> dict[str, list[str]]:
-    """Files named for their splits keep them. Any others are pooled and split by the seed."""
+    """Files named for their splits keep them. Any others are pooled."""
     paths = [Path(os.path.relpath(file.resolve(), out.resolve().parent)).as_posix() for file in files]
     by_split = defaultdict(list)
     for file, path in zip(files, paths, strict=True):
@@ -54,7 +47,7 @@ def _quoted(value: object) -> str:
     return "".join(letter if letter.isprintable() else f"\\U{ord(letter):08x}" for letter in text)
 
 
-def _task_text(task: Draft, size: Size, files: list[Path], out: Path, model: str, base_url: str | None) -> str:
+def _task_text(task: Draft, size: Size, files: list[Path], out: Path, **given: str | None) -> str:
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
@@ -63,13 +56,7 @@ def _task_text(task: Draft, size: Size, files: list[Path], out: Path, model: str
     )
     pages.filters.update(quoted=_quoted, key=lambda name: _quoted(name) if name == "null" else name)
     return pages.get_template("task.yaml.j2").render(
-        task=task,
-        size=size,
-        sources=_sources(files, out),
-        file=_quoted(out.name)[1:-1],
-        metrics=list(METRICS),
-        model=model,
-        base_url=base_url,
+        task=task, size=size, sources=_sources(files, out), file=_quoted(out.name)[1:-1], metrics=list(METRICS), **given
     )
 
 
@@ -84,9 +71,7 @@ def _loaded(text: str, task: Draft, out: Path) -> LoadedTask:
         keys["data"][split] = [os.path.normpath(base / name) for name in ([names] if isinstance(names, str) else names)]
     loaded = LoadedTask(validate_task(keys, "The guessed task", base))
     if min(len(set(map(identity, rows))) for rows in (loaded.splits.validation, loaded.splits.test)) < 2:
-        raise InputError(
-            "There are too few distinct rows to choose on and to test on. Give at least 15; 150 are better."
-        )
+        raise InputError("There are too few distinct rows to choose and test on. Give at least 15; 150 are better.")
     return loaded
 
 
@@ -99,22 +84,23 @@ def write_task(
     force: bool = False,
     label: str | None = None,
     inputs: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> list[Path]:
     """Write the task file, and a JSON Schema beside it if the labels need one. Guesses to check are logged."""
     files = [data] if isinstance(data, Path) else list(dict.fromkeys(data))
-    table = _joined([read_table(file, expected=[*inputs, *filter(None, [label])]) for file in files])
+    expected = [*inputs, *filter(None, [label])]
+    tables = [read_table(file, expected=expected, encoding=encoding) for file in files]
     if out.exists() and any(map(out.samefile, files)):
         raise InputError(f"{out} is the data itself. Choose another --out.")
     if out.exists() and not force:
         raise InputError(f"{out} exists already. Choose another --out, or pass --force to replace it.")
-    roles = assign_roles(table, label, inputs)
     name = files[0].stem if len(files) == 1 else files[0].resolve().parent.name
-    task, model = draft_task(name[:200] or "task", roles), model or DEFAULT_MODEL
-    loaded = _loaded(_task_text(task, UNSIZED, files, out, model, base_url), task, out)
-    left_out = [f"{path} {reason}" for path, reason in roles.left_out.items()]
-    loaded.warn(*task.notes, *[f"Not given to the model: {'; '.join(left_out)}. Choose with --input."][: len(left_out)])
+    task = draft_task(name[:200] or "task", tables[0] if len(tables) == 1 else _joined(tables), label, inputs)
+    given = {"model": model or DEFAULT_MODEL, "base_url": base_url, "encoding": encoding}
+    loaded = _loaded(_task_text(task, UNSIZED, files, out, **given), task, out)
+    loaded.warn(*task.notes)
 
-    written = {out: _task_text(task, size_for(loaded), files, out, model, base_url)}
+    written = {out: _task_text(task, size_for(loaded), files, out, **given)}
     if task.schema and not (beside := out.with_name(task.schema_file)).exists():  # else it is the user's own
         written = {beside: json.dumps(task.schema, indent=2, ensure_ascii=False) + "\n"} | written
     for path, text in written.items():

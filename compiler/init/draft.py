@@ -1,21 +1,26 @@
-"""From the columns' roles to the keys of a task."""
+"""From a table to the keys of a task."""
 
 import keyword
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import dspy
 
+from burnish.evals.readers import Table
+from burnish.init import names
 from burnish.init.columns import Column
 from burnish.init.outputs import guess_output
 from burnish.init.roles import Roles
-from burnish.runtime.messages import estimate_tokens
-from burnish.runtime.prompts import as_text
+from burnish.runtime.errors import InputError
 from burnish.signatures.fields import RESERVED_INPUTS, RESERVED_OUTPUTS
 from burnish.signatures.schemas import Schema
 
 _TURN_NAMES = {"system": "system", "user": "message", "assistant": "answer"}
 _LABEL_NAMES = {"answers": "answer", "answer_key": "answer", "correct": "answer", "ideal": "answer"}
+_ASSERTION = re.compile(
+    r"(?:not-)?(?:(?:i?contains[\w-]*|equals|regex|starts-with|similar|llm-rubric|factuality)(?:\(.*\))?:|is-json)"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Draft:
     columns: dict[str, str]
     skip_unlabelled: bool
     metric: str
-    max_tokens: int
+    time: str | None
     notes: list[str]
 
     @property
@@ -49,32 +54,50 @@ def _field_name(key: str, taken: set[str]) -> str:
     return name
 
 
-def _shared_system(inputs: list[Column]) -> Column | None:
-    return next((item for item in inputs if item.turn == "system" and len(set(item.cells)) == 1), None)
+def _turn(column: Column, inputs: list[Column]) -> str:
+    """The turn of a chat that an input is. A system prompt may have a column of its own."""
+    is_system = column.is_named(names.SYSTEM) and column.holds(str) and None not in column.cells
+    return column.turn or ("system" if is_system and any(item.turn for item in inputs) else "")
 
 
-def _chat_prompt(fields: dict[str, Column], shared: Column | None) -> dict[str, str]:
-    """The templates that give back each chat as it was sent."""
-    turns = {column.turn or "": f"{{{name}}}" for name, column in fields.items()}
-    if len(turns) < len(fields) or turns.keys() - {"system"} != {"user"}:
-        return {}
-    return ({"system": re.sub("[{}]", r"\g<0>\g<0>", shared.cells[0])} if shared else {}) | turns
+def _chat_prompt(turns: list[tuple[str, str]], shared: Column | None) -> dict[str, str]:
+    """The templates that give back each chat as it was sent. `turns` pairs each turn with its field."""
+    templates = {turn: f"{{{field}}}" for turn, field in sorted(turns)}
+    if shared:
+        templates = {"system": re.sub("[{}]", r"\g<0>\g<0>", shared.cells[0])} | templates
+    is_whole = len(templates) == len(turns) + bool(shared) and templates.keys() - {"system"} == {"user"}
+    return templates if is_whole else {}
 
 
-def draft_task(name: str, roles: Roles) -> Draft:
-    label, guess, taken = roles.label, guess_output(roles.label, roles.inputs), set[str]()
-    is_reply = label is None or label.turn or not any(item.turn for item in roles.inputs) or label.key == "ideal"
-    shared = _shared_system(roles.inputs) if len(roles.inputs) > 1 else None
-    inputs = {_field_name(_TURN_NAMES.get(c.turn or "", c.key), taken): c for c in roles.inputs if c is not shared}
-    key = "answer" if label is None or label.turn else _LABEL_NAMES.get(label.key, label.key)
-    output = _field_name(key, taken)
-    prompt = _chat_prompt(inputs, shared) if is_reply or shared else {}
+def _refuse_assertions(table: Table) -> None:
+    for name in table.columns:
+        cells = (str(row.get(name)) for row in table.rows)
+        if name == "assert" or ("expected" in name.casefold() and any(map(_ASSERTION.match, cells))):
+            raise InputError(
+                f'{table.source}: "{name}" holds assertions, such as contains: or llm-rubric:, and not answers. '
+                "Put the bare answers in its place, or write the assertions as a metric."
+            )
+
+
+def draft_task(name: str, table: Table, label_name: str | None, input_names: Sequence[str]) -> Draft:
+    if label_name is None or "expected" in label_name:
+        _refuse_assertions(table)
+    roles, taken = Roles(table, label_name, input_names), set[str]()
+    label, turns = roles.label, {item: _turn(item, roles.inputs) for item in roles.inputs}
+    guess = guess_output(label, roles.inputs, [c for c in roles.columns if not (label and c.is_inside(label))])
+    shared = next((c for c in turns if turns[c] == "system" and len(set(c.cells)) == 1 and len(turns) > 1), None)
+    inputs = {_field_name(_TURN_NAMES.get(turns[c], c.key), taken): c for c in roles.inputs if c is not shared}
+    output = _field_name("answer" if label is None or label.turn else _LABEL_NAMES.get(label.key, label.key), taken)
+    is_reply = label is None or label.turn or label.is_named(names.TRUTH, names.ANSWER)
+    prompt = _chat_prompt([(turns[c], field) for field, c in inputs.items()], shared) if is_reply or shared else {}
 
     paths = {field: item.path + (".lettered" if item is guess.lettered else "") for field, item in inputs.items()}
     paths |= {output: label.path + guess.step} if label else {}
     typed = [f"{field}: str | None" if None in item.cells else field for field, item in inputs.items()]
     asked = f"Read the {', the '.join(inputs)}, and give the {output}.".replace("_", " ")
-    longest = max((estimate_tokens(as_text(cell)) for cell in label.cells), default=0) if label else 150
+    unlabelled = label.values if label and not guess.kind.endswith("| None") else []
+    if label and guess.kind.startswith("list[Literal") and label.holds(str | int):  # a blank is the empty set
+        unlabelled = label.cells
     return Draft(
         name=name,
         signature=f"{', '.join(typed)} -> {output}" + (f": {guess.kind}" if guess.kind else ""),
@@ -83,8 +106,8 @@ def draft_task(name: str, roles: Roles) -> Draft:
         instruction=" ".join(filter(None, [shared.cells[0] if shared else "", asked, guess.hint])),
         prompt=prompt,
         columns={field: path for field, path in paths.items() if field != path},
-        skip_unlabelled=label is not None and any(v is None or (v == [] and bool(guess.step)) for v in label.values),
+        skip_unlabelled=None in unlabelled or ([] in unlabelled and bool(guess.step)),
         metric=guess.metric,
-        max_tokens=max(200 if guess.metric == "number" else 100, 2 * longest),
-        notes=[guess.note] if guess.note else [],
+        time=roles.time,
+        notes=[*roles.notes, *filter(None, [guess.note])],
     )

@@ -41,5 +41,6 @@ def _context(loaded: LoadedTask) -> int | None:
         return None
     read = estimate_tokens(f"{loaded.task.signature}{loaded.schemas}{loaded.signature.instructions}")
     read += max(estimate_tokens(as_text(inputs_of(row))) for row in rows)
-    needed = 1.5 * read + 2 * (spec.max_tokens or 0)
+    labels = [str(row.get(name, "")) for row in rows for name in loaded.signature.output_fields]
+    needed = 1.5 * read + 4 * max(100, *map(estimate_tokens, labels))
     return min(2 ** math.ceil(math.log2(needed)), _LARGEST_CONTEXT) if needed > ModelSpec().context else None

@@ -8,7 +8,7 @@ from typing import Any
 import dspy
 
 from burnish.evals.data.rows import labelled_part, make_rows, open_table
-from burnish.evals.data.splits import identity
+from burnish.evals.data.splits import identity, mark_groups
 from burnish.evals.readers import Table
 from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
@@ -115,7 +115,8 @@ def rows_shown(program: Program, rows: Sequence[Any]) -> int:
 
 
 def table_of(loaded: LoadedTask, data: Any) -> Table:
-    return open_table(data, Path.cwd(), [loaded.task.data.columns.get(name, name) for name in loaded.signature.fields])
+    expected = [loaded.task.data.columns.get(name, name) for name in loaded.signature.fields]
+    return open_table(data, Path.cwd(), expected, loaded.task.data.encoding)
 
 
 def rows_of(loaded: LoadedTask, table: Table, *, labels: bool) -> list[Any]:
@@ -123,7 +124,9 @@ def rows_of(loaded: LoadedTask, table: Table, *, labels: bool) -> list[Any]:
     if labels and loaded.task.data.skip_unlabelled:
         table = labelled_part(table, signature, columns, loaded.warn) or table
     exact = labels and loaded.metric_spec.exact_labels
-    return make_rows(table, signature, columns, labels=labels, exact=exact, group=loaded.task.data.group)
+    rows = make_rows(table, signature, columns, labels=labels, exact=exact, group=loaded.task.data.group_column)
+    mark_groups(rows, loaded.task.data)
+    return rows
 
 
 READING = "context, question -> answer"

@@ -10,8 +10,8 @@ from typing import Any, TypedDict
 
 from burnish.config.text_files import decode_text
 from burnish.config.user_code import split_reference
-from burnish.evals.data.spec import file_names
-from burnish.evals.data.splits import digest
+from burnish.evals.data.spec import NONE, file_names
+from burnish.evals.data.splits import Splits, digest, load_splits
 from burnish.models.roles import name_of
 from burnish.models.spec import ModelSpec
 from burnish.run.source_code import slice_source
@@ -71,6 +71,18 @@ def _described(spec: ModelSpec) -> dict[str, Any]:
     return keys if spec.model is None else keys | {"model": name_of(spec) + ("" if named else f" {IN_PYTHON}")}
 
 
+def _hashed(splits: Splits) -> dict[str, SplitRecord]:
+    return {name: SplitRecord(rows=len(rows), hash=digest(rows)) for name, rows in splits.named().items()}
+
+
+def _plain_splits(loaded: LoadedTask) -> Splits:
+    """The rows as the seed alone splits them. A fingerprint hashes these, so it outlasts what burnish finds in rows."""
+    if loaded.splits.is_plain:
+        return loaded.splits
+    exact = loaded.metric_spec.exact_labels
+    return load_splits(loaded.task, loaded.signature, labels=loaded.needs_labels, exact=exact, plain=True)
+
+
 def record_task(loaded: LoadedTask) -> TaskRecord:
     """The resolved task, with its code, data hashes and library versions. It holds no key."""
     task = loaded.task
@@ -94,8 +106,9 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
     described["models"] = {role: _described(spec) for role, spec in task.models.items()}
     if task.alternatives:
         described["models"]["alternatives"] = {name: _described(spec) for name, spec in task.alternatives.items()}
-    data = {name: SplitRecord(rows=len(rows), hash=digest(rows)) for name, rows in loaded.splits.named().items()}
     deciding = {key: value for key, value in described.items() if key not in ("concurrency", "data")}
+    if task.data.time or task.data.group == NONE:
+        deciding["data"] = [task.data.group, task.data.time]
     named = [*task.plugins, *([task.prompt] if isinstance(task.prompt, str) and loaded.prompt else [])]
     files = {file: decode_text(task.base / file) for file in named}
     for run in filter(None, [task.baseline, getattr(task.judge, "run", None)]):  # they may have been compiled again
@@ -105,8 +118,8 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
         "folder": str(task.base),
         "code": code,
         "files": files,
-        "data": data,
-        "fingerprint": _hash(json.dumps([deciding, code | files, data], sort_keys=True)),
+        "data": _hashed(loaded.splits),
+        "fingerprint": _hash(json.dumps([deciding, code | files, _hashed(_plain_splits(loaded))], sort_keys=True)),
         "versions": {name: version(name) for name in ("burnish", "dspy", "optuna")},
     }
 

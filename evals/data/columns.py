@@ -9,7 +9,7 @@ from burnish.runtime.cells import CHAT_PARTS, cell_at, is_chat, unpacked
 from burnish.runtime.errors import InputError
 
 _MOST_SHOWN = 30
-_DEEPEST = 4
+_DEEPEST = 6
 
 
 def find_column(table: Table, field: str, mapping: Mapping[str, str]) -> str | None:
@@ -55,6 +55,8 @@ def paths_in(value: Any, path: str, depth: int = _DEEPEST) -> list[str]:
         return [f"{path}.{part}" for part in CHAT_PARTS]
     if isinstance(value, dict) and value and depth:
         return [inner for key, item in value.items() for inner in paths_in(item, f"{path}.{key}", depth - 1)]
+    if isinstance(value, list) and value and isinstance(value[0], dict) and depth:
+        return paths_in(value[0], f"{path}.0", depth - 1)
     return [path]
 
 

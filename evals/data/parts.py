@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from burnish.evals.data.columns import find_column, missing_column, with_paths
 from burnish.evals.data.rows import group_of, labelled_part, make_rows, open_table
-from burnish.evals.data.spec import Data, file_names
+from burnish.evals.data.spec import NONE, Data, file_names
+from burnish.evals.data.times import find_time, read_times
 from burnish.evals.readers import Table, read_hub
 from burnish.runtime.errors import InputError
 
@@ -60,7 +61,8 @@ def _file_tables(task: DataSource, expected: list[str]) -> dict[str, list[Table]
         if (source := getattr(task.data, key)) is not None:
             names = file_names(source)
             sources = matching_files(names, task.base, task.where("data", key)) if names else [source]
-            tables["train" if key == "path" else key] = [open_table(item, task.base, expected) for item in sources]
+            opened = [open_table(item, task.base, expected, task.data.encoding) for item in sources]
+            tables["train" if key == "path" else key] = opened
     return tables
 
 
@@ -98,7 +100,22 @@ def _labelled(tables: dict[str, list[Table]], signature: Any, data: Data, notes:
     return dict(kept) or tables
 
 
-def read_parts(task: DataSource, signature: Any, *, labels: bool, exact: bool) -> tuple[dict[str, Rows], list[str]]:
+def _times(table: Table, data: Data, fields: list[str], notes: list[str]) -> list[float | None]:
+    """Each row's time, from the column that the task names or from one that clearly holds it."""
+    if data.time:
+        if not (column := find_column(with_paths(table, [data.time]), data.time, data.columns)):
+            raise missing_column(table, data.time, "Name one of them in data.time.")
+        return read_times(table, column)
+    used = [find_column(table, name, data.columns) or data.columns.get(name, name) for name in fields]
+    if not (column := find_time(table, used, notes.append)):
+        return []
+    notes.append(f"The latest rows by {column} are held out. To draw them by the seed, set data.time: none.")
+    return read_times(table, column)
+
+
+def read_parts(
+    task: DataSource, signature: Any, *, labels: bool, exact: bool, times: bool
+) -> tuple[dict[str, Rows], list[str]]:
     """The rows by the split that they came in, with `path` as train, and notes on what was left out."""
     data, notes = task.data, list[str]()
     if unknown := [name for name in data.columns if name not in signature.fields]:
@@ -112,11 +129,15 @@ def read_parts(task: DataSource, signature: Any, *, labels: bool, exact: bool) -
         tables = _labelled(tables, signature, data, notes)
 
     def rows_of(table: Table) -> Rows:
-        rows = make_rows(table, signature, data.columns, labels=labels, exact=exact, group=data.group)
-        if data.group and (alone := sum(group_of(row) is None for row in rows)):
-            if not find_column(with_paths(table, [data.group, *data.columns.values()]), data.group, data.columns):
-                raise missing_column(table, data.group, "Name one of them in data.group.")
-            notes.append(f"{alone} rows of {table.source} have no {data.group}, and each counts as a group of its own.")
+        group = data.group_column
+        rows = make_rows(table, signature, data.columns, labels=labels, exact=exact, group=group)
+        if group and (alone := sum(group_of(row) is None for row in rows)):
+            if not find_column(with_paths(table, [group, *data.columns.values()]), group, data.columns):
+                raise missing_column(table, group, "Name one of them in data.group.")
+            notes.append(f"{alone} rows of {table.source} have no {group}, and each counts as a group of its own.")
+        if times and data.time != NONE:
+            for row, time in zip(rows, _times(table, data, list(signature.fields), notes), strict=False):
+                row._time = time
         return rows
 
     return {split: [row for table in group for row in rows_of(table)] for split, group in tables.items()}, notes

@@ -1,6 +1,7 @@
 """From a table's cells to typed rows."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,14 @@ import dspy
 
 from burnish.evals.data.columns import find_column, missing_column, with_paths
 from burnish.evals.readers import Table, from_dataset, read_table
+from burnish.runtime.cells import unpacked
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import Field, as_text
 from burnish.runtime.replies.values import is_nullable, read_value
 from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
+
+# What stands between several labels in a cell, the surest first. NumPy prints a list with no commas.
+LABEL_SEPARATORS = ("' '", "\n", "|", ";", ",", "+", "/", " ")
 
 
 class Accepted(list[Any]):
@@ -25,11 +30,11 @@ def from_here(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def open_table(source: Any, base: Path, expected: list[str]) -> Table:
+def open_table(source: Any, base: Path, expected: list[str], encoding: str | None = None) -> Table:
     """A file, a `datasets.Dataset`, or a list of dicts or `dspy.Example`s."""
     if isinstance(source, str | Path):
         expected = [*expected, *(name.partition(".")[0] for name in expected)]
-        return read_table(from_here(base / source), expected=expected)
+        return read_table(from_here(base / source), expected=expected, encoding=encoding)
     if hasattr(source, "column_names"):
         return from_dataset(source)
     if not (isinstance(source, list | tuple) and source and all(isinstance(r, Mapping | dspy.Example) for r in source)):
@@ -43,10 +48,33 @@ def where(row: Any) -> str:
     return str(vars(row).get("_where") or f"the row {json.dumps(inputs_of(row), ensure_ascii=False)[:120]}")
 
 
+def plain_text(value: Any) -> str:
+    """A value as it is compared: without case and spacing."""
+    return "" if value is None else " ".join(as_text(value).casefold().split())
+
+
+def identity(row: Any) -> str:
+    """What makes two rows duplicates: the same inputs, but for case and spacing."""
+    values = [plain_text(v) if isinstance(v, str) else v for _, v in sorted(inputs_of(row).items())]
+    return json.dumps(values, sort_keys=True)
+
+
 def group_of(row: Any) -> str | None:
-    """A row's value in the column that `data.group` names, but for case and spacing."""
+    """The name of a row's group: its value in the column that groups the rows, or its family's name."""
     group: str | None = vars(row).get("_group")
     return group
+
+
+def family_of(row: Any) -> str | None:
+    """The name that a row shares with its near-duplicates."""
+    family: str | None = vars(row).get("_family")
+    return family
+
+
+def time_of(row: Any) -> float:
+    """When a row was made, in seconds. One with no time is earlier than all others."""
+    time: float | None = vars(row).get("_time")
+    return -math.inf if time is None else time
 
 
 def inputs_of(row: Any) -> dict[str, Any]:
@@ -64,22 +92,48 @@ def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
     return schema["$defs"][inner["$ref"].rpartition("/")[2]] if "$ref" in inner else inner
 
 
+def labels_in(cell: Any, separator: str) -> list[Any]:
+    """The several labels in a cell: a list, Label Studio's `{"choices": [...]}`, or text with separators."""
+    value = unpacked(cell)
+    if isinstance(value, dict) and list(value) == ["choices"]:
+        value = value["choices"]
+    if isinstance(value, str):
+        return [label for part in value.split(separator) if (label := part.strip(" \t\n[]{}'\""))]
+    return value if isinstance(value, list) else [value]
+
+
+def _option(cell: Any, options: list[Any], field: Field) -> Any:
+    """The option that a text spells, whatever its case; else the cell."""
+    if not isinstance(cell, str) or cell in options:
+        return cell
+    spellings = {name.partition(".")[2].casefold(): option for name, option in (field.members or {}).items()}
+    spellings |= {as_text(option).casefold(): option for option in options}
+    return cell.strip() if cell.strip() in options else spellings.get(cell.strip().casefold(), cell)
+
+
+def _classes_of(field: Field) -> list[Any]:
+    """The options of a field that holds a set of labels."""
+    return list(_without_null(field.schema).get("items", {}).get("enum", ()))
+
+
 def _typed(signature: Any, field: Field, cell: Any) -> Any:
     """A cell as its field's type. Unlike a model's reply, a cell must be the value and nothing more."""
     schema = _without_null(field.schema)
     if schema == {"type": "string"}:
         return as_text(to_plain(cell)) if isinstance(cell, list | dict | bool) else str(cell)
-    if isinstance(cell, str) and "enum" in schema:
-        options = {name.partition(".")[2].casefold(): option for name, option in (field.members or {}).items()}
-        options |= {as_text(option).casefold(): option for option in schema["enum"]}
-        cell = cell if cell in schema["enum"] else options.get(cell.strip().casefold(), cell)
+    if "enum" in schema:
+        cell = _option(cell, schema["enum"], field)
+    if classes := _classes_of(field):
+        cuts = [[cell], *(labels_in(cell, separator) for separator in LABEL_SEPARATORS)]
+        readings = ([_option(part, classes, field) for part in parts] for parts in cuts)
+        cell = next((labels for labels in readings if all(label in classes for label in labels)), cell)
     try:
         return to_typed(signature, {field.name: cell})[field.name]
     except ValueError:
         is_container = any(option.get("type") in ("array", "object") for option in schema.get("anyOf", [schema]))
         if not (isinstance(cell, str) and is_container):
             raise
-        return to_typed(signature, {field.name: read_value(cell, field.schema)})[field.name]
+        return to_typed(signature, {field.name: read_value(unpacked(cell), field.schema)})[field.name]
 
 
 def _label(signature: Any, field: Field, cell: Any) -> Any:
@@ -92,8 +146,29 @@ def _label(signature: Any, field: Field, cell: Any) -> Any:
     return accepted
 
 
+def _filled_keys(value: Any) -> set[str]:
+    """The innermost keys of a value that hold anything."""
+    if isinstance(value, list):
+        return {key for item in value for key in _filled_keys(item)}
+    pairs = value.items() if isinstance(value, dict) else ()
+    return {key for name, item in pairs if item not in (None, "", [], {}) for key in _filled_keys(item) or [name]}
+
+
+def _refuse_lost_keys(cell: Any, label: Any, field: Field, place: str) -> None:
+    """Without the keys that its type omits, a label would give part of an answer the whole score."""
+    if not (isinstance(label, str) or _classes_of(field)) and (keys := _filled_keys(unpacked(cell))):
+        known = json.dumps([field.schema, to_plain(label)], ensure_ascii=False)
+        if lost := sorted(key for key in keys if f"{json.dumps(key, ensure_ascii=False)}:" not in known):
+            raise InputError(
+                f"{place}: the label has keys that the schema of {field.name} lacks ({', '.join(lost)[:200]}). "
+                "Add them to the schema, or remove them from the labels."
+            )
+
+
 def _is_empty(cell: Any, field: Field, is_input: bool) -> bool:
-    """Blank text is a value only for a text input."""
+    """Blank text is a value only for a text input. An optional output with no accepted answer has none."""
+    if cell == [] and not is_input:
+        return is_nullable(field.schema) and lists_answers(cell, field)
     blank = isinstance(cell, str) and not cell.strip()
     return cell is None or (blank and not (is_input and field.schema == {"type": "string"}))
 
@@ -156,6 +231,8 @@ def make_rows(
             if _is_empty(cell, item, is_input):
                 if column and is_nullable(item.schema):
                     values[item.name] = None
+                elif labels and cell is not None and _classes_of(item):
+                    values[item.name] = []
                 elif column and item.name not in optional and (is_input or labels):
                     raise InputError(f'{place}: "{column}" is empty. Fill it in, or delete the row.')
                 continue
@@ -170,9 +247,11 @@ def make_rows(
                         "Mend the cell or the signature."
                     ) from None
                 values[item.name] = Accepted(cell) if cell and lists_answers(cell, item) else cell
+            if labels and not is_input:
+                _refuse_lost_keys(cell, values[item.name], item, place)
         row = dspy.Example(values).with_inputs(*(name for name in signature.input_fields if name in values))
         row._where = place
         if group_column and (shared := cells.get(group_column)) is not None:
-            row._group = " ".join(as_text(to_plain(shared)).casefold().split()) or None
+            row._group = plain_text(to_plain(shared)) or None
         rows.append(row)
     return rows

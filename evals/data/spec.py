@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
 from burnish.config.strict import Strict
+
+NONE = "none"  # as `group` or `time`: do not look for one
 
 
 class Split(Strict):
@@ -39,8 +38,14 @@ class Data(Strict):
     columns: dict[str, str] = {}
     split: Split = Split()
     limit: Limit = Limit()
+    encoding: str | None = Field(default=None, min_length=1)
     group: str | None = Field(default=None, min_length=1)
+    time: str | None = Field(default=None, min_length=1)
     skip_unlabelled: bool = False
+
+    @property
+    def group_column(self) -> str | None:
+        return None if self.group == NONE else self.group
 
     @model_validator(mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""Seeded splits. They depend on inputs alone, never on labels, and neither duplicates nor groups straddle them."""
+"""Splits, by the seed or by time. They never depend on labels, and neither duplicates nor groups straddle them."""
 
 import hashlib
 import json
@@ -8,36 +8,40 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
-from burnish.evals.data.overlap import overlap_warning
+from burnish.evals.data.groups import find_groups
 from burnish.evals.data.parts import NAMES, DataSource, Rows, read_parts
-from burnish.evals.data.rows import from_here, group_of, inputs_of
-from burnish.evals.data.spec import Split
+from burnish.evals.data.rows import family_of, from_here, group_of, identity, inputs_of, plain_text, time_of
+from burnish.evals.data.spec import Data
 from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.runtime.errors import InputError
 from burnish.signatures.fields import to_plain
 
+__all__ = ["Splits", "carve", "cluster_of", "digest", "identity", "in_turn", "load_splits", "mark_groups", "shuffled"]
+
+Parts = dict[str, Rows]
+_NOTABLE = 0.05  # the share of rows with a near-duplicate that is worth a note
+_OPT_OUT = "If the next queries will repeat them too, set data.group: none."
+
 
 @dataclass
 class Splits:
+    """`is_plain` says that no time and no group that was found had a part in them."""
+
     train: Rows
     validation: Rows
     test: Rows
     notes: list[str] = field(default_factory=list)
+    is_plain: bool = True
 
-    def named(self) -> dict[str, Rows]:
+    def named(self) -> Parts:
         return {name: getattr(self, name) for name in NAMES}
 
 
-def identity(row: Any) -> str:
-    """What makes two rows duplicates: the same inputs, but for case and spacing."""
-    values = [" ".join(v.casefold().split()) if isinstance(v, str) else v for _, v in sorted(inputs_of(row).items())]
-    return json.dumps(values, sort_keys=True)
-
-
 def cluster_of(row: Any) -> str:
-    """The key shared by rows that are one piece of evidence: the value of `data.group`, else the row's identity."""
+    """The key shared by rows that are one piece of evidence: their group's name, else the row's identity."""
     return group_of(row) or identity(row)
 
 
@@ -64,6 +68,15 @@ def _groups(rows: Rows, seed: int) -> list[Rows]:
     return [in_turn(_seeded(group, identity, seed)) if group_of(group[0]) else group for group in groups]
 
 
+def _middle_time(group: Rows) -> float:
+    return median_low(map(time_of, group))
+
+
+def _held_out_first(rows: Rows, seed: int) -> list[Rows]:
+    """The groups, the latest first. Where they have no time, that is their seeded order."""
+    return sorted(_groups(rows, seed), key=_middle_time, reverse=True)
+
+
 def in_turn(groups: Sequence[Rows]) -> Rows:
     """Each group's first row, then each one's second, and so on: the first rows of a race are all different."""
     layered = [(layer, row) for group in groups for layer, row in enumerate(group)]
@@ -76,44 +89,57 @@ def shuffled(rows: Rows, seed: int) -> Rows:
 
 def carve(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
     """About `share` of the rows, and the rest."""
-    groups = _groups(rows, seed)
+    groups = _held_out_first(rows, seed)
     cut = round(len(groups) * share)
     return in_turn(groups[:cut]), in_turn(groups[cut:])
 
 
-def split_rows(rows: Rows, split: Split, seed: int, place: str) -> Splits:
+def _is_timed(rows: Rows) -> bool:
+    return len(set(map(time_of, rows))) > 1
+
+
+def _from_pool(rows: Rows, task: DataSource) -> Parts:
     """A share is of the groups, and a count is rounded up to whole ones. Parts not mentioned share what is left."""
-    groups = _groups(rows, seed)
+    split, place, groups = task.data.split, task.where("data", "split"), _held_out_first(rows, task.seed)
     wanted = {name: getattr(split, name) for name in NAMES}
     given = [name for name in NAMES if name in split.model_fields_set]
     sizes = {name: int(wanted[name] * (len(groups) if wanted[name] < 1 else 1) + 1e-9) for name in given}
     counted = [name for name in given if wanted[name] >= 1] if any(map(group_of, rows)) else []
-    drawn = {name: _take(groups, sizes.pop(name), place) for name in reversed(counted)}
+    if counted and (asked := sum(map(sizes.__getitem__, counted))) > (distinct := len(set(map(identity, rows)))):
+        raise InputError(f"{place} asks for {asked} rows, and there are {distinct} distinct ones. Ask for fewer.")
+    drawn = {name: _take(groups, sizes.pop(name)) for name in reversed(counted)}
     left = len(groups) - sum(sizes.values())
     if left < 0:
-        asked = f"{sum(sizes.values())} rows, and there are {len(groups)} distinct ones"
-        raise InputError(f"{place} asks for {'more groups than there are' if counted else asked}. Ask for fewer.")
+        too_many = f"{sum(sizes.values())} rows, and there are {len(groups)} distinct ones"
+        raise InputError(f"{place} asks for {'more groups than there are' if counted else too_many}. Ask for fewer.")
     rest = [name for name in NAMES if name not in given]
     sizes |= {name: int(left * wanted[name] / sum(wanted[other] for other in rest) + 1e-9) for name in rest}
     if rest or (not counted and abs(sum(wanted.values()) - 1) < 1e-6):
         sizes[(rest or NAMES)[-1]] += len(groups) - sum(sizes.values())
+    if (is_timed := _is_timed(rows)) and "train" in rest:  # no gap in time is left where a limit takes fewer
+        sizes = {name: min(size, getattr(task.data.limit, name) or size) for name, size in sizes.items()}
+        sizes["train"] = len(groups)
     for name in reversed(NAMES):
         if name not in drawn:
             drawn[name], groups = groups[: sizes[name]], groups[sizes[name] :]
-    return Splits(*(in_turn(drawn[name]) for name in NAMES))
+    parts = {name: in_turn(drawn[name]) for name in NAMES}
+    if is_timed and drawn["test"]:  # a group that spans the start of the test keeps the rows on its own side
+        start = _middle_time(drawn["test"][-1])
+        parts["test"] = [row for row in parts["test"] if time_of(row) >= start]
+        parts |= {name: [row for row in parts[name] if time_of(row) <= start] for name in NAMES[:2]}
+    return parts
 
 
-def _take(groups: list[Rows], count: int, place: str) -> list[Rows]:
-    """Remove the first groups from the list, as many as hold `count` distinct rows."""
-    found = 0
-    for end, group in enumerate(groups, start=1):
-        if (found := found + len(set(map(identity, group)))) >= count:
-            taken, groups[:] = groups[:end], groups[end:]
-            return taken
-    raise InputError(f"{place} asks for {count} rows, and whole groups leave {found} distinct ones. Ask for fewer.")
+def _take(groups: list[Rows], count: int) -> list[Rows]:
+    """Remove the first groups from the list, as many as hold `count` distinct rows, or all that are left."""
+    end = 0
+    while count > 0 and end < len(groups):
+        count, end = count - len(set(map(identity, groups[end]))), end + 1
+    taken, groups[:] = groups[:end], groups[end:]
+    return taken
 
 
-def _apart(parts: dict[str, Rows], key: Callable[[Any], str | None], cause: str, notes: list[str]) -> dict[str, Rows]:
+def _apart(parts: Parts, key: Callable[[Any], str | None], cause: str, notes: list[str]) -> Parts:
     """A row whose key is also in a later split is left out of the earlier one."""
     seen: set[str | None] = set()
     kept = {}
@@ -126,69 +152,110 @@ def _apart(parts: dict[str, Rows], key: Callable[[Any], str | None], cause: str,
     return kept
 
 
-def _from_parts(parts: dict[str, Rows], task: DataSource) -> Splits:
-    """Splits that the user drew."""
-    notes: list[str] = []
-    distinct = _apart(parts, identity, "are duplicates of", notes)
-    kept = _apart(distinct, group_of, f"share their {task.data.group} with", notes)
+def _from_parts(parts: Parts, task: DataSource, notes: list[str]) -> Parts:
+    """Splits that the user drew. No row changes its split."""
+    kept = distinct = _apart(parts, identity, "are duplicates of", notes)
+    if group := task.data.group_column:
+        kept = _apart(distinct, group_of, f"share their {group} with", notes)
     if emptied := [name for name in NAMES if distinct[name] and not kept[name]]:
         raise InputError(
-            f"{task.where('data', 'group')}: every {emptied[0]} row shares its {task.data.group} with held-out rows. "
+            f"{task.where('data', 'group')}: every {emptied[0]} row shares its {group} with held-out rows. "
             "List all the files under path, to split them anew by group."
         )
-    kept = {name: shuffled(rows, task.seed) for name, rows in kept.items()}
+    kept = {name: in_turn(_held_out_first(rows, task.seed)) for name, rows in kept.items()}
     if "validation" not in parts:
         kept["validation"], kept["train"] = carve(kept["train"], 2 / 3, task.seed)
     elif "test" not in parts:
         kept["test"], kept["validation"] = carve(kept["validation"], 1 / 2, task.seed)
-    return Splits(kept["train"], kept["validation"], kept["test"], notes)
+    return kept
 
 
-def _limited(splits: Splits, task: DataSource, from_train: Sequence[str]) -> Splits:
+def _limited(parts: Parts, task: DataSource, from_train: Sequence[str]) -> Parts:
     """Each split's first rows. Those that were drawn from the train rows, and are now spare, go back there."""
-    parts = splits.named()
-    for name in ("test", "validation", "train"):
+    for name in reversed(NAMES):
         if (most := getattr(task.data.limit, name)) is None:
             continue
         parts[name], spare = parts[name][:most], parts[name][most:]
         if name in from_train:
             used = set(map(cluster_of, parts[name]))
-            parts["train"] = shuffled(parts["train"] + [row for row in spare if cluster_of(row) not in used], task.seed)
-    return Splits(parts["train"], parts["validation"], parts["test"], splits.notes)
+            train = parts["train"] + [row for row in spare if cluster_of(row) not in used]
+            parts["train"] = in_turn(_held_out_first(train, task.seed))
+    return parts
+
+
+def _without_near_duplicates(parts: Parts, task: DataSource, notes: list[str]) -> Parts:
+    """Near-duplicates straddle splits where the user drew those, or where rows are grouped by something else."""
+    kept = _apart(parts, family_of, "are near-duplicates of", notes)
+    if parts["validation"] and not kept["validation"]:
+        raise InputError(
+            f"{task.where('data')}: every validation row is a near-duplicate of a test row. "
+            f"List all the files under path, to split them anew. {_OPT_OUT}"
+        )
+    return kept
+
+
+def mark_groups(rows: Rows, data: Data) -> list[str]:
+    """Give rows their groups and families, unless the task has a `group`. Returns a note on what was found."""
+    if data.group:
+        return []
+    shared, families = find_groups(rows)
+    for row, family in zip(rows, families, strict=True):
+        row._family = family
+        row._group = (shared and plain_text(inputs_of(row).get(shared))) or family
+    if shared:
+        return [f"Rows that share their {shared} count as one group. {_OPT_OUT}"]
+    if (alike := len(rows) - families.count(None)) >= _NOTABLE * len(rows):
+        return [f"{alike:,} rows have a near-duplicate, and each set of those counts as one group. {_OPT_OUT}"]
+    return []
 
 
 def _too_few_groups(splits: Splits, task: DataSource) -> str | None:
     counts = {name: len(set(map(cluster_of, rows))) for name, rows in splits.named().items()}
-    if not (counts["validation"] and counts["test"]):
+    if task.data.group_column and not (counts["validation"] and counts["test"]):
         raise InputError(
             f"{task.where('data', 'group')} leaves {counts['validation']} groups to choose on, and {counts['test']} "
             f"to test on. Give rows from more groups: {FEWEST_GROUPS} test groups are the fewest that can show a gain."
         )
-    if counts["test"] >= FEWEST_GROUPS:
+    if counts["test"] >= FEWEST_GROUPS or not any(map(group_of, splits.test)):
         return None
     return (
-        f"The test rows come from {counts['test']} values of {task.data.group}. With fewer than {FEWEST_GROUPS} "
-        "groups, the verdict cannot be `improved`. Add rows from more groups."
+        f"The test rows come from {counts['test']} groups. With fewer than {FEWEST_GROUPS}, "
+        "the verdict cannot be `improved`. Add rows from more groups."
     )
 
 
-def load_splits(task: DataSource, signature: Any, *, labels: bool, exact: bool = False) -> Splits:
+def _drawn(parts: Parts, task: DataSource, notes: list[str]) -> Parts:
     data = task.data
-    parts, notes = read_parts(task, signature, labels=labels, exact=exact)
     if list(parts) == ["train"] or (data.hub and (len(parts) == 1 or "split" in data.model_fields_set)):
-        pooled = [row for rows in parts.values() for row in rows]
-        splits = split_rows(pooled, data.split, task.seed, task.where("data", "split"))
-        if data.group:  # two groups can hold the same inputs
-            splits = Splits(**_apart(splits.named(), identity, "are duplicates of", notes), notes=[])
+        drawn = _from_pool([row for rows in parts.values() for row in rows], task)
+        if data.group_column:  # two groups can hold the same inputs
+            drawn = _apart(drawn, identity, "are duplicates of", notes)
         from_train: Sequence[str] = () if "train" in data.split.model_fields_set else NAMES[1:]
     else:
-        splits = _from_parts(parts, task)
+        drawn = _from_parts(parts, task, notes)
         from_train = () if "validation" in parts else NAMES[1:2]
-    splits = _limited(splits, task, from_train)
-    warning = (
-        _too_few_groups(splits, task) if data.group else overlap_warning(splits.test, splits.train + splits.validation)
-    )
-    splits.notes = [_as_written(note, task.base) for note in (*notes, *splits.notes, warning) if note]
+    return _limited(drawn, task, from_train)
+
+
+def load_splits(task: DataSource, signature: Any, *, labels: bool, exact: bool = False, plain: bool = False) -> Splits:
+    """A task's rows in their splits. With `plain`, no groups are looked for and no times are used."""
+    parts, notes = read_parts(task, signature, labels=labels, exact=exact, times=not plain)
+    rows = [row for part in parts.values() for row in part]
+    notes += [] if plain else mark_groups(rows, task.data)
+    # Groups that were found, and are too few to fill three splits, only widen the interval.
+    is_few = not task.data.group and len(set(map(cluster_of, rows))) < FEWEST_GROUPS
+    put_off = [(row, vars(row).pop("_group", None)) for row in rows if is_few]
+    drawn = _drawn(parts, task, notes)
+    for row, group in put_off:
+        row._group = group
+    if not is_few:
+        drawn = _without_near_duplicates(drawn, task, notes)
+    if _is_timed(rows):  # a race, or a test that the budget cuts short, sees only the first rows
+        drawn = {name: shuffled(part, task.seed) for name, part in drawn.items()}
+    splits = Splits(drawn["train"], drawn["validation"], drawn["test"])
+    splits.is_plain = not (_is_timed(rows) or (not task.data.group and any(map(group_of, rows))))
+    said = dict.fromkeys(note for note in (*notes, _too_few_groups(splits, task)) if note)
+    splits.notes = [_as_written(note, task.base) for note in said]
     return splits
 
 

@@ -44,7 +44,7 @@ def test_init_then_check_needs_no_edit_and_no_call(serve, tmp_path):
     assert "one of: bug, no" in found["prompt"][0]["content"]
     assert found["prompt"][1]["content"].startswith("Ticket body: it's ")
     assert found["rows"] == {"train": 8, "validation": 16, "test": 16} and found["bound"]["calls"] <= 5000
-    assert found["bound"]["tokens"] < 5000 * 20_000  # the cap on calls bounds the tokens too
+    assert found["bound"]["tokens"] < 5000 * 50_000  # the cap on calls bounds the tokens too
     assert "--out runs/my_tickets\n" in cli("check", "task.yaml", cwd=tmp_path).stdout
     assert "too few" in found["warnings"][0] and not endpoint.requests
     assert "exists already" in cli("init", "my tickets.csv", cwd=tmp_path, code=2).stderr

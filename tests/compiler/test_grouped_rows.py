@@ -7,6 +7,8 @@ import pytest
 
 import burnish
 from burnish.ab import read_blind_sheet, write_blind_sheet
+from burnish.evals.data.splits import cluster_of
+from burnish.run.record import record_task
 from burnish.task.loaded import LoadedTask
 from support.worlds import cli, world, write_task
 
@@ -69,13 +71,23 @@ def test_eval_weighs_groups_and_says_when_it_cannot(task, tmp_path, caplog):
 @pytest.mark.parametrize("folder", ["task", ".", "elsewhere"])
 def test_a_warning_names_a_file_as_the_task_does(tmp_path, monkeypatch, folder):
     path = write_task(tmp_path / "task", "http://127.0.0.1:9/v1", data={"path": "../rows.csv", "skip_unlabelled": True})
-    rows = [" ".join(f"{word}{i % 5}" for word in "abcdefgh") + f" {i},code\n" for i in range(100)]
+    rows = [f"item {i},code\n" for i in range(100)]
     (tmp_path / "rows.csv").write_text("question,answer\nunlabelled,\n" + "".join(rows))
     (tmp_path / folder).mkdir(exist_ok=True)
     monkeypatch.chdir(tmp_path / folder)
     notes = LoadedTask(burnish.read_task(path)).splits.notes
-    assert len(notes) == 2 and "near-duplicate" in notes[1]
-    assert [set(re.findall(r"\S*rows.csv", note)) for note in notes] == [{"../rows.csv"}] * 2
+    assert [set(re.findall(r"\S*rows.csv", note)) for note in notes] == [{"../rows.csv"}]
+
+
+def test_a_fingerprint_outlasts_what_is_found_in_the_rows(tmp_path):
+    path = write_task(tmp_path, "http://127.0.0.1:9/v1")
+    rows = [
+        " ".join(f"{word}{i % 25}" for word in "abcdefgh") + f" {i},code,2025-01-{i % 28 + 1:02}\n" for i in range(100)
+    ]
+    (tmp_path / "rows.csv").write_text("question,answer,date\n" + "".join(rows))
+    record = record_task(loaded := LoadedTask(burnish.read_task(path)))
+    assert len(set(map(cluster_of, loaded.splits.test))) == 10
+    assert record["fingerprint"] == "7b992c385749e1f3"  # as the last release gives it
 
 
 @pytest.mark.parametrize(("documents", "verdict"), [(10, "inconclusive"), (16, "improved")])

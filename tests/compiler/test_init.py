@@ -4,12 +4,16 @@ import csv
 import json
 import random
 import re
+import sys
+from functools import partial
 
 import pytest
 
 import burnish
 from burnish.check import preflight
+from burnish.commands.init import init
 from burnish.init import write_task
+from burnish.init.roles import Unclear
 from burnish.programs.layout import answered_rows
 from burnish.task.loaded import LoadedTask
 from support.worlds import cli
@@ -106,6 +110,22 @@ GIVE_AWAYS = {
         lambda i: {"question": ask(i), "answer": gold(i), "models": {"big": {"said": f"{gold(i)} it is, I think"}}},
         "question -> answer",
     ),
+    "a logged answer": (
+        lambda i: {"question": ask(i), "answer": "GOLD?", "ground_truth": gold(i)},
+        "question -> ground_truth",
+    ),
+    "a logged answer under any name": (
+        lambda i: {"question": ask(i), "v1": gold(i - i % 2), "answer": gold(i)},
+        "question -> answer",
+    ),
+    "a logged turn": (
+        lambda i: {"messages": chat("user", ask(i), "assistant", f"GOLD {i}?"), "expected": gold(i)},
+        "message -> expected",
+    ),
+    "spans": (
+        lambda i: {"question": ask(i), "answers": [{"text": gold(i), "answer_start": 0}] * 3},
+        "question -> answer",
+    ),
     "squad": (
         lambda i: {"question": ask(i), "answers": {"text": [gold(i), "x"], "answer_start": [0, 1]}},
         "question -> answer",
@@ -154,8 +174,8 @@ def test_the_label_is_found_and_never_sent(start, shape, file):
         ),
         (lambda i: {"text": ask(i), "tags": COLOURS[: i % 3]}, "text -> tags: list[Literal['blue', 'red']]"),
         (
-            lambda i: {"text": ask(i), "note": None if i % 2 else f"n{i}", "ok": i % 3 == 0},
-            "text, note: str | None -> ok: bool",
+            lambda i: {"text": ask(i), "note": None if i % 2 else f"n{i}", "label": i % 3 == 0},
+            "text, note: str | None -> label: bool",
         ),
         (
             lambda i: {"text": ask(i), "label": "n" if i % 20 else "y", "lang": f"l{i % 3}"},
@@ -165,6 +185,142 @@ def test_the_label_is_found_and_never_sent(start, shape, file):
 )
 def test_fair_inputs_stay_and_labels_get_their_type(start, row, signature):
     assert start(row)[0].task.signature == signature
+
+
+def colour(i):
+    return COLOURS[i % 3]
+
+
+def tags(i):
+    return [COLOURS[i % 3], COLOURS[(i + 1) % 3]][: 1 + i % 2]
+
+
+TAGS = "list[Literal['blue', 'green', 'red']]"
+
+
+@pytest.mark.parametrize(
+    "side",
+    [
+        lambda i: {f"is_{name}": int(name == colour(i)) for name in COLOURS[:3]},
+        lambda i: {f"v{n}": 3 - i % 2 if n == i % 3 else i % 2 * (n == (i + 1) % 3) for n in range(3)},
+        lambda i: {"p": i % 3 + i / 100},
+        lambda i: {"second": colour(i + (i % 4 == 0))},
+        lambda i: {"file": f"{colour(i)}/{i}.txt"},
+        lambda i: {"remark": f"passed on to desk {i}" if i % 3 == 0 else ""},
+        lambda i: {"canned": f"We have passed this on to our desk number {i % 3} for you"},
+    ],
+)
+def test_a_column_that_tells_the_label_is_found_from_the_rows(start, side, caplog):
+    loaded, _ = start(lambda i: {"text": ask(i), **side(i), "size": i // 3 % 5, "label": colour(i)}, 60)
+    assert list(loaded.signature.input_fields) == ["text", "size"] and "Not given to the model" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("row", "flag"),
+    [
+        (lambda i: {"text": ask(i), "rude": i % 2, "spam": i // 2 % 2}, "--label"),
+        (lambda i: {"text": ask(i), "category": colour(i), "output": colour(i // 2)}, "--label"),
+        (lambda i: {"prompt": ask(i), "response": gold(i), "rating": i % 5}, "--label"),
+        (lambda i: {"reference": gold(i), "body": ask(i), "category": colour(i)}, "--label"),
+        (lambda i: {"question": ask(i), "answer": gold(i), "gold_sql": gold(i + 1)}, "--label"),
+        (lambda i: {"en": ask(i), "de": ask(i + 1), "field": colour(i)}, "--label"),
+        (lambda i: {"messages": chat("user", ask(i), "assistant", gold(i)), "quality": colour(i)}, "--label"),
+        (lambda i: {"title": gold(i), "paragraphs": [{"qas": [{"question": ask(i), "answers": []}]}]}, "--label"),
+        (lambda i: {"data": {"text": ask(i)}, "annotations": [{"result": [colour(i)], "lead_time": i}]}, "--label"),
+        (lambda i: {"text": ask(i), "desk": f"d{(i + (i % 7 == 0)) % 3}", "label": colour(i)}, "--input"),
+    ],
+)
+def test_a_file_that_could_be_two_tasks_gets_a_question(start, row, flag):
+    with pytest.raises(Unclear, match=f"(?s)Its first row has:.*what goes with item 0.*{flag} COLUMN") as caught:
+        start(row)
+    assert caught.value.flag == flag
+
+
+def test_a_terminal_is_asked(tmp_path, monkeypatch, capsys):
+    data = save(tmp_path / "rows.csv", [{"text": ask(i), "rude": i % 2, "spam": i // 2 % 2} for i in range(40)])
+    monkeypatch.setattr("typer.prompt", lambda *_, **__: "spam")
+    for stream in (sys.stdin, sys.stderr):
+        monkeypatch.setattr(stream, "isatty", lambda: True)
+    init([data], tmp_path / "task.yaml")
+    assert "'rude': '0'" in capsys.readouterr().err
+    assert burnish.read_task(tmp_path / "task.yaml").signature == "text -> spam"
+
+
+@pytest.mark.parametrize("second", [colour, str, gold])
+def test_a_first_line_that_is_a_row_is_no_header(tmp_path, second):
+    (tmp_path / "rows.tsv").write_text("".join(f"{ask(i)}\t{second(i)}\n" for i in range(30)))
+    with pytest.raises(burnish.InputError, match="seems to have no header"):
+        write_task(tmp_path / "rows.tsv", tmp_path / "task.yaml")
+
+
+def test_assertions_are_no_answers(start):
+    with pytest.raises(burnish.InputError, match="holds assertions"):
+        start(lambda i: {"text": ask(i), "__expected": f"icontains: {gold(i)}"})
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "kind", "metric"),
+    [
+        ("tags", tags, TAGS, "f1"),
+        ("topic", lambda i: "|".join(tags(i)), TAGS, "f1"),
+        ("tags", lambda i: " ".join(tags(i)), TAGS, "f1"),
+        ("label", lambda i: str(tags(i)), TAGS, "f1"),
+        ("label", lambda i: {"choices": tags(i)} if i % 2 else colour(i), TAGS, "f1"),
+        ("label", lambda i: ["No", "Yes, all", "Yes, some"][i % 3], "Literal['No', 'Yes, all', 'Yes, some']", None),
+        ("label", lambda i: ["Mb", "MB", "kB"][i % 3], "Literal['MB', 'Mb', 'kB']", None),
+        ("answer", lambda i: f"{i % 7},5", "", "number"),
+        ("answer", lambda i: gold(i // 2), "", None),
+        ("answer", lambda i: [i, i + 9], "", None),
+        ("answer", lambda i: [gold(i), gold(i + 1)], "list[str]", None),
+    ],
+)
+def test_the_labels_decide_the_type_and_the_metric(start, name, label, kind, metric):
+    loaded, _ = start(lambda i: {"text": ask(i), name: label(i)}, file="rows.csv")
+    assert (loaded.task.signature.partition(": ")[2], loaded.task.metric) == (kind, metric or "exact_match")
+    assert ".list" not in str(loaded.task.data.columns)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda i: {"answers": {"text": [gold(i)][: i % 3], "answer_start": [0][: i % 3]}},
+        lambda i: {"possible": i % 3 > 0, "answer": gold(i) if i % 3 else ""},
+        lambda i: {"context": f"It is {gold(i)}, or so they say.", "answer": gold(i) if i % 3 else None},
+    ],
+)
+def test_no_answer_is_a_label(serve, tmp_path, row):
+    data = save(tmp_path / "rows.jsonl", [{"question": ask(i), **row(i)} for i in range(30)])
+    write_task(data, tmp_path / "task.yaml", model="sim", base_url=(endpoint := serve(lambda body: "null")).url)
+    assert burnish.evaluate(tmp_path / "task.yaml", data)["score"] == pytest.approx(1 / 3)
+    assert "possible" not in str(endpoint.requests).lower()
+
+
+def test_a_chat_beside_a_label_is_shown_whole(start):
+    loaded, _ = start(lambda i: {"messages": chat("user", ask(i), "assistant", gold(i)), "label": colour(i)})
+    assert list(loaded.signature.input_fields) == ["message", "answer"]
+
+
+@pytest.mark.parametrize("system", [lambda i: "Be brief.", lambda i: f"Be {i}."])
+def test_a_system_prompt_may_have_a_column(start, system):
+    loaded, found = start(lambda i: {"messages": chat("user", ask(i), "assistant", gold(i)), "system": system(i)})
+    first = loaded.splits.validation[0]
+    assert found["prompt"] == chat("system", first.system, "user", first.message)
+
+
+def test_the_time_is_kept_and_no_cap_is_written(start):
+    loaded, _ = start(lambda i: {"createdAt": f"2025-03-{i + 1:02}", "text": ask(i), "team": colour(i)}, 30)
+    assert {row.text for row in loaded.splits.test} == set(map(ask, range(18, 30)))
+    assert loaded.task.data.time == "createdAt" and loaded.task.models["task"].max_tokens is None
+
+
+def test_an_encoding_serves_the_task_and_the_rows_to_score(serve, tmp_path):
+    (data := tmp_path / "rows.csv").write_bytes(
+        ("text,label\n" + "".join(f"{ask(i)} ś,{colour(i)}\n" for i in range(30))).encode("cp1250")
+    )
+    endpoint = serve(lambda body: "red")
+    write_task(data, tmp_path / "task.yaml", model="sim", base_url=endpoint.url, encoding="cp1250")
+    burnish.evaluate(tmp_path / "task.yaml"), burnish.evaluate(tmp_path / "task.yaml", data)
+    assert {body["messages"][-1]["content"][-1] for body in endpoint.requests} == {"ś"}
 
 
 def test_all_of_77_labels_are_shown(start):
@@ -244,7 +400,7 @@ def test_the_user_can_name_the_columns(start):
     ("row", "count", "message"),
     [
         (lambda i: {"text": ask(i), "label": i}, 4, "too few distinct rows"),
-        (lambda i: {"text": gold(i), "label": gold(i)}, 40, "no column for the model to read but its label"),
+        (lambda i: {"text": gold(i), "label": gold(i)}, 40, "would show the model its label"),
     ],
 )
 def test_nothing_is_written_that_check_would_refuse(start, tmp_path, row, count, message):
@@ -299,9 +455,13 @@ def test_check_accepts_whatever_is_written(start, seed):
     columns = {"body": lambda i: f"Please look at case {i}, soon."} | {
         name: draws.choice(CELLS) for name in draws.sample(NAMES, draws.randint(0, 3))
     }
-    _, found = start(
-        lambda i: {name: cell(i) for name, cell in columns.items()}, 30, draws.choice(["a.csv", "a.jsonl"])
+    run = partial(
+        start, lambda i: {name: cell(i) for name, cell in columns.items()}, 30, draws.choice(["a.csv", "a.jsonl"])
     )
+    try:
+        _, found = run()
+    except Unclear:
+        _, found = run(label=list(columns)[-1], inputs=["body"])
     assert found["rows"]["test"] >= 2
 
 

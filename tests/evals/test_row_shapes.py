@@ -11,6 +11,7 @@ from burnish.evals.data import parts
 from burnish.evals.data.rows import make_rows, open_table
 from burnish.evals.data.splits import digest, load_splits
 from burnish.runtime.cells import cell_at
+from burnish.signatures.schemas import with_schema
 
 PLAIN = dspy.Signature("question -> answer")
 
@@ -43,6 +44,12 @@ TWO = chat(("user", "Hi"), ("assistant", "Hello"), ("user", "2+2?"), ("assistant
         ({"m": TWO["m"][:3]}, "m.user", "User: Hi\n\nAssistant: Hello\n\nUser: 2+2?"),
         ({"m": TWO["m"][:3]}, "m.assistant", None),
         ({"m": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]}, "m.assistant", "Yo"),
+        ({"m": [{"type": "human", "content": "Hi"}, {"type": "ai", "content": "Yo"}]}, "m.assistant", "Yo"),
+        ({"m": [{"role": "model", "parts": [{"text": "Hm", "thought": True}, {"text": "Yo"}]}]}, "m.assistant", "Yo"),
+        (chat(("assistant", [{"type": "thinking"}, {"type": "text", "value": "Yo"}])), "m.assistant", "Yo"),
+        ({"people": [{"role": "CEO", "name": "Al"}]}, "people.name", ["Al"]),
+        ({"a": "['x', 'y']"}, "a.1", "y"),
+        ({"a": "['x' 'y']"}, "a.0", None),
         ({"c": ["red", 7]}, "c.lettered", "A. red\nB. 7"),
         ({"c": ["A)red", "B) blue"]}, "c.lettered", "A. red\nB. blue"),
         ({"c": ["A. Smith", "Jones"]}, "c.lettered", "A. A. Smith\nB. Jones"),
@@ -95,6 +102,22 @@ def test_a_list_for_a_single_output_is_its_accepted_answers(kind, cell, label, s
     program.draft_step.demos = [row]
     prompt = program.prompts()["draft"]
     assert row.answer == label and prompt.demos == prompt.pool.rows == [{"question": "q", "answer": shown}]
+
+
+@pytest.mark.parametrize(
+    "cell", ["a b|C", "a b; c", "c,a b", "['a b', 'c']", "['a b' 'c']", "{a b,c}", {"choices": ["a b", "c"]}]
+)
+def test_several_labels_in_a_cell_are_a_list(cell):
+    rows = [{"question": "q", "answer": answer} for answer in (cell, "x, y", "")]
+    signature = dspy.Signature("question -> answer: list[Literal['a b', 'c', 'x, y']]")
+    assert [sorted(row.answer) for row in rows_of(rows, signature)] == [["a b", "c"], ["x, y"], []]
+
+
+def test_a_label_keeps_all_its_keys_or_is_refused():
+    signature = with_schema(PLAIN, "answer", {"type": "object", "properties": {"a": {"type": "integer"}}})
+    assert rows_of([{"question": "q", "answer": {"a": 1, "b": None}}], signature)[0].answer["a"] == 1
+    with pytest.raises(burnish.InputError, match=r"rows:1: the label has keys that the schema of answer lacks \(b, c"):
+        rows_of([{"question": "q", "answer": '{"a": 1, "b": 2, "c": 3}'}], signature)
 
 
 def items(numbers, answer="a"):
