@@ -15,7 +15,7 @@ import optuna
 
 from burnish.evals.evaluator import Outcome
 from burnish.optimizers.allowance import Allowance
-from burnish.optimizers.race import Entry, choose
+from burnish.optimizers.race import Contender, choose
 from burnish.optimizers.samplers import BayesSampler
 from burnish.optimizers.search import Searcher
 from burnish.optimizers.space import Space
@@ -51,13 +51,13 @@ class Meter:
 
     def entry(self, candidate, rows):
         scores, costs = zip(*(self.run(candidate, row) for row in rows), strict=True)
-        return Entry(candidate, (candidate.iterations,), list(scores), list(costs))
+        return Contender(candidate, (candidate.iterations,), list(scores), list(costs))
 
 
 def grid(table, rows, seed):
     """Every candidate on every row, chosen by burnish's rule."""
     meter = Meter(table)
-    return choose([meter.entry(candidate, rows) for candidate in table.space]).key, meter
+    return choose([meter.entry(candidate, rows) for candidate in table.space]).candidate, meter
 
 
 def tpe(table, rows, seed, trials=None, tokens=math.inf):

@@ -23,7 +23,7 @@ class Candidate:
     shots: int | None = None
     models: tuple[tuple[str, str], ...] = ()
     name: str | None = None
-    stages: tuple["Candidate", ...] = ()
+    parts: tuple["Candidate", ...] = ()
 
     @classmethod
     def of(cls, program: str, values: SettingValues, **rest: Any) -> "Candidate":
@@ -41,7 +41,7 @@ class Candidate:
     @property
     def is_composed(self) -> bool:
         """Whether a search puts its outcomes together from its stages'."""
-        return bool(self.stages) and not self.name
+        return bool(self.parts) and not self.name
 
     @property
     def iterations(self) -> int:
@@ -63,20 +63,20 @@ class Candidate:
                 parts.append(name if value is True else f"{name}{value}")
         tuned = f"+{self.optimizer}" * bool(self.optimizer) + f"-shots{self.shots}" * bool(self.shots)
         models = "".join(f"@{name}" if role == "task" else f"@{role}={name}" for role, name in self.models)
-        stages = ":" * bool(self.stages) + ",".join(stage.id for stage in self.stages)
+        stages = ":" * bool(self.parts) + ",".join(stage.id for stage in self.parts)
         return self.name or "-".join(parts) + tuned + models + stages
 
     def model_names(self, task: TaskTraits) -> list[str]:
         """The models that it calls, by their names under the task's `models`."""
         own = {role: role if role in task.own_models else "task" for role in self.method.model_roles(self.values, task)}
-        names = [name for stage in self.stages for name in stage.model_names(task)]
+        names = [name for stage in self.parts for name in stage.model_names(task)]
         return list(dict.fromkeys([*(own | dict(self.models)).values(), *names]))
 
     def describe(self) -> str:
-        parts = [self.method.describe({**self.values, "stages": len(self.stages)} if self.stages else self.values)]
+        parts = [self.method.describe({**self.values, "stages": len(self.parts)} if self.parts else self.values)]
         parts += [f"with {TUNERS[self.optimizer].describe(self.shots)}"] if self.optimizer else []
         parts += [f"on {name}" if role == "task" else f"{name} as the {role} model" for role, name in self.models]
-        stages = [f"({number}) {stage.describe()}" for number, stage in enumerate(self.stages, start=1)]
+        stages = [f"({number}) {stage.describe()}" for number, stage in enumerate(self.parts, start=1)]
         return ", ".join(parts) + ": " * bool(stages) + "; ".join(stages)
 
 

@@ -11,7 +11,7 @@ from burnish.evals.data.rows import inputs_of
 from burnish.evals.evaluator import Outcome, blame, mean_outcome
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.factory import ProgramFactory
-from burnish.optimizers.race import OUTRUN, Entry
+from burnish.optimizers.race import OUTRUN, Contender
 from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Cascade
 from burnish.runtime.loop import Job, apply_check
@@ -27,7 +27,7 @@ class _NotRun(Exception):
     """A cascade asks for a stage that has not run on this row."""
 
 
-def _may_serve(entry: Entry, alone: Sequence[Entry]) -> bool:
+def _may_serve(entry: Contender, alone: Sequence[Contender]) -> bool:
     """A program that lost the race is still a good first stage, if it is ahead of every model's plain call."""
     leads = (sum(entry.scores[: plain.rows]) - sum(plain.scores[: entry.rows]) for plain in alone if plain.price()[0])
     return not entry.dropped or (entry.dropped == OUTRUN and all(lead > 0 for lead in leads))
@@ -60,8 +60,8 @@ class Cascades:
             self._runs[stage, row] = self._known[stage][row]
         return self._runs[stage, row].runs[repeat]
 
-    def _answers(self, entry: Entry) -> list[tuple[Job, Any]]:
-        return [(self._job(row, 0), self._run(entry.key, row).trajectory) for row in range(entry.rows)]
+    def _answers(self, entry: Contender) -> list[tuple[Job, Any]]:
+        return [(self._job(row, 0), self._run(entry.candidate, row).trajectory) for row in range(entry.rows)]
 
     def _outcome(self, candidate: Candidate, row: int) -> Outcome:
         """Each repeat takes its own way through the stages."""
@@ -71,10 +71,10 @@ class Cascades:
         ran: list[Outcome] = []
 
         def recorded(wanted: Any) -> Any:
-            ran.append(self._run(candidate.stages[wanted.part], row, repeat))
+            ran.append(self._run(candidate.parts[wanted.part], row, repeat))
             return ran[-1].trajectory
 
-        loop = cascade(self._job(row, len(candidate.stages)), compare=self._factory.task.votes_by, **candidate.values)
+        loop = cascade(self._job(row, len(candidate.parts)), compare=self._factory.task.votes_by, **candidate.values)
         try:
             path = drive(loop, recorded)
         except _NotRun:
@@ -98,21 +98,21 @@ class Cascades:
             self._runs.update(zip(wanted, self._training.evaluator.run(pairs), strict=True))
         return [[found[number, row] for row in rows] for number in range(len(candidates))]
 
-    def _cheap_stages(self, entries: Sequence[Entry], last: Entry) -> list[Entry]:
+    def _cheap_stages(self, entries: Sequence[Contender], last: Contender) -> list[Contender]:
         """The best plain calls, the best other programs, and the best that a model judges. The cheapest come first."""
         cheap = [
             entry
             for entry in entries
-            if not entry.key.stages and entry.price()[0] < MOST_COST * fmean(last.costs[: entry.rows])
+            if not entry.candidate.parts and entry.price()[0] < MOST_COST * fmean(last.costs[: entry.rows])
         ]
         cheap.sort(key=lambda entry: (-sum(entry.scores) / (entry.rows + 2), entry.price()))
-        alone = [entry for entry in cheap if not (entry.key.settings or entry.key.optimizer)]
-        judged = [entry for entry in alone if self._factory.build(entry.key).judged_by()]
+        alone = [entry for entry in cheap if not (entry.candidate.settings or entry.candidate.optimizer)]
+        judged = [entry for entry in alone if self._factory.build(entry.candidate).judged_by()]
         helped = [entry for entry in cheap if entry not in alone and _may_serve(entry, alone)]
         found = [entry for entry in alone if entry not in judged][:_ALONE] + helped[:_HELPED] + judged[:1]
-        return sorted(found, key=Entry.price)
+        return sorted(found, key=Contender.price)
 
-    def _shortcuts(self, first: Entry) -> Iterator[tuple[str, float]]:
+    def _shortcuts(self, first: Contender) -> Iterator[tuple[str, float]]:
         """The bars at which a first stage alone would answer its easiest rows."""
         said = self._answers(first)
         if any(path.calls for _, path in said):
@@ -121,17 +121,17 @@ class Cascades:
         else:
             yield from (("share", bar) for bar in (0.5, 0.7, 0.9))
 
-    def propose(self, entries: Sequence[Entry], last: Entry) -> list[Candidate]:
+    def propose(self, entries: Sequence[Contender], last: Contender) -> list[Candidate]:
         """Chains of up to three cheap stages before `last`."""
         cheap, limit = self._cheap_stages(entries, last), MOST_COST * last.price()[0]
 
-        def chain(stages: Sequence[Entry], agree: int, *shortcut: tuple[str, float]) -> list[Candidate]:
+        def chain(stages: Sequence[Contender], agree: int, *shortcut: tuple[str, float]) -> list[Candidate]:
             if sum(entry.price()[0] for entry in stages) > limit or any(
                 entry.price()[0] > MOST_THIRD * last.price()[0] for entry in stages[2:]
             ):
                 return []
-            keys = (*(entry.key for entry in stages), last.key)
-            return [Candidate(Cascade.method, (("agree", agree), *shortcut), stages=keys)]
+            keys = (*(entry.candidate for entry in stages), last.candidate)
+            return [Candidate(Cascade.method, (("agree", agree), *shortcut), parts=keys)]
 
         found: list[Candidate] = []
         for size, agree in ((1, 1), (2, 1), (2, 2), (3, 2), (3, 3)):

@@ -48,7 +48,7 @@ class ProgramFactory:
         if candidate not in self.programs:
             program = candidate.method.assemble(
                 self._tuned[candidate.optimizer, candidate.shots] if candidate.optimizer else self.plain,
-                list(map(self.build, candidate.stages)),
+                list(map(self.build, candidate.parts)),
                 check=self.task.check,
                 lms={role: self.model_named(name, role) for role, name in candidate.models},
                 demos={role: examples for role, examples in self.demos.items() if role != "draft"},

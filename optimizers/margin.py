@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from burnish.optimizers.race import BENEFIT_OF_DOUBT, LEAST_ROWS, OUTRUN, Entry, Heat, Race
+from burnish.optimizers.race import BENEFIT_OF_DOUBT, LEAST_ROWS, OUTRUN, Contender, Heat, Race
 
 _Z_95 = 1.96
 LEAST_WORTH = 0.02  # less than this is not worth a change of program
@@ -37,10 +37,10 @@ def rows_for_margin(size: float, differing: float, heaviest: float = 1.0) -> int
     return math.ceil(max(usual, -math.log(0.025) * heaviest / size))
 
 
-def _imagined_losses(entry: Entry) -> float:
+def _imagined_losses(entry: Contender) -> float:
     """A cascade can stop early in many ways: by a shortcut, or by outvoting a stage. The best of them was lucky."""
-    key = entry.key
-    stops_early = key.stages and (len(key.settings) > 1 or len(key.stages) - 1 > key.values["agree"] > 1)
+    key = entry.candidate
+    stops_early = key.parts and (len(key.settings) > 1 or len(key.parts) - 1 > key.values["agree"] > 1)
     return IMAGINED_ROWS * (1 - sum(entry.scores) / entry.rows) if stops_early else 0.0
 
 
@@ -50,9 +50,9 @@ class MarginRace(Race):
     def __init__(self, rows: int, margin: Margin) -> None:
         super().__init__(rows)
         self.margin = margin
-        self._worths: dict[tuple[Entry, int, float], float] = {}
+        self._worths: dict[tuple[Contender, int, float], float] = {}
 
-    def worth(self, entry: Entry, luck: float = 0.0) -> float:
+    def worth(self, entry: Contender, luck: float = 0.0) -> float:
         """The share of the cost that is saved, times the root of the chance of passing, after deviations of `luck`.
 
         The root, since a test that settles nothing does not lose the saving for good: more rows may show it.
@@ -61,7 +61,7 @@ class MarginRace(Race):
             self._worths[key] = self._worth(entry, luck)
         return self._worths[key]
 
-    def _worth(self, entry: Entry, luck: float) -> float:
+    def _worth(self, entry: Contender, luck: float) -> float:
         baseline, n = self.entries[0], entry.rows
         gaps, paid = np.subtract(entry.scores, baseline.scores[:n]), sum(baseline.costs[:n]) / n
         if entry is baseline or not paid:
@@ -81,16 +81,16 @@ class MarginRace(Race):
             bar = max(LEAST_WORTH, *(worth for rows, worth in worths if rows >= entry.rows))
             entry.dropped = OUTRUN if self.worth(entry, BENEFIT_OF_DOUBT) < bar else None
 
-    def is_unbeatable(self, entry: Entry) -> bool:
+    def is_unbeatable(self, entry: Contender) -> bool:
         """The aim is a lower cost, so being near a perfect score is not enough."""
         return min(entry.scores) == 1
 
-    def winner(self) -> Entry | None:
+    def winner(self) -> Contender | None:
         return self.best_of([entry for entry in self.live() if self.worth(entry) >= LEAST_WORTH]) or self.best_of(
             self.entries[:1]
         )
 
-    def _choose(self, entries: Sequence[Entry]) -> Entry:
+    def _choose(self, entries: Sequence[Contender]) -> Contender:
         return max(entries, key=lambda entry: round(self.worth(entry), 9))
 
     def next_heat(self, until: int | None = None) -> Heat | None:

@@ -20,13 +20,13 @@ OUTRUN = "outrun"
 
 
 @dataclass(eq=False)
-class Entry:
+class Contender:
     """A candidate's scores and costs on the first rows. `rank` breaks ties in cost: lower wins.
 
     `foreseen` is its score on all the rows, where those cost nothing to run.
     """
 
-    key: Any
+    candidate: Any
     rank: tuple[int, ...] = ()
     scores: list[float] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)
@@ -41,19 +41,19 @@ class Entry:
         return float(f"{fmean(self.costs[:rows]):.9g}"), self.rank
 
 
-def choose(entries: Sequence[Entry]) -> Entry:
+def choose(entries: Sequence[Contender]) -> Contender:
     """The cheapest entry whose paired gap to the best is within one standard error."""
     best = min(entries, key=lambda entry: (-round(fmean(entry.scores), 12), entry.price()))
 
-    def close(entry: Entry) -> bool:
+    def close(entry: Contender) -> bool:
         gaps = np.subtract(best.scores, entry.scores)
         error = gaps.std(ddof=1) / math.sqrt(len(gaps)) if len(gaps) > 1 else 0.0
         return bool(gaps.mean() <= error + 1e-12)
 
-    return min(filter(close, entries), key=Entry.price)
+    return min(filter(close, entries), key=Contender.price)
 
 
-def _gains(entry: Entry, cheapest: Entry) -> bool:
+def _gains(entry: Contender, cheapest: Contender) -> bool:
     """Whether an entry is ahead of the cheapest one by more than a standard error, on the rows that both ran."""
     gaps = np.subtract(entry.scores[: cheapest.rows], cheapest.scores[: entry.rows])
     return bool(gaps.mean() > math.sqrt((gaps.var() + 1 / len(gaps)) / len(gaps)))
@@ -63,7 +63,7 @@ def _gains(entry: Entry, cheapest: Entry) -> bool:
 class Heat:
     """Entries that have run the same rows, and the number of rows to bring them to."""
 
-    entries: list[Entry]
+    entries: list[Contender]
     rows: int
 
 
@@ -72,12 +72,12 @@ class Race:
 
     def __init__(self, rows: int) -> None:
         self.rows = rows
-        self.entries: list[Entry] = []
+        self.entries: list[Contender] = []
 
-    def live(self) -> list[Entry]:
+    def live(self) -> list[Contender]:
         return [entry for entry in self.entries if not entry.dropped and entry.rows]
 
-    def enter(self, entries: Sequence[Entry]) -> Heat:
+    def enter(self, entries: Sequence[Contender]) -> Heat:
         self.entries += entries
         return Heat(list(entries), min(FIRST_ROWS, self.rows))
 
@@ -91,7 +91,7 @@ class Race:
             live = [entry for entry in live if entry.price(entry.rows) <= front.price(entry.rows)]
         return self._heat_for(live, until)
 
-    def _heat_for(self, entries: list[Entry], until: int | None) -> Heat | None:
+    def _heat_for(self, entries: list[Contender], until: int | None) -> Heat | None:
         """Those that have run the fewest rows run half as many again."""
         level = min(entry.rows for entry in entries)
         if level >= min(until or self.rows, self.rows):
@@ -100,30 +100,30 @@ class Race:
         # A sliver of rows at the end is not worth a heat of its own.
         return Heat([entry for entry in entries if entry.rows == level], self.rows if goal * 1.15 > self.rows else goal)
 
-    def is_unbeatable(self, entry: Entry) -> bool:
+    def is_unbeatable(self, entry: Contender) -> bool:
         """Whether even a perfect score would only tie with it."""
         return 1 - fmean(entry.scores) < TYPICAL_SPREAD / math.sqrt(self.rows)
 
-    def winner(self) -> Entry | None:
+    def winner(self) -> Contender | None:
         return self.best_of(self.live())
 
-    def best_of(self, entries: Sequence[Entry]) -> Entry | None:
+    def best_of(self, entries: Sequence[Contender]) -> Contender | None:
         """The choice among those that have come furthest."""
         most = max((entry.rows for entry in entries), default=0)
         return self._choose([entry for entry in entries if entry.rows == most]) if most else None
 
-    def _choose(self, entries: Sequence[Entry]) -> Entry:
+    def _choose(self, entries: Sequence[Contender]) -> Contender:
         return choose(entries)
 
     def judge(self) -> None:
         """Judge every entry afresh: one that lost to a rival's lucky start comes back as that fades."""
         allowed = [entry for entry in self.entries if entry.rows and entry.dropped in (None, OUTRUN)]
-        cheapest = min(allowed, key=Entry.price, default=None)
+        cheapest = min(allowed, key=Contender.price, default=None)
         gaining = {entry for entry in allowed if cheapest and _gains(entry, cheapest)}
         for level in {entry.rows for entry in allowed}:
             self._judge([entry for entry in allowed if entry.rows >= level], level, gaining)
 
-    def _judge(self, field: list[Entry], n: int, with_gain: set[Entry]) -> None:
+    def _judge(self, field: list[Contender], n: int, with_gain: set[Contender]) -> None:
         """Drop each entry with `n` rows that, even with luck, will not beat a cheaper rival or tie a dearer one."""
         scores = np.array([entry.scores[:n] for entry in field])
         means, variances = scores.mean(axis=1), scores.var(axis=1)

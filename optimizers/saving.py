@@ -6,7 +6,7 @@ from typing import Any
 
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.margin import Margin, MarginRace
-from burnish.optimizers.race import Entry, Heat, choose
+from burnish.optimizers.race import Contender, Heat, choose
 from burnish.optimizers.samplers import BayesSampler
 from burnish.optimizers.search import Searcher
 from burnish.optimizers.tuners import TUNERS
@@ -33,15 +33,15 @@ class SavingSearcher(Searcher):
         if self._allowance.is_tight(CASCADES_FIRST):
             self._try_cascades()
 
-    def _alone(self) -> dict[str, Entry]:
+    def _alone(self) -> dict[str, Contender]:
         """Each model's plain call, by the model's name."""
-        plain = (entry for entry in self.race.entries if replace(entry.key, models=()) == PLAIN and entry.rows)
-        return {dict(entry.key.models).get("task", "task"): entry for entry in plain}
+        plain = (entry for entry in self.race.entries if replace(entry.candidate, models=()) == PLAIN and entry.rows)
+        return {dict(entry.candidate.models).get("task", "task"): entry for entry in plain}
 
-    def _is_cheaper(self, entry: Entry) -> bool:
+    def _is_cheaper(self, entry: Contender) -> bool:
         return sum(entry.costs) < sum(self.race.entries[0].costs[: entry.rows])
 
-    def _cheaper_models(self) -> dict[Entry, str]:
+    def _cheaper_models(self) -> dict[Contender, str]:
         return {entry: name for name, entry in self._alone().items() if self._is_cheaper(entry)}
 
     def _model_to_help(self) -> str:
@@ -50,9 +50,9 @@ class SavingSearcher(Searcher):
 
     def _explore(self) -> None:
         super()._explore()
-        cheapest = min(self._cheaper_models(), key=Entry.price, default=None)
-        if cheapest and isinstance(self.sampler, BayesSampler) and self._has_missed(cheapest.key):
-            self._try(self.space.tuned(cheapest.key))  # with demos it may do what a dearer one does alone
+        cheapest = min(self._cheaper_models(), key=Contender.price, default=None)
+        if cheapest and isinstance(self.sampler, BayesSampler) and self._has_missed(cheapest.candidate):
+            self._try(self.space.tuned(cheapest.candidate))  # with demos it may do what a dearer one does alone
         self._try(item for item in self.space.tuned() if TUNERS[str(item.optimizer)].shortens)
 
     def _is_new(self, candidate: Candidate) -> bool:
@@ -70,8 +70,10 @@ class SavingSearcher(Searcher):
     def _affordable(self, heat: Heat) -> int:
         """How far a heat may go, were every one of its stages to run on every row."""
         start, baseline = heat.entries[0].rows, self.race.entries[0]
-        ran = {stage for entry in heat.entries for stage in entry.key.stages or [entry.key]} - {baseline.key}
-        each = sum(fmean(entry.costs) for entry in self.race.entries if entry.key in ran)
+        ran = {stage for entry in heat.entries for stage in entry.candidate.parts or [entry.candidate]} - {
+            baseline.candidate
+        }
+        each = sum(fmean(entry.costs) for entry in self.race.entries if entry.candidate in ran)
         shares = sum(sum(entry.costs) / (sum(baseline.costs[: entry.rows]) or 1) for entry in self._alone().values())
         left = SPEND_SHARE * len(self.rows) * shares * fmean(baseline.costs)
         left -= self._allowance.used(self._in_dollars) / self._overhead

@@ -18,7 +18,8 @@ from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.cascades import Cascades
 from burnish.optimizers.factory import ProgramFactory
-from burnish.optimizers.race import GROWTH, LEAST_ROWS, Entry, Heat, Race
+from burnish.optimizers.limits import OVER_LIMIT, TOO_DEAR
+from burnish.optimizers.race import GROWTH, LEAST_ROWS, Contender, Heat, Race
 from burnish.optimizers.samplers import BayesSampler, ListSampler, named_sampler
 from burnish.optimizers.space import Space
 from burnish.optimizers.study import Dashboard, Study
@@ -30,8 +31,6 @@ SCOUTING_ROWS = 14  # the contenders run this many before the next candidates ar
 WAVE = 6
 QUIET_WAVES = 3  # our sampler stops after this many waves with the same leader
 SPREAD_SIZE = 4  # the random candidates of each program that open a space too large to list
-
-OVER_LIMIT, TOO_DEAR = "over the token limit", "too dear to test"
 
 _NO_ANSWER = {
     "thinking": "spent its whole token cap before answering. Raise models.task.max_tokens.",
@@ -50,7 +49,7 @@ class Choice:
 
     winner: Candidate
     baseline: Candidate
-    entries: list[Entry]
+    contenders: list[Contender]
     outcomes: dict[Candidate, list[Outcome]]
     study: Study
     in_dollars: bool
@@ -109,7 +108,7 @@ class Searcher:
         if (winner := self.race.winner()) is None:
             notes.append("No candidate is within search.max_tokens_per_query, not even the plain program.")
         self._tell(final=True)
-        chosen, measured = winner.key if winner else self.baseline, [item for item in self._trials() if item.rows]
+        chosen, measured = winner.candidate if winner else self.baseline, [item for item in self._trials() if item.rows]
         short = cut_short or bool(self._left_out)
         test_rows = self._allowance.test_rows(kept_baseline=chosen == self.baseline)
         return Choice(
@@ -162,7 +161,7 @@ class Searcher:
     def _try_models(self) -> None:
         """Every model answers alone, on enough rows to be drawn in the report."""
         self._try(alone := self.space.recast())
-        entries = [entry for entry in self.race.entries if entry.key in (PLAIN, *alone)]
+        entries = [entry for entry in self.race.entries if entry.candidate in (PLAIN, *alone)]
         if alone and entries[0].rows < (rows := min(LEAST_ROWS + 1, len(self.rows))):
             self._run_heat(Heat(entries, rows))
 
@@ -175,24 +174,26 @@ class Searcher:
         if not self.space.has_cascades:
             return
         self._run(LEAST_ROWS)
-        singles, baseline = [it for it in self.race.entries if not it.key.is_composed], self.race.entries[0]
+        singles, baseline = [it for it in self.race.entries if not it.candidate.is_composed], self.race.entries[0]
         live = [entry for entry in self.race.live() if entry in singles]
         best = max(live or singles, key=lambda entry: (entry.rows >= LEAST_ROWS, fmean(entry.scores)))
-        usual = next((it for it in singles if it.key == PLAIN), baseline) if baseline.key.stages else baseline
-        ends = [it for it in dict.fromkeys([usual, best if self._helps(best) else usual]) if not it.key.stages]
+        usual = (
+            next((it for it in singles if it.candidate == PLAIN), baseline) if baseline.candidate.parts else baseline
+        )
+        ends = [it for it in dict.fromkeys([usual, best if self._helps(best) else usual]) if not it.candidate.parts]
         if found := [it for last in ends for it in self._cascades.propose(singles, last) if it not in self.outcomes]:
             self._enter(found)
 
-    def _trials(self) -> list[Entry]:
+    def _trials(self) -> list[Contender]:
         """Cascades are weighed by the hundred. One becomes a trial once it has led them."""
         entries = self.race.entries
-        if (leader := self.race.best_of([entry for entry in entries if entry.key.is_composed])) is not None:
-            self.study.add(leader.key)
-        return [entry for entry in entries if entry.key in self.study]
+        if (leader := self.race.best_of([entry for entry in entries if entry.candidate.is_composed])) is not None:
+            self.study.add(leader.candidate)
+        return [entry for entry in entries if entry.candidate in self.study]
 
     def _tell(self, *, final: bool = False) -> None:
         if (winner := self.race.winner()) is not None:
-            self.study.add(winner.key)
+            self.study.add(winner.candidate)
         self.study.tell(self._trials(), final=final)
 
     @property
@@ -250,26 +251,28 @@ class Searcher:
         """Run the candidate's teleprompter if it is worth running, and say whether that gave a new prompt."""
         if not self.factory.has_learned(candidate):
             follows = TUNERS[str(candidate.optimizer)].follows
-            gains = (self._helps(entry) for entry in self.race.entries if entry.key.program == follows)
+            gains = (self._helps(entry) for entry in self.race.entries if entry.candidate.program == follows)
             if follows and not self.space.names_optimizers and not any(gains):
                 return False
             self._on_stage(f"Tuning with {candidate.optimizer}", self.race)
             self._hold(more_to_come=False)
         return self.factory.learn(candidate, self.training)
 
-    def _helps(self, entry: Entry) -> bool:
+    def _helps(self, entry: Contender) -> bool:
         """Whether it is ahead of the plain program on its own task model, or else of the baseline."""
-        own = replace(PLAIN, models=tuple(pair for pair in entry.key.models if pair[0] == "task"))
-        plain = next((it for it in self.race.entries if it.key == own and it is not entry), self.race.entries[0])
+        own = replace(PLAIN, models=tuple(pair for pair in entry.candidate.models if pair[0] == "task"))
+        plain = next((it for it in self.race.entries if it.candidate == own and it is not entry), self.race.entries[0])
         return sum(a - b for a, b in zip(entry.scores, plain.scores, strict=False)) > 0
 
     def _enter(self, candidates: list[Candidate]) -> None:
         start = len(self.race.entries)
-        heat = self.race.enter([Entry(item, (item.iterations, start + i)) for i, item in enumerate(candidates)])
+        heat = self.race.enter([Contender(item, (item.iterations, start + i)) for i, item in enumerate(candidates)])
         self._tell()
         for entry in heat.entries:
-            if not entry.key.model_names(self.space.task) and not isinstance(self.training.evaluator.metric, Judge):
-                [outcomes] = self.training.evaluator.table([self.factory.build(entry.key)], self.rows)
+            if not entry.candidate.model_names(self.space.task) and not isinstance(
+                self.training.evaluator.metric, Judge
+            ):
+                [outcomes] = self.training.evaluator.table([self.factory.build(entry.candidate)], self.rows)
                 entry.foreseen = fmean(self._weighed(outcomes, 0))
         self._run_heat(heat)
 
@@ -292,7 +295,7 @@ class Searcher:
         self._tell()
 
     def _hold(self, *, more_to_come: bool) -> None:
-        contenders = [self.outcomes[entry.key] for entry in self.race.live()]
+        contenders = [self.outcomes[entry.candidate] for entry in self.race.live()]
         self._allowance.hold_for(contenders, self.outcomes[self.baseline], more_to_come=more_to_come)
 
     def _measure(self, heat: Heat) -> None:
@@ -300,16 +303,18 @@ class Searcher:
         self._hold(more_to_come=start == 0)
         self._on_stage(f"Racing {len(heat.entries)} on rows {start + 1}-{heat.rows} of {len(self.rows)}", self.race)
         # The longest loops start first: the shorter ones then find their calls in the ledger.
-        singles = sorted((it for it in heat.entries if not it.key.is_composed), key=lambda entry: -entry.key.iterations)
-        programs = [self.factory.build(entry.key) for entry in singles]
+        singles = sorted(
+            (it for it in heat.entries if not it.candidate.is_composed), key=lambda entry: -entry.candidate.iterations
+        )
+        programs = [self.factory.build(entry.candidate) for entry in singles]
         self._record(singles, self.training.evaluator.table(programs, self.rows[start : heat.rows]))
         require_replies(self.rows, self.outcomes[self.baseline])
-        cascades = [entry for entry in heat.entries if entry.key.is_composed]
-        self._record(cascades, self._cascades.table([entry.key for entry in cascades], range(start, heat.rows)))
+        cascades = [entry for entry in heat.entries if entry.candidate.is_composed]
+        self._record(cascades, self._cascades.table([entry.candidate for entry in cascades], range(start, heat.rows)))
 
-    def _record(self, entries: list[Entry], table: list[list[Outcome]]) -> None:
+    def _record(self, entries: list[Contender], table: list[list[Outcome]]) -> None:
         for entry, outcomes in zip(entries, table, strict=True):
-            self.outcomes.setdefault(entry.key, []).extend(outcomes)
+            self.outcomes.setdefault(entry.candidate, []).extend(outcomes)
             entry.scores += self._weighed(outcomes, entry.rows)
             entry.costs += [item.cost(self._in_dollars) for item in outcomes]
 
@@ -318,12 +323,12 @@ class Searcher:
         weighed = zip(outcomes, self._weights[start:], strict=False)
         return [item.score if weight == 1 else 1 - weight * (1 - item.score) for item, weight in weighed]
 
-    def _excess_tokens(self, entry: Entry) -> float:
+    def _excess_tokens(self, entry: Contender) -> float:
         limit = self.space.spec.max_tokens_per_query or math.inf
-        return fmean(item.tokens for item in self.outcomes[entry.key]) - limit
+        return fmean(item.tokens for item in self.outcomes[entry.candidate]) - limit
 
-    def _rule_out(self, entry: Entry) -> str | None:
-        outcomes = self.outcomes[entry.key]
+    def _rule_out(self, entry: Contender) -> str | None:
+        outcomes = self.outcomes[entry.candidate]
         while (excess := self._excess_tokens(entry)) > 0:
             # The mean on all rows decides, so a near miss on a few is measured further first.
             if excess > 2 * pstdev(item.tokens for item in outcomes) * math.sqrt(1 / entry.rows - 1 / len(self.rows)):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from burnish.evals.verdict import Cost, costs
 from burnish.optimizers.candidate import Candidate
-from burnish.optimizers.race import Entry
+from burnish.optimizers.race import Contender
 from burnish.optimizers.search import Choice
 from burnish.programs.method import SettingValues, TaskTraits
 
@@ -35,7 +35,7 @@ class Described(BaseModel):
         own = Candidate.of(self.program, self.settings, optimizer=self.optimizer, shots=self.shots)
         stages = tuple(stage.candidate() for stage in self.stages)
         settings = tuple(pair for pair in self.settings.items() if pair[0] not in _ALWAYS) if stages else own.settings
-        return replace(own, settings=settings, models=tuple(self.roles.items()), stages=stages)
+        return replace(own, settings=settings, models=tuple(self.roles.items()), parts=stages)
 
     def describe(self) -> str:
         return self.description or self.candidate().describe()
@@ -62,14 +62,14 @@ def _described(candidate: Candidate, task: TaskTraits) -> Described:
         shots=candidate.shots,
         models=candidate.model_names(task),
         roles=dict(candidate.models),
-        stages=[_described(stage, task) for stage in candidate.stages],
+        stages=[_described(stage, task) for stage in candidate.parts],
         description=candidate.describe(),
     )
 
 
 def standings(choice: Choice, task: TaskTraits) -> list[Standing]:
-    def standing(entry: Entry) -> Standing:
-        candidate = entry.key
+    def standing(entry: Contender) -> Standing:
+        candidate = entry.candidate
         return Standing(
             **dict(_described(candidate, task)),
             rows=entry.rows,
@@ -78,4 +78,4 @@ def standings(choice: Choice, task: TaskTraits) -> list[Standing]:
             **dict(costs(choice.outcomes[candidate])),
         )
 
-    return list(map(standing, choice.entries))
+    return list(map(standing, choice.contenders))

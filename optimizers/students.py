@@ -12,7 +12,7 @@ from burnish.evals.evaluator import Evaluator
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
 from burnish.models.roles import ModelPool
-from burnish.optimizers.race import Entry, Heat, Race
+from burnish.optimizers.race import Contender, Heat, Race
 from burnish.programs.program import Program, clone
 from burnish.runtime.errors import InputError
 
@@ -84,9 +84,9 @@ def best_on_validation(programs: Sequence[Any], rows: Sequence[Any], evaluator: 
     if len(programs) == 1:
         return programs[0]
     race = Race(len(rows))
-    heat: Heat | None = race.enter([Entry(program, (index,)) for index, program in enumerate(programs)])
+    heat: Heat | None = race.enter([Contender(program, (index,)) for index, program in enumerate(programs)])
     while heat:
-        table = evaluator.table([entry.key for entry in heat.entries], rows[heat.entries[0].rows : heat.rows])
+        table = evaluator.table([entry.candidate for entry in heat.entries], rows[heat.entries[0].rows : heat.rows])
         for entry, outcomes in zip(heat.entries, table, strict=True):
             entry.scores += [item.score for item in outcomes]
             entry.costs += [float(entry.rank[0])] * len(outcomes)
@@ -94,4 +94,4 @@ def best_on_validation(programs: Sequence[Any], rows: Sequence[Any], evaluator: 
         heat = race.next_heat()
     winner = race.winner()
     assert winner is not None
-    return winner.key
+    return winner.candidate

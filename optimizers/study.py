@@ -10,7 +10,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from burnish.optimizers.candidate import Candidate
-from burnish.optimizers.race import LEAST_ROWS, Entry
+from burnish.optimizers.race import LEAST_ROWS, Contender
 from burnish.optimizers.samplers import Exhausted
 from burnish.optimizers.space import Space
 
@@ -51,7 +51,7 @@ class _AskTell(optuna.Study):
         """Optuna's exhaustive samplers call this when they are done, which fails outside `optimize`."""
 
 
-def _estimate(entry: Entry, anchor: Entry) -> float:
+def _estimate(entry: Contender, anchor: Contender) -> float:
     """An entry's score with the luck of its rows taken out, by pairing it with the entry that ran furthest."""
     return min(max(fmean(entry.scores) - fmean(anchor.scores[: entry.rows]) + fmean(anchor.scores), 0.0), 1.0)
 
@@ -103,24 +103,24 @@ class Study:
     def _trial(self, candidate: Candidate) -> FrozenTrial:
         return self._storage.get_trial(self._trials[candidate])
 
-    def tell(self, entries: Sequence[Entry], *, final: bool = False) -> None:
+    def tell(self, entries: Sequence[Contender], *, final: bool = False) -> None:
         """Until the end a dropped trial stays complete, since with two objectives samplers learn from no other."""
         anchor = max(entries, key=lambda entry: entry.rows)
         for entry in entries:
-            number = self._trials[entry.key]
+            number = self._trials[entry.candidate]
             if not entry.rows:
                 continue
             values = [round(_estimate(entry, anchor), 6), fmean(entry.costs)]
             state = TrialState.PRUNED if final and entry.dropped else TrialState.COMPLETE
-            if self._told.get(entry.key) != (news := (values, state, entry.rows, entry.dropped)):
+            if self._told.get(entry.candidate) != (news := (values, state, entry.rows, entry.dropped)):
                 self._storage.set_trial_user_attr(number, "rows", entry.rows)
                 self._storage.set_trial_user_attr(number, "dropped", entry.dropped)
-                if entry.key not in self._told and self._trial(entry.key).params:
+                if entry.candidate not in self._told and self._trial(entry.candidate).params:
                     with quietly():
                         self.optuna.tell(number, values)
                 self._storage.set_trial_state_values(number, state, values)
-                self._told[entry.key] = news
-        shown = sorted(self._trials[entry.key] for entry in entries if entry.rows or not final)
+                self._told[entry.candidate] = news
+        shown = sorted(self._trials[entry.candidate] for entry in entries if entry.rows or not final)
         for dashboard in self._dashboards:
             dashboard.show(list(map(self._storage.get_trial, shown)), final=final)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from burnish.evals.diagnosis.breakdown import LostClass
 from burnish.evals.statistics import FEWEST_GROUPS, widest_interval
 from burnish.evals.verdict import Cost
-from burnish.optimizers.search import OVER_LIMIT, TOO_DEAR
+from burnish.optimizers.limits import OVER_LIMIT, TOO_DEAR
 from burnish.run.result import LoopDiagnosis, RunResult
 
 FEW_ROWS = 30  # on fewer test rows than this, only a very large gain can show

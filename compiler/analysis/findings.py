@@ -9,7 +9,7 @@ from burnish.analysis.advice import CURES
 from burnish.analysis.proof import Proof
 from burnish.evals.diagnosis.loops import diagnose, hollow_signs, problems
 from burnish.optimizers.candidate import PLAIN, Candidate
-from burnish.optimizers.race import Entry
+from burnish.optimizers.race import Contender
 from burnish.optimizers.search import Choice
 from burnish.run.result import LoopDiagnosis
 from burnish.runtime.prompts import as_text
@@ -23,13 +23,13 @@ _COMMON = 5  # a label on this many test rows is a class, and could be guessed
 def studied(connected: ConnectedTask, choice: Choice) -> list[Candidate]:
     """For each method and kind of judge, the candidate with the most evidence. The winner comes first."""
 
-    def evidence(entry: Entry) -> tuple[float, ...]:
-        method, values = entry.key.method, entry.key.values
+    def evidence(entry: Contender) -> tuple[float, ...]:
+        method, values = entry.candidate.method, entry.candidate.values
         usual = sum(values[name] == listed[0] for name, listed in method.dimensions.items() if name != "iterations")
-        return entry.key == choice.winner, entry.rows, usual, entry.key.iterations, fmean(entry.scores)
+        return entry.candidate == choice.winner, entry.rows, usual, entry.candidate.iterations, fmean(entry.scores)
 
     best: dict[tuple[str, str | None], Candidate] = {}
-    for item in (entry.key for entry in sorted(choice.entries, key=evidence, reverse=True)):
+    for item in (entry.candidate for entry in sorted(choice.contenders, key=evidence, reverse=True)):
         on_plain = not (item.optimizer or item.name or "task" in dict(item.models)) and PLAIN in choice.outcomes
         if item.method.refines and (on_plain or item == choice.winner):
             best.setdefault((item.program, connected.factory.build(item).judged_by()), item)

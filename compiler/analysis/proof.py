@@ -86,7 +86,7 @@ def judge(proof: Proof, choice: Choice, seed: int, margin: float = 0.0) -> tuple
             "n": summaries["winner"].n,
             "interval": (0.0, 0.0) if kept else gap.difference_interval,
             "cost_ratio": round(after / before, 6) if before else None,
-            "escalated": escalated_share(proof.winner) if choice.winner.stages else None,
+            "escalated": escalated_share(proof.winner) if choice.winner.parts else None,
         }
     )
     return "baseline_kept" if kept else verdict_of(test.interval, margin, cheaper=after < before), test

@@ -52,7 +52,9 @@ def critic_answering(connected: ConnectedTask) -> Program | None:
 def critic_alone(connected: ConnectedTask, choice: Choice, proof: Proof) -> CriticAlone | None:
     """A loop may only be passing its critic's answers down."""
     program, model = critic_answering(connected), connected.lms["feedback"].model
-    if program is None or not any("feedback" in connected.loaded.space.roles(entry.key) for entry in choice.entries):
+    if program is None or not any(
+        "feedback" in connected.loaded.space.roles(entry.candidate) for entry in choice.contenders
+    ):
         return None
     connected.progress.stage(f"Measuring {model} answering alone")
     outcomes = connected.training.evaluator.table([program], proof.rows)[0]

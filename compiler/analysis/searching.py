@@ -22,8 +22,8 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
 
     def show(stage: str, race: Race) -> None:
         leader = race.winner()
-        best = f"; best so far {leader.key.id} at {fmean(leader.scores):.0%}" if leader else ""
-        to_race = sum(race.rows - entry.rows for entry in race.live() if not entry.key.stages) / 3
+        best = f"; best so far {leader.candidate.id} at {fmean(leader.scores):.0%}" if leader else ""
+        to_race = sum(race.rows - entry.rows for entry in race.live() if not entry.candidate.parts) / 3
         connected.progress.stage(f"{stage} ({len(race.entries)} trials{best})", later=to_race + 3 * test_rows)
 
     rows = loaded.splits.validation

@@ -67,8 +67,10 @@ def save_run(
     )
     validation, signature = connected.training.validation, connected.loaded.signature
     saved = {
-        entry.key: save_program(connected.factory.build(entry.key), result.name, _evidence(record, result, row))
-        for row, entry in zip(result.candidates, choice.entries, strict=True)
+        entry.candidate: save_program(
+            connected.factory.build(entry.candidate), result.name, _evidence(record, result, row)
+        )
+        for row, entry in zip(result.candidates, choice.contenders, strict=True)
     }
     pools: dict[str, list[dict[str, Any]]] = {}
     candidates = {

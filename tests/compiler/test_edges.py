@@ -88,7 +88,7 @@ def test_the_token_limit_holds_when_the_budget_ends_during_a_near_miss(serve, tm
     rule_out = Searcher._rule_out
 
     def spent(search, entry):
-        if entry.key.program != "direct":
+        if entry.candidate.program != "direct":
             raise burnish.BudgetExhausted("The budget is spent.")
         return rule_out(search, entry)
 

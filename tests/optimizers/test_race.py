@@ -3,27 +3,27 @@ from statistics import fmean
 
 import pytest
 
-from burnish.optimizers.race import FIRST_ROWS, Entry, Race, choose
+from burnish.optimizers.race import FIRST_ROWS, Contender, Race, choose
 
 
 def entry(scores, cost, rank=0):
-    return Entry(f"cost {cost}", (rank,), list(scores), [cost] * len(scores))
+    return Contender(f"cost {cost}", (rank,), list(scores), [cost] * len(scores))
 
 
 def raced(table, rule_out=lambda _: None, foresee=False):
     """`table` maps a cost to that candidate's scores."""
 
     race = Race(len(next(iter(table.values()))))
-    heat = race.enter([Entry(cost, (0,)) for cost in table])
+    heat = race.enter([Contender(cost, (0,)) for cost in table])
     if foresee:
         heat.entries[0].foreseen = fmean(table[0])
     while heat:
         for item in heat.entries:
-            item.scores, item.costs = list(table[item.key][: heat.rows]), [item.key] * heat.rows
+            item.scores, item.costs = list(table[item.candidate][: heat.rows]), [item.candidate] * heat.rows
             item.dropped = rule_out(item)
         race.judge()
         heat = race.next_heat()
-    return race, {item.key: item for item in race.entries}
+    return race, {item.candidate: item for item in race.entries}
 
 
 def test_the_cheapest_within_one_standard_error_is_chosen():
@@ -45,13 +45,13 @@ def test_fewer_iterations_win_at_equal_cost():
 
 def test_a_hopeless_candidate_runs_only_the_first_rows():
     race, entries = raced({100: [1, 1, 1, 0] * 25, 500: [0] * 100})
-    assert race.winner().key == 100
+    assert race.winner().candidate == 100
     assert entries[500].rows == FIRST_ROWS
 
 
 def test_dearer_candidates_wait_while_the_cheapest_has_not_missed():
     race, entries = raced({100: [1] * 80, 200: [1] * 80})
-    assert race.winner().key == 100
+    assert race.winner().candidate == 100
     assert (entries[100].rows, entries[200].rows) == (80, FIRST_ROWS)
 
 
@@ -64,20 +64,20 @@ def test_dearer_candidates_wait_while_the_cheapest_has_not_missed():
     ids=["lucky", "unlucky"],
 )
 def test_a_free_candidates_luck_on_the_first_rows_decides_nothing(free, paid, winner):
-    assert raced({0: free, 100: paid})[0].winner().key != winner
-    assert raced({0: free, 100: paid}, foresee=True)[0].winner().key == winner
+    assert raced({0: free, 100: paid})[0].winner().candidate != winner
+    assert raced({0: free, 100: paid}, foresee=True)[0].winner().candidate == winner
 
 
 def test_a_candidate_returns_when_its_rivals_lucky_start_fades():
     lucky, steady = [1] * 6 + [0, 0, 1] * 30, [0, 1, 0, 1, 0, 1] + [1] * 90
     race, _ = raced({100: lucky, 200: steady, 50: [1, 1, 1, 0, 1, 1] + [0, 1, 0] * 30})
-    assert race.winner().key == 200
+    assert race.winner().candidate == 200
 
 
 def test_those_outrun_by_a_candidate_that_is_then_ruled_out_return():
     table = {100: [0, 0, 1] * 20, 900: [1] * 60, 800: [1] * 59 + [0]}
-    race, _ = raced(table, lambda item: "too dear" if item.key > 500 and item.rows > 10 else None)
-    assert race.winner().key == 100
+    race, _ = raced(table, lambda item: "too dear" if item.candidate > 500 and item.rows > 10 else None)
+    assert race.winner().candidate == 100
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -88,7 +88,7 @@ def test_racing_chooses_about_as_well_as_the_full_table_on_fewer_rows(seed):
         100 + 10 * i: [float(e < skill) for e in ease] for i, skill in enumerate([0.3, 0.35, 0.5, 0.75, 0.4, 0.7, 0.2])
     }
     race, entries = raced(table)
-    assert sum(table[race.winner().key]) >= sum(table[130]) - 2
+    assert sum(table[race.winner().candidate]) >= sum(table[130]) - 2
     assert sum(item.rows for item in entries.values()) < 0.5 * 120 * len(table)
 
 

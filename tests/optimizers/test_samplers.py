@@ -11,7 +11,7 @@ from replay import Table, burnish_search
 
 import burnish
 from burnish.optimizers.margin import Margin, MarginRace
-from burnish.optimizers.race import Entry, Race
+from burnish.optimizers.race import Contender, Race
 from burnish.optimizers.samplers import BayesSampler, Exhausted
 from burnish.optimizers.search_spec import SearchSpace
 from burnish.optimizers.space import Space
@@ -64,7 +64,7 @@ def test_no_combination_is_paid_for_once_a_perfect_score_would_only_tie(loop, ro
 
 
 def test_under_a_margin_a_nearly_perfect_leader_does_not_end_the_search_for_a_cheaper_one():
-    nearly, perfect = Entry("nearly", scores=[0.0] + [1.0] * 99), Entry("perfect", scores=[1.0] * 100)
+    nearly, perfect = Contender("nearly", scores=[0.0] + [1.0] * 99), Contender("perfect", scores=[1.0] * 100)
     saving = MarginRace(100, Margin(0.05, test_rows=100))
     assert Race(100).is_unbeatable(nearly) and not saving.is_unbeatable(nearly) and saving.is_unbeatable(perfect)
 

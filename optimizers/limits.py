@@ -1,0 +1,3 @@
+"""What keeps a candidate from winning, whatever it scores."""
+
+OVER_LIMIT, TOO_DEAR = "over the token limit", "too dear to test"
