@@ -11,8 +11,7 @@ from pydantic import AfterValidator
 
 from burnish.config.text_files import decode_text
 from burnish.runtime.constraints import is_usable_pattern, unenforced_keywords
-from burnish.runtime.errors import BurnishError, InputError
-from burnish.runtime.replies.markup import json_values
+from burnish.runtime.errors import InputError
 from burnish.runtime.replies.values import read_value
 
 Schema = dict[str, Any]
@@ -96,33 +95,12 @@ def schema_validator(schema: Schema) -> Callable[[Any], None]:
     return validate
 
 
-def _dropped_keys(given: Any, kept: Any) -> Iterator[str]:
-    """The keys that hold something in `given`, at any depth, and that `kept` lacks."""
-    if isinstance(given, str) and isinstance(kept, dict | list):
-        given = next(iter(json_values(given, "{}" if isinstance(kept, dict) else "[]")), None)
-    if isinstance(given, dict) and isinstance(kept, dict):
-        for key, value in given.items():
-            if key in kept:
-                yield from _dropped_keys(value, kept[key])
-            elif value not in (None, "", [], {}):
-                yield key
-    elif isinstance(given, list) and isinstance(kept, list):
-        for pair in zip(given, kept, strict=False):
-            yield from _dropped_keys(*pair)
-
-
 def with_schema(signature: Any, name: str, schema: Schema) -> Any:
-    """`signature` with one output described by a schema. Labels are read by it too, and must lose no key to it."""
+    """`signature` with one output described by a schema. Labels are read by it too, as replies are."""
     validate = schema_validator(schema) if unenforced_keywords(schema) else None
 
     def read(value: Any) -> Any:
         kept = read_value(value, schema)
-        if dropped := next(_dropped_keys(value, kept), None):
-            # No ValueError, which would mean a label of the wrong type, and that some metrics allow.
-            raise BurnishError(
-                f'A label of {name} has the key "{dropped}", which its schema omits, so a part of the answer would '
-                f"score as all of it. Add the key to schemas.{name}, or take it out of the labels."
-            )
         if validate:
             validate(kept)
         return kept

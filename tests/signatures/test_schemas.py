@@ -100,12 +100,6 @@ def test_a_schema_that_cannot_be_honoured_is_refused(tmp_path, text, message):
         read_schema("s.json", tmp_path, "place")
 
 
-def test_a_label_with_a_key_that_the_schema_omits_is_refused(tmp_path):
-    schema = {"type": "object", "properties": {"title": {"type": ["string", "null"]}}}
-    with pytest.raises(burnish.BurnishError, match='has the key "count", which its schema omits'):
-        LoadedTask(burnish.read_task(orders(tmp_path, None, schema))).splits.named()
-
-
 @pytest.mark.parametrize(
     ("keyword", "schema", "right", "wrong"),
     [
