@@ -73,6 +73,12 @@ def test_a_label_outside_the_schema_is_reported_with_its_line(tmp_path):
         LoadedTask(burnish.read_task(orders(tmp_path, None, schema))).splits.named()
 
 
+def test_a_label_with_a_key_that_the_schema_omits_is_refused(tmp_path):
+    schema = {"type": "object", "properties": {"title": {"type": ["string", "null"]}}}
+    with pytest.raises(burnish.InputError, match=r"orders.csv:2: .* lacks \(count\)"):
+        LoadedTask(burnish.read_task(orders(tmp_path, None, schema))).splits.named()
+
+
 def test_a_schema_for_something_that_is_no_output_is_refused(tmp_path):
     task = burnish.Task(signature="a -> b", schemas={"a": {"type": "string"}}, data="-", models={"task": "m"})
     with pytest.raises(burnish.InputError, match=r"schemas.a is not an output. Choose from: b\."):
