@@ -1,9 +1,11 @@
-"""Blind A/B between a program's answers and the plain program's, by a model or by a person."""
+"""Blind A/B between a program's answers and the baseline's, by a model or by a person."""
 
+import logging
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from burnish.analysis.store import save_votes
 from burnish.evals.judges.blind_sheets import read_sheet, sheet_order, write_sheet
 from burnish.evals.judges.corrected_verdict import correct
 from burnish.evals.judges.model_votes import Ask, judge_pairs
@@ -20,6 +22,8 @@ from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask
 from burnish.text.tables import span
 
+log = logging.getLogger("burnish")
+
 
 def pairs_of(stored: Trajectories) -> list[Pair]:
     """The pairs in one program's stored trajectories."""
@@ -35,9 +39,9 @@ def pairs_of(stored: Trajectories) -> list[Pair]:
 
 
 def _winner_pairs(run: RunFolder) -> list[Pair]:
-    pairs = pairs_of(run.read("trajectories.json")["programs"][0])
+    pairs = pairs_of(run.test_answers())
     if all(pair.identical for pair in pairs):
-        raise InputError(f"In {run.path} the winner's answers are the plain program's, so there is nothing to compare.")
+        raise InputError(f"In {run.path} the winner's answers are the baseline's, so there is nothing to compare.")
     return pairs
 
 
@@ -78,15 +82,15 @@ def read_blind_sheet(path: Path, sheet: Path) -> tuple[Preference, StoredCorrect
         correction = _corrected(run, pairs, preference)
         if not run.holds(CORRECTION, document := correction.model_dump(mode="json")):
             run.write(CORRECTION, document)
-            if (path / "report.html").exists():
-                from burnish.report.report import write_report  # matplotlib is slow to import
+            log.info("The run recommends %s.", save_votes(run).recommended)
+            from burnish.report.report import write_report  # matplotlib is slow to import
 
-                write_report(path)
+            write_report(path)
     return preference, correction
 
 
 def _corrected(run: RunFolder, pairs: list[Pair], preference: Preference) -> StoredCorrection:
-    stored = run.read("trajectories.json")["programs"][0]["rows"]
+    stored = run.test_answers()["rows"]
     gain = {pair.id: row["score"] - row["plain"]["score"] for pair, row in zip(pairs, stored, strict=True)}
     order = sheet_order(pairs)
     vote = {pair.id: preference.points[pair.id] for pair in order if pair.id in preference.points}
@@ -109,12 +113,12 @@ def _corrected(run: RunFolder, pairs: list[Pair], preference: Preference) -> Sto
             "skipped at random: fill in the sheet from the top."
         )
     correction = correct(gains, votes, len(identical), groups)
-    return StoredCorrection(**dict(correction), answers=answers_hash(run), warnings=warnings)
+    return StoredCorrection(**dict(correction), answers=answers_hash(run.test_answers()), warnings=warnings)
 
 
 def preference_text(result: Preference) -> str:
     text = (
-        f"Blind A/B by {result.judge}: {result.wins} for the refined answer, {result.losses} for the plain one, "
+        f"Blind A/B by {result.judge}: {result.wins} for the winner, {result.losses} for the baseline, "
         f"{result.ties} ties ({result.identical} identical), {result.unjudged} unjudged."
     )
     if result.win_rate is not None:

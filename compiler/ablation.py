@@ -16,6 +16,7 @@ from burnish.programs.methods import Direct
 from burnish.programs.program import Program
 from burnish.run.ablations import save_ablation
 from burnish.run.folder import RunFolder
+from burnish.run.looks import count_look
 from burnish.run.opened import restore, task_of
 from burnish.run.programs import read_program, say_which
 from burnish.run.record import record_task
@@ -85,7 +86,7 @@ def ablate(
             start=winner.id if winner and factory is not connected.factory else None,
             split=split,
             repeats=loaded.task.repeats,
-            test_looks=run.look_at_test("ablate", subject, record["data"]["test"]["hash"]) if split == "test" else 0,
+            test_looks=count_look(run, task, "ablate", subject, chosen) if split == "test" else 0,
             baseline=baseline,
             cells=cells,
             warnings=loaded.warnings,

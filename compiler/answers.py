@@ -12,7 +12,7 @@ from burnish.evals.parallel import map_threads
 from burnish.evals.watchdog import Watchdog
 from burnish.programs.program import Program
 from burnish.programs.query import given_inputs
-from burnish.run.opened import READING, open_program, refuse_options
+from burnish.run.opened import READING, connect_to, is_run, load_source, refuse_options, restore
 from burnish.run.programs import is_trained, load
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
@@ -30,6 +30,7 @@ def answer_rows(
     model: Mapping[str, Any] | None = None,
     candidate: str | None = None,
     ledger: Path | None = None,
+    budget: Mapping[str, float | None] | None = None,
     id_column: str | None = None,
 ) -> Iterator[Result]:
     """Each row's outputs, in order, as they are ready, with the marks that an export would give them."""
@@ -39,7 +40,8 @@ def answer_rows(
         found = load(run).answer_all([row.inputs().toDict() for row in rows])
         yield from (own | {"answer": it.answer, "notes": it.notes} for own, it in zip(ids, found, strict=True))
         return
-    with open_program(run, model, candidate, ledger, progress=False) as (connected, program):
+    with connect_to(load_source(run, model, candidate), ledger, budget) as connected:
+        program = restore(connected, run, candidate) if is_run(run) else connected.plain
         loaded, marked, watchdog = connected.loaded, MarkedRows(), Watchdog()
         rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column, loaded.task.data.encoding)
         check, done = marking_check(loaded), dict[int, Result]()

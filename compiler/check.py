@@ -1,5 +1,6 @@
 """`burnish check`: all that can be known of a compile before it calls a model."""
 
+import json
 import math
 import re
 import shlex
@@ -11,9 +12,17 @@ from burnish.compilation import validate
 from burnish.models.spend import Spend
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
+from burnish.runtime.messages import Request
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.savings import margin_needs, margin_text
+
+
+def _sent(request: Request) -> dict[str, Any]:
+    """A request under the names of OpenAI's format."""
+    sent = {"messages": request.messages, "max_tokens": request.max_tokens, "temperature": request.temperature}
+    schema = request.schema and {"type": "json_schema", "json_schema": {"schema": request.schema}}
+    return sent | {"response_format": schema} | ({"tools": request.tools} if request.tools else {}) | request.options
 
 
 def preflight(task: Path) -> dict[str, Any]:
@@ -22,6 +31,7 @@ def preflight(task: Path) -> dict[str, Any]:
         raise InputError(stray)
     record = validate(loaded)
     with connect(loaded) as connected:
+        request = first_request(connected, loaded.splits.validation[0])
         priced = all(lm.metered.price for lm in connected.named.values())
 
         def plain(spend: Spend) -> dict[str, Any]:
@@ -38,7 +48,8 @@ def preflight(task: Path) -> dict[str, Any]:
             "rows": {name: part["rows"] for name, part in record["data"].items()},
             "models": {role: lm.model for role, lm in (dict(connected.lms) | connected.named).items()},
             "candidates": len(loaded.space.untuned()),
-            "prompt": first_request(connected, loaded.splits.validation[0]).messages,
+            "prompt": request.messages,
+            "request": {"model": connected.lms["task"].model} | _sent(request),
             "margin": margin_needs(loaded),
             "bound": plain(most_spend(connected)),
             "minimum": plain(least_budget(connected)),
@@ -60,7 +71,8 @@ def preflight_text(found: dict[str, Any], task: Path) -> str:
         f"Candidates: {found['candidates']:,}, before teleprompters.",
         *([margin_text(found["margin"])] if found["margin"] else []),
         "",
-        "The first prompt:",
+        "The baseline's first request:",
+        *(f"  {key}: {json.dumps(value)}" for key, value in found["request"].items() if key != "messages"),
         *(f"  [{message['role']}] " + message["content"].replace("\n", "\n    ") for message in found["prompt"]),
         "",
         f"At most: {', '.join(amounts)}, {dollars}. Racing usually spends a small part of that.",

@@ -8,10 +8,14 @@ from burnish.analysis.bounds import require_enough
 from burnish.analysis.explanation import explain
 from burnish.analysis.proof import prove
 from burnish.analysis.searching import search
+from burnish.exports.choice import best_format
+from burnish.programs.saved import save_program
 from burnish.run.deployed import baseline_of, refuse_overwriting
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord, record_task
-from burnish.task.connected import connect
+from burnish.run.result import RunResult
+from burnish.runtime.errors import warn_user
+from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.progress import Progress
 from burnish.task.savings import require_prices
@@ -33,16 +37,32 @@ def compile(
     with run.locked():
         if not store.keeps_earlier_release(run, record):
             with connect(loaded, storage or run.ledger, Progress(show=progress), account) as connected:
-                connected.ledger.announce(record["fingerprint"], replace=True)
-                with store.dashboards(run, connected, storage) as dashboards:
-                    choice = search(connected, dashboards)
-                proof = prove(connected, choice)
-                store.save_run(run, connected, record, choice, proof, explain(connected, choice, proof))
+                _search_and_test(connected, run, record, storage)
         if not run.report.exists():
             from burnish.report.report import write_report  # matplotlib is slow to import
 
             write_report(run.path)
-        return run.read("result.json")
+        return {"recommended": run.parse("result.json", RunResult).recommended} | run.read("result.json")
+
+
+def _search_and_test(connected: ConnectedTask, run: RunFolder, record: TaskRecord, storage: str | None) -> None:
+    connected.ledger.announce(record["fingerprint"], replace=True)
+    with store.dashboards(run, connected, storage) as dashboards:
+        choice = search(connected, dashboards)
+    if choice.short_of_budget:
+        store.refuse_replacing(run, record)
+    proof = prove(connected, choice)
+    if proof.cut_short:
+        store.refuse_replacing(run, record)
+    programs = {item.id: save_program(connected.factory.build(item), "") for item in (choice.winner, choice.baseline)}
+    formats = {name: best_format(item, check_is_stored="check" in record["code"]) for name, item in programs.items()}
+    result = explain(connected, choice, proof, store.look_at(run, connected, record, choice, proof), formats)
+    store.save_run(run, connected, record, choice, proof, result)
+    if not connected.ledger.paid.calls:
+        warn_user(
+            "This compile asked nothing anew: every reply came from the ledger. "
+            "To measure the model as it is today, compile into a new folder."
+        )
 
 
 def validate(loaded: LoadedTask) -> TaskRecord:

@@ -1,6 +1,7 @@
-"""`burnish eval`: the score of a task's baseline or of a run's winner, on new calls or on a server's log."""
+"""`burnish eval`: the score of a task's baseline or of a run's program, on new calls or on a server's log."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -29,18 +30,20 @@ from burnish.run.opened import (
     refuse_options,
     restore,
     rows_of,
-    rows_shown,
+    rows_unseen,
     table_of,
 )
 from burnish.run.programs import is_trained, read_program
 from burnish.run.traffic import Record, program_id, records_of
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
+from burnish.task.connected import ConnectedTask
 from burnish.task.loaded import LoadedTask
 from burnish.task.savings import warn_of_reference
 from burnish.task.schema import IN_PYTHON, Task
 
 Logged = dict[int, Record]  # by the row's place in its table
+Connecting = AbstractContextManager[ConnectedTask]
 
 
 def evaluate(
@@ -50,11 +53,13 @@ def evaluate(
     model: Mapping[str, Any] | None = None,
     candidate: str | None = None,
     ledger: Path | None = None,
+    budget: Mapping[str, float | None] | None = None,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Score a task's plain program, or a run's winner, on all the rows of `data` (by default, its validation rows).
+    """Score a task's baseline, or a run's recommended program, on `data` (by default, the validation rows).
 
     `model` changes the task model's keys. `ledger` is a folder that keeps the calls, so that a long one can resume.
+    `budget` caps `calls`, `tokens` or `usd`. Rows that the program holds as demos are left out.
     If `data` is this program's log from `burnish serve`, the logged answers are scored, and `traffic` describes them.
     """
     if not isinstance(source, Task) and is_trained(source):
@@ -66,9 +71,10 @@ def evaluate(
             f"{source} holds no copy of its metric, which was not defined at the top of a file. "
             "Score burnish.load(path) with dspy.Evaluate."
         )
+    connecting = connect_to(loaded, ledger, budget, progress)
     table = None if data is None else table_of(loaded, data)
     if run and table and (logged := _logged(loaded, table, run, candidate)):
-        return _evaluate_log(loaded, table, logged, run, candidate, ledger)
+        return _evaluate_log(loaded, table, logged, run, candidate, connecting)
     if (
         table
         and loaded.task.margin
@@ -77,10 +83,10 @@ def evaluate(
         loaded.by_reference = False  # labels count, though the task's own rows may have had none
     if loaded.by_reference and (not run or read_program(run, candidate).evidence.get("candidate") == PLAIN.id):
         raise InputError(
-            "The rows have no labels, so the plain program could be scored only against its own answers. "
+            "The rows have no labels, so the baseline could be scored only against its own answers. "
             "Give --data rows with labels, or score another --candidate of a run."
         )
-    with connect_to(loaded, ledger, progress) as connected:
+    with connecting as connected:
         warn_of_reference(connected)
         program = restore(connected, run, candidate) if run else connected.plain
         if table:
@@ -89,7 +95,9 @@ def evaluate(
             rows = loaded.splits.validation or loaded.splits.test
         if (group := loaded.task.data.group_column) and not any(map(group_of, rows)):
             loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
-        _warn_if_flattered(loaded, program, rows, chosen_on=run is not None and table is None)
+        if run and table is None:
+            loaded.warn("The search chose on these validation rows, which flatters its winner. Give --data new rows.")
+        rows = _without_demos(loaded, program, rows)
         connected.progress.stage(f"Scoring {len(rows):,} rows")
         evaluator = connected.evaluator(rows)
         outcomes = evaluator.table([program], rows)[0]
@@ -105,14 +113,14 @@ def evaluate(
         }
 
 
-def _warn_if_flattered(loaded: LoadedTask, program: Program, rows: Sequence[Any], *, chosen_on: bool) -> None:
-    if shown := rows_shown(program, rows):
-        loaded.warn(
-            f"{shown:,} of these {len(rows):,} rows are among the program's demos, which flatters its score. "
-            "Give --data rows that it has not seen."
+def _without_demos(loaded: LoadedTask, program: Program, rows: Sequence[Any]) -> list[Any]:
+    if not (unseen := rows_unseen(program, rows)):
+        raise InputError(
+            f"All {len(rows):,} rows are among the program's demos. Give --data rows that it has not seen."
         )
-    elif chosen_on:
-        loaded.warn("The search chose on these validation rows, which flatters its winner. Give --data new rows.")
+    if shown := len(rows) - len(unseen):
+        loaded.warn(f"{shown:,} of these {len(rows):,} rows are among the program's demos, and were left out.")
+    return unseen
 
 
 def _scored(rows: Sequence[Any], outcomes: Sequence[Outcome], weights: Sequence[float] | None) -> dict[str, Any]:
@@ -135,7 +143,7 @@ def _logged(loaded: LoadedTask, table: Table, run: Path, candidate: str | None) 
 
 
 def _evaluate_log(
-    loaded: LoadedTask, table: Table, logged: Logged, run: Path, candidate: str | None, ledger: Path | None
+    loaded: LoadedTask, table: Table, logged: Logged, run: Path, candidate: str | None, connecting: Connecting
 ) -> dict[str, Any]:
     """The score is the metric's where the log allows it, and else the check's pass rate. Only a judge is called."""
     places = [place for place, record in logged.items() if record.replied]
@@ -152,16 +160,16 @@ def _evaluate_log(
     metric = loaded.metric_spec
     labelled = labelled_part(table, loaded.signature, loaded.task.data.columns, loaded.warn)
     if not metric.needs_check and (labelled or (metric.name and not metric.needs_labels)):
-        scored = _by_metric(loaded, labelled or table, ledger) | {"scored_by": "metric"}
+        scored = _by_metric(loaded, labelled or table, connecting) | {"scored_by": "metric"}
     elif loaded.check:
         outcomes = [as_outcome(logged[place], logged[place].passed) for place in places]
         scored = _scored(rows_of(loaded, table, labels=False), outcomes, None) | {"scored_by": "check"}
     return {"format": formats.RUN} | scored | {"traffic": traffic.model_dump(mode="json"), "warnings": loaded.warnings}
 
 
-def _by_metric(loaded: LoadedTask, table: Table, ledger: Path | None) -> dict[str, Any]:
+def _by_metric(loaded: LoadedTask, table: Table, connecting: Connecting) -> dict[str, Any]:
     rows, records = rows_of(loaded, table, labels=loaded.metric_spec.needs_labels), records_of(table) or []
-    with connect_to(loaded, ledger, progress=False) as connected:
+    with connecting as connected:
         evaluator = Evaluator(loaded.metric(rows, connected.lms["judge"]))
 
         def outcome(pair: tuple[Any, Record]) -> Outcome:

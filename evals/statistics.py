@@ -14,6 +14,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,6 @@ Scores = Sequence[float] | Floats
 FEWEST_GROUPS = 6
 
 _TAIL = 0.025
-_Z_95 = 1.959963984540054
 _Z_POWER_80 = 0.8416212335729143
 _RESAMPLES = 9_999
 _BINS = 256
@@ -38,7 +38,7 @@ _DECIMALS = 12
 
 @dataclass(frozen=True)
 class Difference:
-    """The mean of `a - b` over `n` paired rows, with its 95% interval and two-sided p-value.
+    """The mean of `a - b` over `n` paired rows, with its interval and two-sided p-value.
 
     `imagined` is how many rows the imagined one weighs.
     """
@@ -62,6 +62,11 @@ class _Bounds:
 
     def joined(self, other: "_Bounds") -> "_Bounds":
         return _Bounds(min(self.low, other.low), max(self.high, other.high), max(self.tail, other.tail))
+
+
+def tail_at(look: int) -> float:
+    """The chance of a false gain that the n-th look at the same rows may take. All looks together take under 4.2%."""
+    return _TAIL / look**2
 
 
 def mean_interval(
@@ -103,16 +108,18 @@ def paired_difference(
     groups: Sequence[Hashable] | None = None,
     weights: Scores | None = None,
     whole_groups: bool = False,
+    look: int = 1,
 ) -> Difference:
     """Compare two programs' scores on the same rows. The interval excludes 0 exactly when p < 0.05.
 
     `groups` and `weights` are as for `mean_interval`. Fewer than `FEWEST_GROUPS` groups never exclude 0. With
     `whole_groups` the imagined row is a whole group: a few groups without a loss do not show that none would lose.
+    The interval is a 95% one at the first `look` at these rows. Later looks widen it, and raise p to match.
     """
     if len(a) != len(b):
         raise InputError(f"Cannot pair {len(a)} scores with {len(b)}. Score both programs on the same rows.")
     gaps = np.round(_checked(a) - _checked(b), _DECIMALS)
-    n = len(gaps)
+    n, allowed = len(gaps), tail_at(look)
     sizes, members = _checked_weights(weights, n), _group_numbers(groups, n)
     if n == 0:
         return Difference(mean=0.0, low=-1.0, high=1.0, p_value=1.0, standard_error=1.0, n=0)
@@ -120,23 +127,23 @@ def paired_difference(
     if np.isin(gaps, (-1, 0, 1)).all() and (sizes == 1).all():
         fixed, broken = int((gaps > 0).sum()), int((gaps < 0).sum())
         tail = _sign_test_tail(max(fixed, broken), min(fixed, broken))
-        bounds = _Bounds(_exact_low(fixed, broken, n), -_exact_low(broken, fixed, n), tail)
+        bounds = _Bounds(_exact_low(fixed, broken, n, allowed), -_exact_low(broken, fixed, n, allowed), tail)
     else:
         # The imagined row is the worst possible, not the worst seen: small gains can hide a rare, total loss.
-        bounds = _bootstrap_bounds(gaps, sizes, floor=-1.0, seed=seed)
+        bounds = _bootstrap_bounds(gaps, sizes, -1.0, seed, allowed)
     residuals = sizes * (gaps - mean)
     error = float(residuals.std(ddof=1)) / math.sqrt(n) if n > 1 else 1.0
     imagined = float(sizes.max())
     if members is not None and whole_groups:
         masses = np.bincount(members, weights=sizes).astype(np.float64)
         means = np.bincount(members, weights=gaps * sizes) / masses
-        bounds, imagined = bounds.joined(_bootstrap_bounds(means, masses, floor=-1.0, seed=seed)), float(masses.max())
+        bounds, imagined = bounds.joined(_bootstrap_bounds(means, masses, -1.0, seed, allowed)), float(masses.max())
     if members is not None:
-        bounds = bounds.joined(_group_bounds(gaps, sizes, members, floor=-1.0, seed=seed))
+        bounds = bounds.joined(_group_bounds(gaps, sizes, members, -1.0, seed, allowed))
         totals = np.bincount(members, weights=residuals)
         error = max(error, float(totals.std(ddof=1)) * math.sqrt(len(totals)) / n if len(totals) > 1 else 1.0)
     low, high = min(bounds.low, mean), max(bounds.high, mean)
-    return Difference(mean, low, high, min(1.0, 2 * bounds.tail), error, n, imagined)
+    return Difference(mean, low, high, min(1.0, 2 * bounds.tail * look**2), error, n, imagined)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -149,15 +156,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def rows_to_settle(d: Difference) -> int | None:
-    """About how many rows in all would show the observed gap with 80% power; None when there is no gap."""
+def rows_to_settle(d: Difference, look: int = 1) -> int | None:
+    """About how many rows in all would show the observed gap at that `look`, with 80% power. None with no gap."""
     if d.mean == 0:
         return None
     variance = d.standard_error**2 * max(d.n - 1, 1)
     # Connor's formula for paired rates, plus a term for the imagined row.
-    spread = _Z_95 * math.sqrt(variance + d.mean**2) + _Z_POWER_80 * math.sqrt(variance)
+    spread = -NormalDist().inv_cdf(tail_at(look)) * math.sqrt(variance + d.mean**2) + _Z_POWER_80 * math.sqrt(variance)
     rows = math.ceil((spread / d.mean) ** 2 + d.imagined / abs(d.mean))
-    rows = max(rows, math.ceil(-math.log(_TAIL) * d.imagined / abs(d.mean)))  # what it takes even with no variance
+    rows = max(
+        rows, math.ceil(-math.log(tail_at(look)) * d.imagined / abs(d.mean))
+    )  # what it takes even with no variance
     # No exact test rejects on fewer than six rows, and rows that left the question open were too few.
     return max(rows, 6, d.n + 1 if d.low <= 0 <= d.high else 0)
 
@@ -201,30 +210,38 @@ def _group_numbers(groups: Sequence[Hashable] | None, n: int) -> NDArray[np.intp
     return np.array([numbers[key] for key in groups], dtype=np.intp) if len(numbers) < n else None
 
 
-def _middle(lows: Floats, highs: Floats) -> _Bounds:
-    """Bounds from resampled means, at the rank where they clear zero exactly when p falls below 0.05."""
-    rank = math.ceil(_TAIL * (len(lows) + 1)) - 2
+def _resamples(allowed: float) -> int:
+    return _RESAMPLES if allowed >= 0.001 else 10 * _RESAMPLES + 9
+
+
+def _middle(lows: Floats, highs: Floats, allowed: float) -> _Bounds:
+    """Bounds from resampled means, at the rank where they clear zero exactly when the tail is under `allowed`."""
+    rank = math.ceil(allowed * (len(lows) + 1)) - 2
     tail = (1 + min(int((lows <= 0).sum()), int((highs >= 0).sum()))) / (len(lows) + 1)
+    if rank < 0:  # too few means to show so small a tail
+        return _Bounds(-1.0, 1.0, tail)
     return _Bounds(float(np.sort(lows)[rank]), float(np.sort(highs)[-1 - rank]), tail)
 
 
-def _bootstrap_bounds(values: Floats, sizes: Floats, floor: float, seed: int) -> _Bounds:
+def _bootstrap_bounds(values: Floats, sizes: Floats, floor: float, seed: int, allowed: float = _TAIL) -> _Bounds:
     """From bootstrap means with an extra row, as heavy as the heaviest: once at `floor`, and once at 1."""
     # Rows in one narrow bin share a draw, so time and memory do not grow with the rows.
     by_value = np.rint((values - values.min()) / (np.ptp(values) or 1) * _BINS)
     bins = (by_value * (_BINS + 1) + np.rint(sizes / sizes.max() * _BINS)).astype(np.intp)
     counts, sums, masses = (np.bincount(bins, weights=each) for each in (None, values * sizes, sizes))
     random = np.random.default_rng(abs(seed))
-    weighted, total = np.zeros(_RESAMPLES), np.zeros(_RESAMPLES)
+    weighted, total = np.zeros((2, _resamples(allowed)))
     for index in np.flatnonzero(counts):
-        draws = random.standard_gamma(counts[index], _RESAMPLES)
+        draws = random.standard_gamma(counts[index], len(total))
         weighted += draws * (sums[index] / counts[index])
         total += draws * (masses[index] / counts[index])
-    extra = random.standard_exponential(_RESAMPLES) * sizes.max()
-    return _middle((weighted + extra * floor) / (total + extra), (weighted + extra) / (total + extra))
+    extra = random.standard_exponential(len(total)) * sizes.max()
+    return _middle((weighted + extra * floor) / (total + extra), (weighted + extra) / (total + extra), allowed)
 
 
-def _group_bounds(values: Floats, sizes: Floats, members: NDArray[np.intp], floor: float, seed: int) -> _Bounds:
+def _group_bounds(
+    values: Floats, sizes: Floats, members: NDArray[np.intp], floor: float, seed: int, allowed: float = _TAIL
+) -> _Bounds:
     """From the means of subsets of the groups. Too few groups for that are bootstrapped, each as one row."""
     random = np.random.default_rng(abs(seed))
     if members.max() >= _BINS:  # merging groups keeps the interval valid, and at this number hardly widens it
@@ -232,14 +249,14 @@ def _group_bounds(values: Floats, sizes: Floats, members: NDArray[np.intp], floo
     sums, masses = np.bincount(members, weights=values * sizes), np.bincount(members, weights=sizes)
     count = len(sums)
     if count < FEWEST_GROUPS:
-        return _bootstrap_bounds(sums / masses, masses.astype(np.float64), floor, seed)
-    if 2**count <= _RESAMPLES:
+        return _bootstrap_bounds(sums / masses, masses.astype(np.float64), floor, seed, allowed)
+    if 2**count <= _resamples(allowed):
         subsets = (np.arange(2**count)[:, None] >> np.arange(count)) % 2 == 1
     else:
-        subsets = random.integers(2, size=(_RESAMPLES, count), dtype=np.bool_)
+        subsets = random.integers(2, size=(_resamples(allowed), count), dtype=np.bool_)
     subsets = subsets[subsets.any(axis=1)]
     means = (np.einsum("sg,g->s", subsets, sums) / np.einsum("sg,g->s", subsets, masses)).round(_DECIMALS)
-    return _middle(means, means)
+    return _middle(means, means, allowed)
 
 
 def _sign_test_tail(fixed: int, broken: int) -> float:
@@ -250,7 +267,7 @@ def _sign_test_tail(fixed: int, broken: int) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _exact_low(fixed: int, broken: int, n: int) -> float:
+def _exact_low(fixed: int, broken: int, n: int, allowed: float) -> float:
     """The bootstrap's lower bound for right/wrong scores, by integration instead of sampling.
 
     A resampled mean is `changed * (2 * won - 1)`, where the weight of the rows that changed and the share of
@@ -260,12 +277,12 @@ def _exact_low(fixed: int, broken: int, n: int) -> float:
 
     moved, tied = fixed + broken + 1, n - fixed - broken
     if fixed == 0:
-        return -float(betaincinv(moved, tied, 1 - _TAIL)) if tied else -1.0
+        return -float(betaincinv(moved, tied, 1 - allowed)) if tied else -1.0
     grid = (np.arange(_QUADRATURE_POINTS) + 0.5) / _QUADRATURE_POINTS
     changed = betaincinv(moved, tied, grid) if tied else np.ones(1)
-    low, high = (0.0, 1.0) if _sign_test_tail(fixed, broken) < _TAIL else (-1.0, 0.0)
+    low, high = (0.0, 1.0) if _sign_test_tail(fixed, broken) < allowed else (-1.0, 0.0)
     for _ in range(24):
         middle = (low + high) / 2
         below = betainc(fixed, broken + 1, np.clip((middle / changed + 1) / 2, 0, 1)).mean()
-        low, high = (middle, high) if below < _TAIL else (low, middle)
+        low, high = (middle, high) if below < allowed else (low, middle)
     return (low + high) / 2

@@ -93,11 +93,17 @@ def compare(
     seed: int,
     weights: Weights = None,
     margin: float = 0.0,
+    look: int | None = None,
 ) -> Comparison:
-    """`rows_to_settle` is about how many rows would tell the difference from `-margin`, if these did not."""
+    """`rows_to_settle` is about how many rows would tell the difference from `-margin`, if these did not.
+
+    `look` counts this comparison among those on the same test rows. One on more rows would be the next.
+    """
     evidence = _Evidence(rows, weights)
     ours, theirs = evidence.scores(outcomes), evidence.scores(baseline)
-    between = partial(paired_difference, ours, theirs, seed, groups=evidence.groups, weights=evidence.weights)
+    between = partial(
+        paired_difference, ours, theirs, seed, groups=evidence.groups, weights=evidence.weights, look=look or 1
+    )
     grouped = any(map(group_of, rows))
     if (gap := between()).low <= 0 and margin and grouped:
         gap = between(whole_groups=True)
@@ -108,7 +114,7 @@ def compare(
         p_value=gap.p_value,
         fixed=sum(a > b for a, b in zip(ours, theirs, strict=True)),
         broken=sum(a < b for a, b in zip(ours, theirs, strict=True)),
-        rows_to_settle=rows_to_settle(room) if room.low <= 0 <= room.high else None,
+        rows_to_settle=rows_to_settle(room, (look or 0) + 1) if room.low <= 0 <= room.high else None,
         groups=len(set(evidence.groups)) if grouped else None,
     )
 

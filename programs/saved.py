@@ -31,6 +31,8 @@ from burnish.signatures.fields import (
 )
 from burnish.signatures.roles import PromptRole
 
+SAVING = ".saving"  # a folder of whole, newer documents that are on their way to replace those beside it
+
 
 class Tested(TypedDict):
     n: int
@@ -92,14 +94,23 @@ class SavedProgram(Strict):
         return list(dict.fromkeys(prompt.model for part in self.leaves() for prompt in part.prompts.values()))
 
 
-def write_json(path: Path, document: Mapping[str, Any]) -> None:
-    write_atomically(path, json.dumps({"format": formats.RUN} | dict(document), indent=1, ensure_ascii=False) + "\n")
+def write_json(path: Path, document: Mapping[str, Any], *, private: bool = True) -> None:
+    """Most documents hold some of the user's rows, so only their owner can read them."""
+    text = json.dumps({"format": formats.RUN} | dict(document), indent=1, ensure_ascii=False) + "\n"
+    write_atomically(path, text, private=private)
+
+
+def _latest(path: Path) -> bytes:
+    try:
+        return (path.parent / SAVING / path.name).read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return path.read_bytes()
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """A stored document, refused by name if it is missing, damaged or from a newer release."""
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(_latest(path))
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. `burnish compile` writes it when a run finishes.") from None
     except (OSError, ValueError, RecursionError) as error:

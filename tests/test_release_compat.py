@@ -176,7 +176,9 @@ FINISHED = [(1, name) for name in ("critic", "prorefine", "demos", "labels", "ob
 def test_a_run_resumes_reports_and_exports_with_no_call(stored, version, name):
     endpoint = stored(name, lambda body: "", version)
     before = json.loads(Path("run/result.json").read_text())
-    assert json.loads(command("compile", "task.yaml", "--out", "run", "--json")) == before
+    assert json.loads(command("compile", "task.yaml", "--out", "run", "--json")) == before | {
+        "recommended": before["winner"]["id"]
+    }
     assert "Verdict: improved" in command("compile", "task.yaml", "--out", "run")
     command("report", "run")
     assert before["winner"]["id"] in Path("run/report.html").read_text()
@@ -209,7 +211,9 @@ def test_a_stored_winner_sends_the_prompts_that_were_measured(stored, version, n
 def test_a_program_of_format_2_that_has_no_one_prompt_resumes_reports_and_exports_with_no_call(stored, name, form):
     endpoint = stored(name, lambda body: "", 2)
     before = json.loads(Path("run/result.json").read_text())
-    assert json.loads(command("compile", "task.yaml", "--out", "run", "--json")) == before
+    assert json.loads(command("compile", "task.yaml", "--out", "run", "--json")) == before | {
+        "recommended": before["winner"]["id"]
+    }
     assert before["winner"]["id"] in Path("run/report.html").read_text()
     recorded_rows = len(json.loads(Path("run/candidates.json").read_text())["inputs"])
     assert burnish.export("run", "out.json", format=form)["verified_rows"] == recorded_rows

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
 
+import numpy as np
+
 from burnish.evals.evaluator import Outcome, require_replies
+from burnish.evals.statistics import tail_at
 from burnish.evals.verdict import Verdict, Weights, compare, summarise, verdict_of
-from burnish.models.spend import Spend, Spent
+from burnish.models.spend import Spend
 from burnish.optimizers.allowance import mean_cost
 from burnish.optimizers.search import Choice
-from burnish.run.result import HeldOut
+from burnish.run.result import HeldOut, RunResult, Seconds
 from burnish.runtime.errors import BudgetExhausted
 from burnish.runtime.loops.cascade import ESCALATED
 from burnish.task.connected import ConnectedTask
@@ -21,17 +24,18 @@ FEWEST_ROWS = 2  # below this there is no interval, and so no verdict
 
 @dataclass
 class Proof:
-    """Outcomes on `rows`, which are all the test rows unless the budget ran out."""
+    """Outcomes on `rows`, which are all the test rows that the choice needs, unless the budget `cut_short` the test."""
 
     rows: list[Any] = field(default_factory=list)
     baseline: list[Outcome] = field(default_factory=list)
     winner: list[Outcome] = field(default_factory=list)
     weights: Weights = None
+    cut_short: bool = False
 
 
 def prove(connected: ConnectedTask, choice: Choice) -> Proof:
     """Run both programs on the test rows, in their seeded order, for as long as the budget lasts."""
-    rows, evaluator, proof = connected.loaded.splits.test, connected.training.evaluator, Proof()
+    rows, evaluator, proof = connected.loaded.splits.test[: choice.test_rows], connected.training.evaluator, Proof()
     candidates = list(dict.fromkeys((choice.baseline, choice.winner)))
     each = sum((mean_cost(choice.outcomes[item]) for item in candidates), Spend()) * evaluator.repeats
     stage = f"Testing {choice.winner.id} on {len(rows)} held-out rows"
@@ -52,6 +56,7 @@ def prove(connected: ConnectedTask, choice: Choice) -> Proof:
             connected.loaded.warn(
                 f"The budget covered {len(proof.rows)} of the {len(rows)} test rows. Raise it to test on all."
             )
+            proof.cut_short = True
             break
         proof.rows += batch
         proof.baseline += table[0]
@@ -65,19 +70,28 @@ def escalated_share(outcomes: list[Outcome]) -> float:
     return fmean(bool(run.trajectory and run.trajectory.stopped == ESCALATED) for it in outcomes for run in it.runs)
 
 
-def pays_back_after(test: HeldOut, spent: Spent, in_dollars: bool) -> int | None:
+def _seconds(outcomes: list[Outcome]) -> Seconds:
+    p50, p95 = np.percentile([run.usage.seconds for item in outcomes for run in item.runs], (50, 95)).round(4)
+    return Seconds(p50=p50, p95=p95)
+
+
+def pays_back_after(result: RunResult) -> int | None:
     """The queries after which the winner has saved what the compile cost."""
+    test, spent, in_dollars = result.test, result.spent, result.cost_objective == "usd"
     before, after = (it.usd_per_query or 0 if in_dollars else it.tokens_per_query for it in map(test.of, _SIDES))
     paid = spent["usd"] if in_dollars else spent["tokens"]
     return math.ceil(paid / (before - after)) if paid is not None and after < before else None
 
 
-def judge(proof: Proof, choice: Choice, seed: int, margin: float = 0.0) -> tuple[Verdict, HeldOut]:
-    """The verdict, and the figures behind it."""
+def judge(proof: Proof, choice: Choice, seed: int, margin: float = 0.0, look: int = 1) -> tuple[Verdict, HeldOut]:
+    """The verdict of the interval alone, and the figures behind it."""
     sides = {"baseline": proof.baseline, "winner": proof.winner}
     summaries = {side: summarise(proof.rows, outcomes, proof.weights) for side, outcomes in sides.items()}
     before, after = (fmean(item.cost(choice.in_dollars) for item in outcomes) for outcomes in sides.values())
-    gap, kept = compare(proof.rows, proof.winner, proof.baseline, seed, proof.weights, margin), choice.kept_baseline
+    gap, kept = (
+        compare(proof.rows, proof.winner, proof.baseline, seed, proof.weights, margin, look),
+        choice.kept_baseline,
+    )
     test = HeldOut.model_validate(
         dict(gap)
         | {f"{side}_{name}": value for side, summary in summaries.items() for name, value in summary}
@@ -85,6 +99,9 @@ def judge(proof: Proof, choice: Choice, seed: int, margin: float = 0.0) -> tuple
         | {
             "n": summaries["winner"].n,
             "interval": (0.0, 0.0) if kept else gap.difference_interval,
+            "looks": look,
+            "confidence": 1 - 2 * tail_at(look),
+            "seconds": {side: _seconds(outcomes) for side, outcomes in sides.items()},
             "cost_ratio": round(after / before, 6) if before else None,
             "escalated": escalated_share(proof.winner) if choice.winner.parts else None,
         }

@@ -1,11 +1,14 @@
 """What a finished compile stores."""
 
 import contextlib
+import json
 import logging
+import os
 from collections.abc import Iterator
 from typing import Any
 
-from burnish.analysis import findings
+from burnish.analysis.explanation import settle
+from burnish.analysis.loops import studied
 from burnish.analysis.proof import Proof
 from burnish.evals.data.rows import inputs_of
 from burnish.models.database import postgres_url
@@ -14,13 +17,16 @@ from burnish.optimizers.dashboard import StoredStudy
 from burnish.optimizers.race import FIRST_ROWS
 from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import Standing
-from burnish.programs.saved import Evidence, dump_sharing_pool, save_program
+from burnish.programs.saved import Evidence, dump_sharing_pool, read_candidate, save_program
+from burnish.run.calibrations import read_correction
 from burnish.run.folder import RunFolder
+from burnish.run.looks import count_look
 from burnish.run.record import TaskRecord
 from burnish.run.result import RunResult
+from burnish.run.task_files import keep_copies
 from burnish.run.trajectories import trajectories_of
 from burnish.runtime import formats
-from burnish.runtime.errors import InputError
+from burnish.runtime.errors import BudgetExhausted, InputError
 from burnish.signatures.fields import to_plain
 from burnish.task.connected import ConnectedTask
 
@@ -43,6 +49,29 @@ def keeps_earlier_release(run: RunFolder, record: TaskRecord) -> bool:
     return False
 
 
+def refuse_replacing(run: RunFolder, record: TaskRecord) -> None:
+    """Stop a compile that the budget cut short. It may only repeat itself, or replace another that proved nothing."""
+    with contextlib.suppress(InputError):
+        earlier = run.parse("result.json", RunResult)
+        is_repeat = run.read("task.json").get("fingerprint") == record["fingerprint"]
+        if not earlier.short_of_budget or (earlier.passed and not is_repeat):
+            raise BudgetExhausted(
+                f"The budget cut this compile short, so the result in {run.path} stands. The budget counts all that "
+                "this folder has spent: raise it, and run the same command again. Finished calls are kept."
+            )
+
+
+def look_at(run: RunFolder, connected: ConnectedTask, record: TaskRecord, choice: Choice, proof: Proof) -> int:
+    """The number of this look at the test rows. The same programs with the same scores are no new look."""
+    programs = [save_program(connected.factory.build(item), "") for item in (choice.baseline, choice.winner)]
+    models = [
+        connected.named[name].model for item in programs for name in item.model_names() if name in connected.named
+    ]
+    scores = [item.score for item in (*proof.baseline, *proof.winner)]
+    subject = [[item.model_dump(mode="json") for item in programs], models, record["code"], record["data"], scores]
+    return count_look(run, connected.loaded.task, "compile", json.dumps(subject), proof.rows)
+
+
 @contextlib.contextmanager
 def dashboards(run: RunFolder, connected: ConnectedTask, storage: str | None) -> Iterator[list[StoredStudy]]:
     """The study in the run's folder, and in the shared database if there is one."""
@@ -58,14 +87,15 @@ def dashboards(run: RunFolder, connected: ConnectedTask, storage: str | None) ->
 def save_run(
     run: RunFolder, connected: ConnectedTask, record: TaskRecord, choice: Choice, proof: Proof, result: RunResult
 ) -> None:
-    """The look at the test rows counts from here, where its scores can first be read. `result.json` comes last."""
     if connected.ledger.database.shared:
         connected.ledger.copy_to(run.ledger)
-    result = _with_looks(
-        result,
-        run.look_at_test("compile", f"{record['fingerprint']} {choice.winner.id}", record["data"]["test"]["hash"]),
-    )
-    validation, signature = connected.training.validation, connected.loaded.signature
+    validation, signature, base = connected.training.validation, connected.loaded.signature, connected.loaded.task.base
+    shown = [trajectories_of(choice.winner.id, "test", signature, proof.rows, proof.winner, proof.baseline)] + [
+        trajectories_of(item.id, "validation", signature, validation, choice.outcomes[item], choice.outcomes[PLAIN])
+        for item in studied(connected, choice)
+        if item != choice.winner
+    ]
+    result = settle(result, read_correction(run, shown[0]))
     saved = {
         entry.candidate: save_program(
             connected.factory.build(entry.candidate), result.name, _evidence(record, result, row)
@@ -77,11 +107,6 @@ def save_run(
         item.id: {"program": dump_sharing_pool(program, pools), "outputs": _first_answers(choice, item)}
         for item, program in saved.items()
     }
-    shown = [trajectories_of(choice.winner.id, "test", signature, proof.rows, proof.winner, proof.baseline)] + [
-        trajectories_of(item.id, "validation", signature, validation, choice.outcomes[item], choice.outcomes[PLAIN])
-        for item in findings.studied(connected, choice)
-        if item != choice.winner
-    ]
     used = {name for program in saved.values() for name in program.model_names()}
     defaults = {
         field: to_plain(info.get_default(call_default_factory=True))
@@ -97,21 +122,26 @@ def save_run(
         "trajectories.json": {"programs": shown},
         "task.json": {
             **record,
+            "folder_from_run": os.path.relpath(base.resolve(), run.home.resolve()),
             "identities": {r: lm.metered.identity for r, lm in connected.named.items() if r in used},
         },
         "program.json": saved[choice.winner if result.passed else choice.baseline].model_dump(mode="json"),
         "result.json": result.model_dump(mode="json"),
     }
-    for file, document in documents.items():
-        if not run.holds(file, document):
-            run.report.unlink(missing_ok=True)  # first, so that a kill cannot leave a stale one
-            run.write(file, document)
+    keep_copies(record, base, run.code)
+    run.save(documents)
 
 
-def _with_looks(result: RunResult, looks: int) -> RunResult:
-    note = f"This run has looked at these test rows {looks} times. Each change made after a look weakens the verdict."
-    test = result.test.model_copy(update={"looks": looks})
-    return result.model_copy(update={"test": test, "warnings": result.warnings + [note] * (looks > 1)})
+def save_votes(run: RunFolder) -> RunResult:
+    """Let people's votes, which were just stored, decide what the run recommends."""
+    result = settle(run.parse("result.json", RunResult), read_correction(run))
+    candidates, program = run.read("candidates.json"), read_candidate(run.path, result.recommended)
+    candidates["candidates"][result.winner.id]["program"]["evidence"]["verdict"] = result.verdict
+    if result.passed:
+        program.evidence["verdict"] = result.verdict
+    stored = {"program.json": program.model_dump(mode="json"), "result.json": result.model_dump(mode="json")}
+    run.save(stored | {"candidates.json": candidates})
+    return result
 
 
 def _evidence(record: TaskRecord, result: RunResult, row: Standing) -> Evidence:

@@ -56,12 +56,12 @@ def _passes(row: Mapping[str, Any], check: Check) -> bool:
 
 
 def as_compiled(run: RunFolder, check: Check | None, candidate: str | None) -> Conduct:
-    """The winner on the test rows. Of another candidate, a run keeps only the cost."""
+    """The winner on the test rows. Of any other candidate, a run keeps only the cost."""
     result = run.parse("result.json", RunResult)
     if candidate not in (None, result.winner.id):
         standing = next(item for item in result.candidates if item.id == candidate)
         return Conduct(**{name: getattr(standing, name) for name in Cost.model_fields})
-    rows = run.read("trajectories.json")["programs"][0]["rows"]
+    rows = run.test_answers()["rows"]
     passes = [_passes(row, check) for row in rows if check]
     cost = {name: getattr(result.test.of("winner"), name) for name in Cost.model_fields}
     return Conduct(**cost, check_pass_rate=fmean(passes) if passes else None, escalated=result.test.escalated)

@@ -21,9 +21,9 @@ def ab(
     read: Annotated[Path | None, typer.Option(help="Read a filled-in sheet, and correct the verdict by it.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the winner's test answers with the plain ones, blind. By default the judge model decides."""
+    """Compare the winner's test answers with the baseline's, blind. By default the judge model decides."""
     from burnish import ab
-    from burnish.analysis.judge_review import correction_text
+    from burnish.text.calibration import correction_text
 
     if sample and not sheet:
         raise InputError("--sample is the size of a sheet to write. Add --sheet FILE.")

@@ -1,8 +1,13 @@
 """Options and output that several commands share."""
 
 import contextlib
+import hashlib
 import json
+import math
+import shutil
 import sys
+import tempfile
+import time
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,8 +30,50 @@ CandidateId = Annotated[
     typer.Option("--candidate", help="`winner`, `baseline`, an id or a number, in place of the recommended program."),
 ]
 LedgerFolder = Annotated[
-    Path | None, typer.Option("--ledger", help="A folder that keeps the calls, so that this can resume.")
+    Path | None, typer.Option("--ledger", help="A folder that keeps the calls for good, and reuses them.")
 ]
+BudgetUsd = Annotated[float | None, typer.Option(min=0, help="Stop before spending more dollars than this.")]
+BudgetTokens = Annotated[int | None, typer.Option(min=0, help="The same, in tokens.")]
+BudgetCalls = Annotated[int | None, typer.Option(min=0, help="The same, in model calls.")]
+
+_DAY = 24 * 60 * 60
+
+
+def budget_of(calls: int | None, tokens: int | None, usd: float | None) -> dict[str, float | None]:
+    if usd is not None and math.isnan(usd):
+        raise InputError("--budget-usd takes a number of dollars, such as 20.")
+    return {"calls": calls, "tokens": tokens, "usd": usd}
+
+
+@contextlib.contextmanager
+def resumable(ledger: Path | None, *command: object) -> Iterator[Path | None]:
+    """The `ledger`, or else a folder that keeps a command's calls until it finishes, for at most a day."""
+    from burnish.models.engine.weights import cache_folder
+
+    unfinished, folder = cache_folder() / "unfinished", None
+    kept = unfinished / hashlib.sha256(ascii([Path.cwd(), *command]).encode()).hexdigest()[:16]
+    if not ledger:
+        with contextlib.suppress(OSError):  # there may be nowhere to write, and nothing to resume
+            unfinished.mkdir(0o700, parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(dir=unfinished))
+            for old in [item for item in unfinished.iterdir() if time.time() - max(_written(item)) > _DAY]:
+                shutil.rmtree(old)
+            kept.replace(folder)
+            print("Going on from the calls that this command finished before.", file=sys.stderr)
+    try:
+        yield ledger or folder
+    except BaseException:
+        if folder and any(folder.iterdir()):
+            with contextlib.suppress(OSError):
+                folder.replace(kept)
+        raise
+    finally:
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _written(folder: Path) -> list[float]:
+    return [path.stat().st_mtime for path in (folder, *folder.iterdir())]
 
 
 def show(document: Any, text: str, as_json: bool) -> None:

@@ -10,10 +10,15 @@ from burnish.commands.common import (
     AllowCode,
     AsJson,
     BaseUrl,
+    BudgetCalls,
+    BudgetTokens,
+    BudgetUsd,
     CandidateId,
     KeyVariable,
     LedgerFolder,
     ModelName,
+    budget_of,
+    resumable,
     show,
     working,
 )
@@ -29,6 +34,9 @@ def eval(
     base_url: BaseUrl = None,
     api_key_env: KeyVariable = None,
     ledger: LedgerFolder = None,
+    budget_usd: BudgetUsd = None,
+    budget_tokens: BudgetTokens = None,
+    budget_calls: BudgetCalls = None,
     allow_code: AllowCode = False,
     as_json: AsJson = False,
 ) -> None:
@@ -36,12 +44,17 @@ def eval(
     from burnish.evaluation import evaluate
     from burnish.text.evaluation import evaluation_text
 
-    with working(allow_code):
-        changes = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
-        result = evaluate(source, data, model=changes, candidate=candidate, ledger=ledger, progress=True)
+    changes = {"model": model, "base_url": base_url, "api_key_env": api_key_env}
+    budget = budget_of(budget_calls, budget_tokens, budget_usd)
+    with working(allow_code), resumable(ledger, "eval", source, data, candidate, changes) as calls:
+        result = evaluate(source, data, model=changes, candidate=candidate, ledger=calls, budget=budget, progress=True)
     show(result, evaluation_text(result), as_json)
-    if fail_under is not None and result["score"] is None:
+    if fail_under is None:
+        return
+    if result["score"] is None:
         raise InputError("--fail-under needs a score, and this log has no labels and its task no check. Add either.")
-    if fail_under is not None and result["score"] < fail_under - 1e-12:
-        print(f"The score is under {fail_under:g}.", file=sys.stderr)
+    replied = result["traffic"]["replied"] / result["traffic"]["queries"] if "traffic" in result else 1
+    if result["score"] * replied < fail_under - 1e-12:
+        failed = f", counting the {1 - replied:.0%} of queries that failed as 0" if replied < 1 else ""
+        print(f"The score is under {fail_under:g}{failed}.", file=sys.stderr)
         raise typer.Exit(1)

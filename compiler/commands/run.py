@@ -11,11 +11,16 @@ from burnish.commands.common import (
     AllowCode,
     AsJson,
     BaseUrl,
+    BudgetCalls,
+    BudgetTokens,
+    BudgetUsd,
     CandidateId,
     KeyVariable,
     LedgerFolder,
     ModelName,
     Run,
+    budget_of,
+    resumable,
     working,
 )
 
@@ -31,6 +36,9 @@ def run(
     base_url: BaseUrl = None,
     api_key_env: KeyVariable = None,
     ledger: LedgerFolder = None,
+    budget_usd: BudgetUsd = None,
+    budget_tokens: BudgetTokens = None,
+    budget_calls: BudgetCalls = None,
     allow_code: AllowCode = False,
     as_json: AsJson = False,
 ) -> None:
@@ -38,8 +46,11 @@ def run(
     from burnish.answers import answer_rows
 
     results, changes = sys.stdout, {"model": model, "base_url": base_url, "api_key_env": api_key_env}
-    with working(allow_code):
-        answers = answer_rows(run, rows, model=changes, candidate=candidate, ledger=ledger, id_column=id_column)
+    budget = budget_of(budget_calls, budget_tokens, budget_usd)
+    with working(allow_code), resumable(ledger, "run", run, rows, candidate, changes) as calls:
+        answers = answer_rows(
+            run, rows, model=changes, candidate=candidate, ledger=calls, budget=budget, id_column=id_column
+        )
         finished = []
         try:
             for outputs in answers:

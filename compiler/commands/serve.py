@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from burnish.commands.common import AllowCode, BaseUrl, CandidateId, KeyVariable, ModelName, Run, working
+from burnish.commands.common import (
+    AllowCode,
+    BaseUrl,
+    BudgetCalls,
+    BudgetTokens,
+    BudgetUsd,
+    CandidateId,
+    KeyVariable,
+    ModelName,
+    Run,
+    budget_of,
+    working,
+)
 from burnish.runtime.errors import InputError
 
 
@@ -20,9 +32,9 @@ def serve(
     log: Annotated[Path | None, typer.Option(help="Append one JSON line for each query to this file.")] = None,
     max_requests: Annotated[int, typer.Option(min=1, max=512, help="The most requests in flight.")] = 128,
     max_body: Annotated[int, typer.Option(min=1, max=10_000_000, help="The most bytes in a request.")] = 1_000_000,
-    budget_usd: Annotated[float | None, typer.Option(min=0, help="Refuse queries before spending more.")] = None,
-    budget_tokens: Annotated[int | None, typer.Option(min=0, help="The same, in tokens.")] = None,
-    budget_calls: Annotated[int | None, typer.Option(min=0, help="The same, in model calls.")] = None,
+    budget_usd: BudgetUsd = None,
+    budget_tokens: BudgetTokens = None,
+    budget_calls: BudgetCalls = None,
     candidate: CandidateId = None,
     model: ModelName = None,
     base_url: BaseUrl = None,
@@ -34,8 +46,7 @@ def serve(
         from burnish.serve import server
     except ModuleNotFoundError:
         raise InputError('Serving needs FastAPI and uvicorn: pip install ".[serve]" in burnish\'s folder.') from None
-    if budget_usd is not None and math.isnan(budget_usd):
-        raise InputError("--budget-usd takes a number of dollars, such as 20.")
+    budget = budget_of(budget_calls, budget_tokens, budget_usd)
     key = server.key_for(host, key_env)
 
     from burnish.models.spend import Spend
@@ -45,7 +56,7 @@ def serve(
     from burnish.text.summary import spend_text
 
     results, changes = sys.stdout, {"model": model, "base_url": base_url, "api_key_env": api_key_env}
-    cap = Spend(*(math.inf if most is None else most for most in (budget_calls, budget_tokens, budget_usd)))
+    cap = Spend(*(math.inf if most is None else most for most in budget.values()))
     with (
         working(allow_code),
         open_service(

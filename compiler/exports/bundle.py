@@ -1,20 +1,27 @@
 """A Python export with all that must lie beside it, proved in a folder of its own."""
 
+import errno
+import functools
 import json
+import os
 import re
+import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
+from burnish.config.user_code import split_reference
 from burnish.exports import python
 from burnish.exports.companions import check_file, neighbours, types_file
 from burnish.exports.own_loop import loop_source
 from burnish.exports.replay import Replayed, replay_file
 from burnish.exports.source import Source
+from burnish.run.task_files import MOST_DATA_BYTES
 from burnish.runtime.errors import BurnishError, InputError
 from burnish.runtime.files import write_atomically
 
-MOST_DATA_BYTES = 100_000_000
 ROWS_MARK = "burnish_rows"  # the first key of a file of rows, by which a later export knows that it may replace it
 
 
@@ -58,6 +65,40 @@ class Bundle:
             self.notes.append(f"Your code opens {name} in the working folder, so run the export from its own.")
 
 
+def _home(source: Source, key: str) -> Path:
+    """Where the files beside the task's check or signature are: in the run, if its copy of the code is in use."""
+    file = Path((split_reference(str(getattr(source.task, key))) or ("",))[0])
+    is_copy = file.is_relative_to(source.run.code) and split_reference(str(source.record["task"][key]))
+    return file.parent if is_copy else source.folder_of(key)
+
+
+@functools.cache
+def _missing_databases() -> list[str]:
+    """A list that gains each SQLite file that is opened and is not there. SQLite would make it, empty."""
+    missing: list[str] = []
+
+    def note(event: str, arguments: Any) -> None:
+        if event == "sqlite3.connect" and not re.search(":memory:|mode=memory", name := os.fsdecode(arguments[0])):
+            name = unquote(urlsplit(name).path) if name.startswith("file:") else name
+            if name and not os.path.exists(name):
+                missing.append(name)
+
+    sys.addaudithook(note)
+    return missing
+
+
+def _replay(source: Source, file: Path, rows: list[Replayed]) -> None:
+    """Replay the export. A missing database is the cause of whatever else went wrong, even if the check hid it."""
+    (missing := _missing_databases()).clear()
+    try:
+        replay_file(source, file, rows)
+    finally:
+        for name in missing:
+            if (made := (file.parent / name).resolve()).is_relative_to(file.parent):
+                made.unlink(missing_ok=True)
+                raise FileNotFoundError(errno.ENOENT, "No such database", name)
+
+
 def _gathered(source: Source, name: str, with_check: bool) -> Bundle:
     stem, bundle = re.sub(r"\W", "_", name.removesuffix(".py")), Bundle()
     check = f"{stem}_check.py" if with_check else ""
@@ -71,10 +112,10 @@ def _gathered(source: Source, name: str, with_check: bool) -> Bundle:
         bundle.notes.append(f"{rows} holds {count:,} of your rows, so only you can read it. Keep it beside {name}.")
     if check:
         bundle.files[check] = code = check_file(source)
-        bundle.bring(code, source.folder_of("check"), "The check needs")
+        bundle.bring(code, _home(source, "check"), "The check needs")
     if types:
         bundle.files[types] = code = types_file(source)
-        bundle.bring(code, source.folder_of("signature"), "The validators need")
+        bundle.bring(code, _home(source, "signature"), "The validators need")
     for loop in map(loop_source, source.methods):
         if loop.folder:
             bundle.bring(loop.text, loop.folder, "The loop needs")
@@ -90,7 +131,7 @@ def _proved(source: Source, name: str, rows: list[Replayed], with_check: bool) -
                 if not (scratch / file).exists():
                     write_atomically(scratch / file, bundle.files[file])
             try:
-                replay_file(source, scratch / name, rows)
+                _replay(source, scratch / name, rows)
                 return bundle
             except BurnishError:
                 raise

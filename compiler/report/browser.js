@@ -3,7 +3,7 @@
 
 const PAGE_SIZE = 20;
 const byId = (id) => document.getElementById(id);
-const programs = JSON.parse(byId("walks").textContent);
+const programs = JSON.parse(byId("stored").textContent);
 let matches = [];
 let page = 0;
 
@@ -52,9 +52,9 @@ function roundView(round, index, chosen) {
   return view;
 }
 
-function walkView(row) {
+function trajectoryView(row) {
   const labels = row.labels.map(([name, value]) => [`${name} (label)`, value]);
-  const view = element("div", "walk");
+  const view = element("div", "trajectory");
   view.append(
     fields([...row.inputs, ...labels, ["baseline", row.plain.answer || "(empty)"]]),
     ...row.rounds.map((round, index) => roundView(round, index, index === row.chosen)),
@@ -72,7 +72,7 @@ function rowView(row) {
   );
   const view = element("details", "");
   view.append(summary);
-  view.addEventListener("toggle", () => view.append(walkView(row)), { once: true });
+  view.addEventListener("toggle", () => view.append(trajectoryView(row)), { once: true });
   return view;
 }
 

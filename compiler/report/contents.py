@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from burnish.analysis.judge_review import correction_text
 from burnish.models.spend import Spent
 from burnish.programs.saved import read_json, validate_program
 from burnish.report import measures, sections
@@ -16,6 +15,8 @@ from burnish.run.calibrations import read_correction
 from burnish.run.folder import RunFolder
 from burnish.run.result import AblationResult, RunResult
 from burnish.runtime.errors import InputError
+from burnish.text.calibration import correction_text
+from burnish.text.summary import alarm, other_warnings
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Contents:
     leads: list[sections.Lead] = field(default_factory=list)
     sources: list[measures.Measures] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    correction: str | None = None
+    alarms: list[str] = field(default_factory=list)  # what comes before the verdict
     spends: list[Spent] = field(default_factory=list)
     loops: list[sections.Loop] = field(default_factory=list)
     importances: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -33,7 +34,7 @@ class Contents:
     candidates: sections.Table | None = None
     breakdown: list[tuple[str, sections.Table]] = field(default_factory=list)
     ablations: list[tuple[sections.Lead, str, sections.Table]] = field(default_factory=list)  # each with its model
-    walks: list[dict[str, Any]] = field(default_factory=list)
+    trajectories: list[dict[str, Any]] = field(default_factory=list)
 
 
 @contextlib.contextmanager
@@ -52,10 +53,11 @@ def _add_compile(contents: Contents, folder: Path) -> None:
     result = RunFolder(folder).parse("result.json", RunResult)
     contents.leads.append(sections.compile_lead(result))
     contents.sources.append(measures.of_compile(result))
+    contents.alarms += filter(None, [alarm(result)])
     if correction := read_correction(RunFolder(folder)):
-        contents.correction = correction_text(correction)
+        contents.alarms.append(correction_text(correction))
         contents.warnings += correction.warnings
-    contents.warnings += result.warnings
+    contents.warnings += other_warnings(result)
     contents.spends.append(result.spent)
     contents.loops += sections.compile_loops(result)
     contents.candidates = sections.candidates_table(result)
@@ -67,7 +69,7 @@ def _add_compile(contents: Contents, folder: Path) -> None:
         contents.prompts = prompt_diffs(*(prompt_texts(validate_program(item, str(path))) for item in programs))
     if (path := folder / "trajectories.json").exists():
         with _document(path) as stored:
-            contents.walks += sections.walks(stored, "Compile")
+            contents.trajectories += sections.trajectories(stored, "Compile")
 
 
 def _add_ablation(contents: Contents, folder: Path) -> None:
@@ -82,7 +84,9 @@ def _add_ablation(contents: Contents, folder: Path) -> None:
     if (path := folder / "ablation_trajectories.json").exists():
         with _document(path) as stored:
             group = "Ablation" if len(contents.ablations) == 1 else f"Ablation of {', '.join(ablation.vary)}"
-            contents.walks += sections.walks(stored, group, frozenset(c.id for c in ablation.cells if c.oracle))
+            contents.trajectories += sections.trajectories(
+                stored, group, frozenset(c.id for c in ablation.cells if c.oracle)
+            )
 
 
 def read_contents(folder: Path) -> Contents:

@@ -108,7 +108,7 @@ def of_compile(result: RunResult) -> Measures:
 
 
 def of_ablation(ablation: AblationResult) -> Measures:
-    plain = _point("plain program", {"program": PLAIN.program}, ablation.baseline)
+    plain = _point("baseline", {"program": PLAIN.program}, ablation.baseline)
     cells = [_point(cell.id, cell.candidate, cell, oracle=cell.oracle) for cell in ablation.cells]
     costs = [point.usd for point in (plain, *cells)]
     return Measures(

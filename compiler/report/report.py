@@ -32,7 +32,7 @@ def write_report(folder: Path, *, svg: bool = False) -> Path:
         files |= {folder / "figures" / f"{chart.name}.svg": f"{chart.svg}\n" for chart in drawn if chart.svg}
     for path, text in files.items():
         try:
-            write_atomically(path, text)
+            write_atomically(path, text, private=path == report)  # the page holds rows
         except OSError as error:
             raise InputError(
                 f"Cannot write {path} ({error.strerror}). Check the folder's permissions and free space."

@@ -6,11 +6,12 @@ from typing import Any
 
 from burnish.evals.diagnosis.breakdown import Tally
 from burnish.evals.diagnosis.loops import Diagnosis
-from burnish.evals.verdict import Interval, Summary
+from burnish.evals.verdict import Summary
 from burnish.run.result import AblationResult, Cell, HeldOut, Rival, RunResult
 from burnish.runtime.prompts import as_text
-from burnish.text.saving import saving_lines
-from burnish.text.summary import NO_MODEL, cost_text, headline, tested
+from burnish.text.breakdown import tally_table
+from burnish.text.saving import gap_interval, saving_lines
+from burnish.text.summary import choice_lines, cost_text, headline, seconds_text, tested
 from burnish.text.tables import ablation_table, named_columns, span
 
 Document = Mapping[str, Any]
@@ -48,12 +49,13 @@ class Loop:
     oracle: bool = False
 
 
-def _tile(name: str, figures: Summary) -> tuple[str, str, str]:
-    return name.capitalize(), f"{figures.score:.1%}", f"95% interval {span(figures.interval)}\n{cost_text(figures)}"
+def _tile(name: str, figures: Summary, seconds: str = "") -> tuple[str, str, str]:
+    note = f"95% interval {span(figures.interval)}\n{cost_text(figures)}{seconds}"
+    return name.capitalize(), f"{figures.score:.1%}", note
 
 
-def _gap_tile(figures: HeldOut | Cell, interval: Interval) -> tuple[str, str, str]:
-    note = f"95% interval {span(interval, '+')}\n{figures.fixed:,} rows fixed, {figures.broken:,} broken"
+def _gap_tile(figures: HeldOut | Cell, interval: str) -> tuple[str, str, str]:
+    note = f"{interval}\n{figures.fixed:,} rows fixed, {figures.broken:,} broken"
     return "Difference", f"{100 * figures.difference:+.1f} points", note
 
 
@@ -79,41 +81,38 @@ def _rivals(result: RunResult) -> Table | None:
 
 def compile_lead(result: RunResult) -> Lead:
     test = result.test
-    tiles = [_tile(*side) for side in tested(result)]
-    tiles += [_gap_tile(test, test.interval)] if result.verdict != "baseline_kept" else []
-    detail = " ".join([*saving_lines(result), f"Winner: {result.winner.describe()}."])
-    detail += NO_MODEL * (not result.winner.models)
-    detail += f" Measured on {test.n:,} test rows that had no part in the choice."
+    tiles = [_tile(side, figures, seconds_text(test, side)) for side, figures in tested(result)]
+    tiles += [_gap_tile(test, gap_interval(test))] if result.verdict != "baseline_kept" else []
+    detail = " ".join([*saving_lines(result), *choice_lines(result)])
+    detail += f" Measured on {test.rows} that had no part in the choice."
     detail += f" {result.judge.note}" if result.judge and result.judge.trusted else ""
     return Lead(result.verdict, headline(result), detail, tiles, result.advice, _rivals(result))
 
 
 def ablation_lead(ablation: AblationResult) -> Lead:
-    cells, tiles = [cell for cell in ablation.cells if not cell.oracle], [_tile("plain program", ablation.baseline)]
+    cells, tiles = [cell for cell in ablation.cells if not cell.oracle], [_tile("baseline", ablation.baseline)]
     detail = f"Varied {', '.join(ablation.vary)} on the same {ablation.baseline.n:,} {ablation.split} rows."
-    detail += f" Every cell, and the plain program, starts from the first prompt of {ablation.start}." * bool(
-        ablation.start
-    )
+    if ablation.start:
+        detail += f" Every cell, and the baseline, starts from the first prompt of {ablation.start}."
     advice = "For a verdict on held-out rows, run burnish compile."
     if not cells:
         return Lead("ablation", "Every cell reads labels, so none could run in production.", detail, tiles, advice)
     best = max(cells, key=lambda cell: (cell.score, -cell.tokens_per_query))
-    tiles += [_tile("best cell", best), _gap_tile(best, best.difference_interval)]
+    tiles += [_tile("best cell", best), _gap_tile(best, f"95% interval {span(best.difference_interval, '+')}")]
     clear = [cell.difference for cell in cells if cell.p_holm < 0.05]
     better, worse = sum(gap > 0 for gap in clear), sum(gap < 0 for gap in clear)
-    finding = f"{better or 'None'} of {len(cells)} cells clearly beat the plain program"
+    finding = f"{better or 'None'} of {len(cells)} cells clearly beat the baseline"
     finding += f", and {worse} did clearly worse." if worse else "."
     detail += ' "Clearly" is p < 0.05 after Holm\'s correction.'
-    detail += " Oracle cells are not counted." * (len(cells) < len(ablation.cells))
+    detail += " Oracle cells are not counted." if len(cells) < len(ablation.cells) else ""
     detail += f" Best cell: {best.id}."
     advice = f"The best cell was picked on these rows, which flatters it. {advice}"
     return Lead("ablation", finding, detail, tiles, advice)
 
 
 def ablation_warnings(ablation: AblationResult) -> list[str]:
-    looks = ablation.test_looks
-    looked = f"The ablation ran on test rows, which this run has looked at {looks} time{'s' * (looks > 1)}."
-    return ablation.warnings + [looked] * bool(looks)
+    looked = [f"The ablation ran on test rows, as look {ablation.test_looks} at them."] if ablation.test_looks else []
+    return ablation.warnings + looked
 
 
 def candidates_table(result: RunResult) -> Table:
@@ -149,20 +148,8 @@ def breakdown_tables(result: RunResult) -> list[tuple[str, Table]]:
     kept = result.verdict == "baseline_kept"
 
     def tallies(kind: str, after: list[Tally], before: list[Tally]) -> Table:
-        recalls = {item.name: f"{item.recall:.0%}" for item in before if item.support}
-        header = [kind, "labels", "recall", "precision", "F1", "baseline's recall"][: 6 - kept]
-        rows = [
-            [
-                it.name,
-                f"{it.support:,}",
-                f"{it.recall:.0%}" if it.support else "-",
-                f"{it.precision:.0%}" if it.predicted else "-",
-                f"{it.f1:.0%}",
-                recalls.get(it.name, "-"),
-            ]
-            for it in after
-        ]
-        return Table(header, [("", row[: len(header)]) for row in rows])
+        header, *rows = tally_table(kind, after, [] if kept else before)
+        return Table(header, [("", row) for row in rows])
 
     def against(name: str, score: float, baseline: float) -> str:
         return (
@@ -234,7 +221,7 @@ def loops_table(loops: list[Loop]) -> Table:
     return Table(header, rows, names=3)
 
 
-def walks(stored: Document, group: str, oracles: frozenset[str] = frozenset()) -> list[dict[str, Any]]:
+def trajectories(stored: Document, group: str, oracles: frozenset[str] = frozenset()) -> list[dict[str, Any]]:
     """Trajectories as the browser's script reads them. Values become text here: JavaScript would round big numbers."""
 
     def fields(values: Document) -> list[tuple[str, str]]:

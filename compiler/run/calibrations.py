@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pydantic
 
@@ -58,11 +59,11 @@ def read_calibration(loaded: LoadedTask) -> Calibration | None:
     return _read(Calibration, calibration_folder(loaded).path / CALIBRATION, "calibrate")
 
 
-def answers_hash(run: RunFolder) -> str:
-    return hashlib.sha256(json.dumps(run.read("trajectories.json")["programs"][0]).encode()).hexdigest()[:16]
+def answers_hash(answers: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(answers).encode()).hexdigest()[:16]
 
 
-def read_correction(run: RunFolder) -> StoredCorrection | None:
-    """The run's corrected verdict, unless a later compile changed the answers that people voted on."""
+def read_correction(run: RunFolder, answers: Mapping[str, Any] | None = None) -> StoredCorrection | None:
+    """The run's corrected verdict, if people voted on these test `answers`. By default they are the stored ones."""
     found = _read(StoredCorrection, run.path / CORRECTION, "ab --read")
-    return found if found and found.answers == answers_hash(run) else None
+    return found if found and found.answers == answers_hash(answers or run.test_answers()) else None

@@ -5,7 +5,7 @@ from dataclasses import replace
 from burnish.models.roles import name_of
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.run.folder import RunFolder
-from burnish.run.opened import restore, rows_shown
+from burnish.run.opened import restore, rows_unseen
 from burnish.run.programs import is_trained, read_program
 from burnish.run.record import record_task
 from burnish.run.result import DEPLOYED, RunResult
@@ -51,11 +51,10 @@ def baseline_of(connected: ConnectedTask) -> Candidate:
     program = connected.factory.programs[candidate] = restore(connected, run.path)
     if saved.needs_check and run.read("task.json")["code"].get("check") != record_task(loaded)["code"].get("check"):
         loaded.warn(f"The check's file has changed since {loaded.task.baseline}, which runs here with the new one.")
-    if shown := rows_shown(program, loaded.splits.test):
-        loaded.warn(
-            f"{shown:,} of the {len(loaded.splits.test):,} test rows are among the deployed program's demos, "
-            "which flatters it. Name newer rows under data.test."
-        )
+    for name, rows in (("validation", loaded.splits.validation), ("test", loaded.splits.test)):
+        if shown := len(rows) - len(unseen := rows_unseen(program, rows)):
+            loaded.warn(f"{shown:,} {name} rows are among the deployed baseline's demos, and were left out.")
+            rows[:] = unseen
     return candidate
 
 

@@ -1,7 +1,10 @@
-"""A run's folder: its lock, its files, and its count of looks at the test rows."""
+"""A run's folder: its lock, its files, and its earlier results."""
 
 import contextlib
 import json
+import logging
+import shutil
+import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,23 +12,29 @@ from typing import Any, TypeVar
 import filelock
 import pydantic
 
-from burnish.config.text_files import decode_text
-from burnish.config.user_code import split_reference
-from burnish.programs.saved import read_json, write_json
+from burnish.programs.saved import SAVING, read_json, write_json
+from burnish.run import task_files
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
-from burnish.runtime.files import write_atomically
 from burnish.task.file import validate_task
 from burnish.task.schema import IN_PYTHON, Task
 
+log = logging.getLogger("burnish")
+
 T = TypeVar("T", bound=pydantic.BaseModel)
+_RESULT = ("result.json", "program.json", "candidates.json", "task.json", "trajectories.json", "report.html")
 
 
 class RunFolder:
+    """A result under `earlier/` opens as a run too. Its `home` is the run that holds its ledger and its code."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.ledger, self.study = self.path / "ledger.sqlite", self.path / "study.sqlite"
-        self.report = self.path / "report.html"
+        full = self.path.resolve()
+        is_earlier = full.parent.name == "earlier" and (full.parents[1] / "ledger.sqlite").exists()
+        self.home = full.parents[1] if is_earlier else self.path
+        self.ledger, self.code = self.home / "ledger.sqlite", self.home.resolve() / "code"
+        self.study, self.report = self.path / "study.sqlite", self.path / "report.html"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -41,7 +50,7 @@ class RunFolder:
                     f"{self.path} holds {found[0]} but is not a run. Give --out a folder of its own."
                 ) from None
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
+        lock = filelock.FileLock(self.home / ".lock")
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
@@ -53,8 +62,14 @@ class RunFolder:
                 read_json(self.path / "result.json")
             for leftover in self.path.glob(".*.json.????????.tmp"):  # of a write that a kill cut short
                 leftover.unlink()
+            self._finish_saving()
+            if not self.ledger.exists():
+                self.ledger.touch(0o600)  # it will hold rows
             yield
         finally:
+            # SQLite cannot read a file that is left in WAL mode from a read-only folder.
+            with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(self.ledger, 0)) as ledger:
+                ledger.execute("PRAGMA journal_mode = DELETE")
             lock.release()
 
     def existing(self) -> Path:
@@ -76,6 +91,10 @@ class RunFolder:
             command = "ablate" if "ablation" in name else "compile"
             raise InputError(f"{self.path / name} is damaged ({cause}). Restore it, or {command} again.") from None
 
+    def test_answers(self) -> Any:
+        """The winner's trajectories on the test rows, beside the baseline's answers."""
+        return self.read("trajectories.json")["programs"][0]
+
     def holds(self, name: str, document: Mapping[str, Any]) -> bool:
         """Whether exactly this document is stored already."""
         with contextlib.suppress(InputError):
@@ -85,43 +104,60 @@ class RunFolder:
     def write(self, name: str, document: Mapping[str, Any]) -> None:
         write_json(self.path / name, document)
 
-    def look_at_test(self, command: str, subject: str, rows_hash: str) -> int:
-        """Record a look at test rows, and return how many different ones those rows have had."""
-        looks = self.read("looks.json")["looks"] if (self.path / "looks.json").exists() else []
-        look = {"command": command, "subject": subject, "rows": rows_hash}
-        if look not in looks:
-            self.write("looks.json", {"looks": (looks := [*looks, look])})
-        return sum(item["rows"] == rows_hash for item in looks)
+    def save(self, documents: Mapping[str, Mapping[str, Any]]) -> None:
+        """Store the documents of a result as one change, so that a kill leaves all the old ones or all the new."""
+        changed = {name: document for name, document in documents.items() if not self.holds(name, document)}
+        if (self.path / "result.json").exists() and changed.keys() & {"program.json", "trajectories.json"}:
+            self._keep_earlier()
+        if changed:
+            scratch = self._scratch()
+            for name, document in changed.items():
+                write_json(scratch / name, document)
+            self.report.unlink(missing_ok=True)  # first, so that a kill cannot leave a stale one
+            scratch.rename(self.path / SAVING)  # from here on, readers see the new documents
+            self._finish_saving()
+
+    def _scratch(self) -> Path:
+        shutil.rmtree(scratch := self.path / ".scratch", ignore_errors=True)
+        scratch.mkdir()
+        return scratch
+
+    def _keep_earlier(self) -> None:
+        scratch, earlier = self._scratch(), self.path / "earlier"
+        for name in _RESULT:
+            if (self.path / name).exists():
+                shutil.copy(self.path / name, scratch)
+        earlier.mkdir(exist_ok=True)
+        last = max((int(item.name) for item in earlier.iterdir() if item.name.isdecimal()), default=0)
+        log.info("The earlier result is kept in %s.", scratch.rename(earlier / str(last + 1)))
+
+    def _finish_saving(self) -> None:
+        if (saving := self.path / SAVING).exists():
+            for file in sorted(saving.iterdir(), key=lambda file: file.name == "result.json"):
+                file.replace(self.path / file.name)
+            saving.rmdir()
 
     def task(self) -> Task:
         """The task as it was compiled. Code that has since changed or moved comes from the run's own copy."""
         record = self.read("task.json")
         try:
-            described, base = dict(record["task"]), Path(record["folder"])
-            for key, code in record["code"].items():
-                file, name = split_reference(described[key]) or ("", code["name"])
-                described[key] = f"{self._code_file(base, file, code['source'], f'{key}.py')}:{name}"
-            kept = {
-                file: self._code_file(base, file, source, f"file_{number}{Path(file).suffix}")
-                for number, (file, source) in enumerate(record.get("files", {}).items())
+            described, original = dict(record["task"]), Path(record["folder"])
+            project = task_files.task_folder(record, self.home.resolve())
+            found = {
+                file: task_files.file_with(source, file, project, self.code, original)
+                for file, source in task_files.sources_of(record).items()
             }
+            for key, code in record["code"].items():
+                described[key] = f"{found[task_files.code_file(record, key)]}:{code['name']}"
             if "plugins" in described:
-                described["plugins"] = [kept[file] for file in described["plugins"]]
+                described["plugins"] = [found[file] for file in described["plugins"]]
             if isinstance(described.get("prompt"), str):
-                described["prompt"] = kept[described["prompt"]]
+                described["prompt"] = found[described["prompt"]]
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{self.path / 'task.json'} is damaged. Restore it, or compile again.") from None
         if described.get("metric") == IN_PYTHON:
             described["metric"] = f"{IN_PYTHON}:"
-        return validate_task(described, str(self.path / "task.json"), base)
-
-    def _code_file(self, base: Path, file: str, source: str, copy_name: str) -> str:
-        if (base / file).is_file() and decode_text(base / file) == source:
-            return file
-        copy = self.path.resolve() / "code" / copy_name
-        if not copy.exists() or decode_text(copy) != source:
-            write_atomically(copy, source)
-        return str(copy)
+        return validate_task(described, str(self.path / "task.json"), project or original)
 
 
 def _is_newer(path: Path) -> bool:

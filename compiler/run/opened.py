@@ -1,6 +1,7 @@
 """A stored program with its task's code and models, ready to answer rows."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,15 @@ import dspy
 from burnish.evals.data.rows import labelled_part, make_rows, open_table
 from burnish.evals.data.splits import identity, mark_groups
 from burnish.evals.readers import Table
+from burnish.models.roles import name_of, price_of
+from burnish.models.spend import UNLIMITED, Spend
 from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
 from burnish.run.folder import RunFolder
 from burnish.run.programs import load, read_program, say_which
 from burnish.run.record import has_python_model
-from burnish.runtime.errors import InputError
+from burnish.runtime.errors import BudgetExhausted, InputError
 from burnish.signatures.fields import signature_of
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
@@ -62,6 +65,8 @@ def load_source(source: Task | str | Path, model: Mapping[str, Any] | None, cand
     loaded = LoadedTask(
         task_of(Path(str(source)), candidate, model) if is_run(source) else with_model(as_task(source), model)
     )
+    if is_run(source):
+        loaded.cap = UNLIMITED  # its budget was the compile's
     if has_python_model(loaded.task):
         raise InputError(
             f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
@@ -70,26 +75,33 @@ def load_source(source: Task | str | Path, model: Mapping[str, Any] | None, cand
 
 
 @contextlib.contextmanager
-def connect_to(loaded: LoadedTask, ledger: Path | None, progress: bool) -> Iterator[ConnectedTask]:
-    """Unless a folder keeps it, the ledger starts empty, so that a model that has drifted shows it."""
-    with (
-        RunFolder(ledger).locked() if ledger else contextlib.nullcontext(),
-        connect(loaded, RunFolder(ledger).ledger if ledger else None, Progress(show=progress)) as connected,
-    ):
-        yield connected
+def connect_to(
+    loaded: LoadedTask, ledger: Path | None, budget: Mapping[str, float | None] | None, progress: bool = False
+) -> Iterator[ConnectedTask]:
+    """Put a task's models on a ledger that starts empty, unless a folder keeps it, so that a drifted model shows.
 
-
-@contextlib.contextmanager
-def open_program(
-    source: Task | str | Path,
-    model: Mapping[str, Any] | None,
-    candidate: str | None,
-    ledger: Path | None,
-    progress: bool,
-) -> Iterator[tuple[ConnectedTask, Program]]:
-    """A run's program, or a task's plain one."""
-    with connect_to(load_source(source, model, candidate), ledger, progress) as connected:
-        yield connected, restore(connected, Path(str(source)), candidate) if is_run(source) else connected.plain
+    `budget` caps calls, tokens or usd. It takes the place of the task's own.
+    """
+    caps = {name: most for name, most in (budget or {}).items() if most is not None}
+    if caps:
+        loaded.cap = Spend(**dict.fromkeys(("calls", "tokens", "usd"), math.inf) | caps)
+    for spec in map(loaded.task.model_for, loaded.task.named_models()):
+        if "usd" in caps and price_of(spec) is None:
+            raise InputError(
+                f"--budget-usd cannot hold for {name_of(spec)}, whose price is unknown. Cap calls or tokens."
+            )
+    try:
+        with (
+            RunFolder(ledger).locked() if ledger else contextlib.nullcontext(),
+            connect(loaded, RunFolder(ledger).ledger if ledger else None, Progress(show=progress)) as connected,
+        ):
+            yield connected
+    except BudgetExhausted:
+        passed = " or ".join(f"--budget-{name} {most:g}" for name, most in caps.items()) or "the task's budget"
+        kept = "finished calls are kept" if ledger else "give it a ledger folder too, or no call is kept"
+        raise BudgetExhausted(
+            f"The next call could pass {passed}. Raise it and run the same command; {kept}."
+        ) from None
 
 
 def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -> Program:
@@ -101,8 +113,8 @@ def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -
     return restore_program(saved, str(run), lms=lms, check=check, signature=loaded.signature, module=loaded.module)
 
 
-def rows_shown(program: Program, rows: Sequence[Any]) -> int:
-    """How many of the rows the program holds, answers and all, as demos or in a pool of them."""
+def rows_unseen(program: Program, rows: Sequence[Any]) -> list[Any]:
+    """The rows that the program does not hold, answers and all, as demos or in a pool of them."""
     demos = [demo for predictor in program.predictors() for demo in predictor.demos]
     demos += [row for part in program.leaves() if part.layout.pool for row in part.layout.pool.rows]
     names = list(program.signature.input_fields)
@@ -111,7 +123,7 @@ def rows_shown(program: Program, rows: Sequence[Any]) -> int:
         return identity(dspy.Example({name: row[name] for name in names if name in row}).with_inputs(*names))
 
     shown = set(map(key, demos))
-    return sum(key(row) in shown for row in rows)
+    return [row for row in rows if key(row) not in shown]
 
 
 def table_of(loaded: LoadedTask, data: Any) -> Table:

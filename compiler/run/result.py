@@ -1,8 +1,9 @@
 """What `result.json` and `ablation.json` hold. A field that an earlier format lacks has a default."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, computed_field, model_validator
 
 from burnish.evals.diagnosis.breakdown import Breakdown, LostClass
 from burnish.evals.diagnosis.format_gain import FormatGain
@@ -16,10 +17,36 @@ from burnish.programs.method import SettingValues
 from burnish.runtime import formats
 
 DEPLOYED = "deployed"  # the candidate that a task names under `baseline`
+CONCLUSION = "conclusion"  # the kind of a result's last finding, which is no warning
+
+
+@dataclass
+class Finding:
+    """One thing that a compile found. An `urgent` one, or one that voids the verdict, comes before any other advice."""
+
+    kind: str
+    what: str
+    cure: str = ""
+    _: KW_ONLY
+    evidence: str = ""
+    urgent: bool = False
+    voids_verdict: bool = False
+
+    @property
+    def text(self) -> str:
+        text = f"{self.what} ({self.evidence})" if self.evidence else self.what
+        return f"{text}: {self.cure}." if self.cure else f"{text.removesuffix('.')}."
+
+
+class Seconds(BaseModel):
+    """How long the model calls of one query take."""
+
+    p50: float
+    p95: float
 
 
 class HeldOut(BaseModel):
-    """The winner beside the baseline on the test rows. `interval` is the paired difference's."""
+    """The winner beside the baseline on the test rows. `interval` is the paired difference's, at `confidence`."""
 
     n: int
     baseline: float
@@ -42,6 +69,12 @@ class HeldOut(BaseModel):
     cost_ratio: float | None = None
     escalated: float | None = None
     looks: int = 1
+    confidence: float = 0.95
+    seconds: dict[str, Seconds] = {}
+
+    @property
+    def rows(self) -> str:
+        return f"{self.n:,} test rows in {self.groups:,} groups" if self.groups else f"{self.n:,} test rows"
 
     def of(self, side: Literal["baseline", "winner"]) -> Summary:
         own = {name.removeprefix(f"{side}_"): value for name, value in self if name.startswith(f"{side}_")}
@@ -94,6 +127,7 @@ class JudgeStanding(BaseModel):
 class RunResult(BaseModel):
     """What a compile found. `recommended` is the id of the winner if it passed, and else of the baseline.
 
+    `verdict` is the `interval_verdict`, unless one of the `findings` voids that. The gravest of them comes first.
     With `reference`, there were no labels, and a score is agreement with that model's answers.
     """
 
@@ -101,7 +135,8 @@ class RunResult(BaseModel):
     name: str
     model: str
     verdict: Verdict
-    recommended: str = PLAIN.id
+    interval_verdict: Verdict
+    recommended: str
     margin: float | None = None
     reference: str | None = None
     baseline: str = PLAIN.id
@@ -120,21 +155,38 @@ class RunResult(BaseModel):
     cost_objective: Literal["usd", "tokens"]
     short_of_budget: bool = False
     failed_rows: list[FailedRow] = []
-    warnings: list[str]
+    findings: list[Finding]
     spent: Spent
     candidates: list[Standing]
-    advice: str = ""
     export_formats: dict[str, str | None] = {}
     importances: dict[str, dict[str, float]] = {}
 
     @model_validator(mode="before")
     @classmethod
     def _upgraded(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Formats 1 and 2 named no recommended program."""
-        if "recommended" in stored or not isinstance(winner := stored.get("winner"), dict):
+        """Formats 1 and 2 had sentences in place of findings, and named no recommended program."""
+        if "findings" in stored or not isinstance(winner := stored.get("winner"), dict):
             return stored
-        passed = stored.get("verdict") in PASSED
-        return stored | {"recommended": winner.get("id") if passed else stored.get("baseline", PLAIN.id)}
+        verdict, notes = stored.get("verdict"), [{"kind": "note", "what": text} for text in stored.get("warnings", ())]
+        return stored | {
+            "interval_verdict": verdict,
+            "recommended": winner.get("id") if verdict in PASSED else stored.get("baseline", PLAIN.id),
+            "findings": [*notes, {"kind": CONCLUSION, "what": stored.get("advice", "")}],
+        }
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        return [item.text for item in self.findings if item.kind != CONCLUSION]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def advice(self) -> str:
+        return next((it.text for it in self.findings if it.voids_verdict or it.urgent or it.kind == CONCLUSION), "")
+
+    @property
+    def voided_by(self) -> Finding | None:
+        return next((item for item in self.findings if item.voids_verdict), None)
 
     @property
     def passed(self) -> bool:
@@ -147,10 +199,6 @@ class RunResult(BaseModel):
     def format_for(self, candidate: str) -> str | None:
         """The export that holds the most of the winner or the baseline, if any does."""
         return self.export_formats.get(candidate, "python")
-
-    def naming_baseline(self, text: str) -> str:
-        """A sentence of ours about the plain program, for a run whose baseline may be a deployed one."""
-        return text.replace("plain program", "deployed program") if self.baseline == DEPLOYED else text
 
 
 class Cell(Summary, Comparison):

@@ -122,6 +122,11 @@ class Task(Strict):
         """The folder that the task's paths are relative to."""
         return self._base
 
+    @property
+    def file(self) -> str | None:
+        """The name of the task file in that folder, if the task was read from one."""
+        return Path(self._source).name if self._lines else None
+
     def placed(self, base: Path, source: str, lines: dict[tuple[str | int, ...], int] | None = None) -> Self:
         self._base, self._source, self._lines = base, source, lines or {}
         return self

@@ -1,6 +1,6 @@
 """Results by class and by field, in a few lines for the terminal. result.json has all of them."""
 
-from burnish.evals.diagnosis.breakdown import Breakdown, Classes, LostClass, Tally
+from burnish.evals.diagnosis.breakdown import Breakdown, Classes, Tally
 
 _MOST_ROWS = 8
 _MOST_CONFUSIONS = 3
@@ -19,18 +19,6 @@ def breakdown_lines(winner: Breakdown | None, baseline: Breakdown | None = None)
         lines.append(f"By field: F1 {winner.field_f1:.1%}{_was(baseline.field_f1 if baseline else None)}.")
         lines += _table("field", "fields", winner.by_field, baseline.by_field if baseline else [])
     return lines
-
-
-def lost_warning(lost: list[LostClass]) -> str:
-    """What to tell someone who is about to use the winner. Empty if no class was lost."""
-    falls = [
-        f'"{_shown(item.name)}" fell from {item.baseline} of {item.support} to {item.winner} of {item.support}'
-        + ", though the baseline gave that answer to many other rows too" * item.by_guessing
-        for item in lost[:_MOST_CONFUSIONS]
-    ]
-    falls += [f"and {len(lost) - len(falls)} more"] if len(lost) > len(falls) else []
-    what = "a class" if len(lost) == 1 else f"{len(lost)} classes"
-    return f"The winner finds far less of {what} than the baseline does: {'; '.join(falls)}." if lost else ""
 
 
 def _shown(name: str) -> str:
@@ -55,18 +43,24 @@ def _class_lines(group: Classes, before: Classes | None) -> list[str]:
     return [*lines, f"  Most confused: {'; '.join(confusions)}."] if confusions else lines
 
 
+def tally_table(kind: str, tallies: list[Tally], baseline: list[Tally]) -> list[list[str]]:
+    """A header, and a row for each class or field."""
+    before = {item.name: f"{item.recall:.0%}" for item in baseline if item.support}
+    table = [[kind, "labels", "recall", "precision", "F1", "baseline's recall"]]
+    for item in tallies:
+        recall = f"{item.recall:.0%}" if item.support else "-"
+        precision = f"{item.precision:.0%}" if item.predicted else "-"
+        table.append([item.name, f"{item.support:,}", recall, precision, f"{item.f1:.0%}", before.get(item.name, "-")])
+    return table if before else [row[:-1] for row in table]
+
+
 def _table(one: str, many: str, tallies: list[Tally], baseline: list[Tally]) -> list[str]:
-    before = {item.name: item.recall for item in baseline if item.support}
     shown = tallies
     if len(tallies) > _MOST_ROWS:
         shown = sorted(tallies, key=lambda item: 2 * item.right - item.support - item.predicted)[:_MOST_ROWS]
-    width = max(len(one), *(len(_shown(item.name)) for item in shown))
-    lines = [f"  {one:<{width}}  labels  recall  precision    F1" + ("  baseline's recall" if before else "")]
-    for item in shown:
-        recall = f"{item.recall:.0%}" if item.support else "-"
-        precision = f"{item.precision:.0%}" if item.predicted else "-"
-        was = f"{before[item.name]:>19.0%}" if item.name in before else ""
-        lines.append(f"  {_shown(item.name):<{width}}{item.support:>8,}{recall:>8}{precision:>11}{item.f1:>6.0%}{was}")
+    table = tally_table(one, shown, baseline)
+    width = max(len(_shown(row[0])) for row in table)
+    lines = [f"  {_shown(name):<{width}}" + "".join(map(str.rjust, row, (8, 8, 11, 6, 19))) for name, *row in table]
     if len(shown) < len(tallies):
         lines.append(f"  These {len(shown)} of {len(tallies):,} {many} have the most errors.")
     return lines

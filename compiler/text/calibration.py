@@ -1,7 +1,7 @@
-"""A calibration, as the terminal shows it."""
+"""What people's labels showed, in words."""
 
 from burnish.evals.judges.agreement import Bias
-from burnish.run.calibrations import Calibration
+from burnish.run.calibrations import Calibration, StoredCorrection
 from burnish.text.tables import span
 
 
@@ -29,3 +29,12 @@ def calibration_text(found: Calibration) -> str:
     if found.unreadable:
         lines.append(f"{found.unreadable:,} of {found.replies:,} replies could not be read, and count as disagreeing.")
     return "\n".join([*lines, f"The judge is {found.standing}."])
+
+
+def correction_text(correction: StoredCorrection) -> str:
+    return (
+        f"Corrected verdict: {correction.verdict}. By people's votes on {correction.labelled:,} of the "
+        f"{correction.n:,} test rows, the winner's wins less its losses are {100 * correction.difference:+.1f} points "
+        f"(95% interval {span(correction.interval, '+')}; "
+        f"from the votes alone, {span(correction.labels_only_interval, '+')})."
+    )

@@ -1,14 +1,14 @@
 """What a winner saves, in words: the figures that a run with a margin leads with."""
 
-from burnish.run.result import RunResult
+from burnish.run.result import HeldOut, RunResult
 from burnish.text.tables import span
 
 _HEADLINES = {
-    "improved": "The winner beats the plain program on unseen rows, {cost}.",
-    "as_good": "The winner is within {margin} of the plain program on unseen rows, {cost}.",
-    "inconclusive": "The winner was not shown to be both cheaper than the plain program and within {margin} of it.",
-    "worse": "The winner is more than {margin} behind the plain program on unseen rows.",
-    "baseline_kept": "Nothing cheaper was likely to be within {margin}, so the plain program stays.",
+    "improved": "The winner beats the baseline on unseen rows, {cost}.",
+    "as_good": "The winner is within {margin} of the baseline on unseen rows, {cost}.",
+    "inconclusive": "The winner was not shown to be both cheaper than the baseline and within {margin} of it.",
+    "worse": "The winner is more than {margin} behind the baseline on unseen rows.",
+    "baseline_kept": "Nothing cheaper was likely to be within {margin}, so the baseline stays.",
 }
 
 
@@ -18,6 +18,10 @@ def margin_headline(result: RunResult, margin: float) -> str:
     if result.reference and result.verdict == "as_good":
         return f"The winner agrees with {result.reference} on {result.test.winner:.1%} of unseen rows, {cost}."
     return _HEADLINES[result.verdict].format(cost=cost, margin=f"{100 * margin:g} point{'s' * (margin != 0.01)}")
+
+
+def gap_interval(test: HeldOut) -> str:
+    return f"{100 * test.confidence:.4g}% interval {span(test.interval, '+')}"
 
 
 def _dollars(amount: float) -> str:
@@ -36,7 +40,7 @@ def saving_lines(result: RunResult) -> list[str]:
     unit = "per 1,000 queries" if in_dollars else "tokens a query"
     lines = [
         f"Cost: {before} {unit} before, {after} after.",
-        f"Gap: {100 * test.difference:+.1f} points (95% interval {span(test.interval, '+')}).",
+        f"Gap: {100 * test.difference:+.1f} points ({gap_interval(test)}).",
     ]
     if test.escalated is not None:
         lines.append(f"{test.escalated:.0%} of queries are escalated to the last stage.")

@@ -35,7 +35,7 @@ def named_columns(result: AblationResult) -> list[str]:
 
 
 def ablation_table(result: AblationResult) -> list[list[str]]:
-    """The header, the plain program, and a row for each cell. Scores are in points."""
+    """The header, the baseline, and a row for each cell. Scores are in points."""
     names, plain = named_columns(result), result.baseline
     costs = [item.usd_per_query for item in (plain, *result.cells)]
     priced = None not in costs and any(costs)
@@ -44,8 +44,8 @@ def ablation_table(result: AblationResult) -> list[list[str]]:
         dollars = [f"{1000 * (item.usd_per_query or 0):.3g}"] * priced
         return [f"{100 * item.score:.1f}", span(item.interval), *gap, f"{item.tokens_per_query:.0f}", *dollars, *counts]
 
-    header = ["score", "95% interval", "vs plain", "95% interval", "p (Holm)", "tokens", *["$ per 1,000"] * priced]
-    reference = "plain, on the winner's prompt" if result.start else "plain"
+    header = ["score", "95% interval", "vs baseline", "95% interval", "p (Holm)", "tokens", *["$ per 1,000"] * priced]
+    reference = "baseline, on the run's prompt" if result.start else "baseline"
     table = [
         [*names, *header, "fixed", "broken"],
         [reference, *[""] * (len(names) - 1), *figures(plain, [""] * 3, [""] * 2)],

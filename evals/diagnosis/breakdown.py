@@ -67,7 +67,8 @@ class LostClass(_Frozen):
     """Of the `support` rows of a class, how many the baseline found, and how many the winner did.
 
     `by_guessing` says that the baseline found them only by giving that answer to many other rows: the winner has
-    twice its F1 on the class, and the better mean recall.
+    twice its F1 on the class, and the better mean recall. Any other loss is `grave` if it is over half of what the
+    baseline found, or if the mean recall fell too.
     """
 
     field: str
@@ -76,6 +77,7 @@ class LostClass(_Frozen):
     baseline: int
     winner: int
     by_guessing: bool = False
+    grave: bool = False
 
 
 # One row's values by field: as labelled, and as predicted.
@@ -130,14 +132,15 @@ def lost_classes(baseline: Breakdown | None, winner: Breakdown | None) -> list[L
             support=old.support,
             baseline=old.right,
             winner=new.right,
-            by_guessing=now[field] > was[field] and new.f1 >= 2 * old.f1,
+            by_guessing=(guessed := now[field] > was[field] and new.f1 >= 2 * old.f1),
+            grave=not guessed and (2 * new.right < old.right or now[field] < was[field]),
         )
         for (field, name), old, new in tested
         if old.right - new.right >= _LARGE_LOSS * old.right
         and hypergeom.sf(old.right - 1, 2 * old.support, old.right + new.right, old.support) * len(tested)
         <= _FALSE_ALARMS + 1e-9
     ]
-    return sorted(lost, key=lambda item: (item.by_guessing, (item.winner - item.baseline) / item.support))
+    return sorted(lost, key=lambda item: (not item.grave, (item.winner - item.baseline) / item.support))
 
 
 def _pair(fields: list[Field], row: Any, outputs: Mapping[str, Any]) -> _Pair:

@@ -1,20 +1,16 @@
-"""Why a loop helped or did not, and signs that a score is hollow."""
+"""Why a loop helped or did not."""
 
 import itertools
-import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
-from burnish.evals.data.rows import inputs_of
 from burnish.evals.evaluator import Evaluator, Outcome
 from burnish.evals.parallel import map_threads
 from burnish.programs.program import Program
 from burnish.runtime.loop import Round
-from burnish.runtime.prompts import as_text
 
 # By role: how many `calls` there were, and how many were unparseable, cut off, empty, refused and so on.
 Problems = dict[str, dict[str, int]]
@@ -126,40 +122,3 @@ def problems(outcomes: Sequence[Outcome]) -> Problems:
         for call in outcome.trajectory.calls if outcome.trajectory else ():
             found.setdefault(call.role, Counter()).update(["calls", call.problem] if call.problem else ["calls"])
     return {role: dict(counts) for role, counts in found.items()}
-
-
-def _words(values: Any) -> list[str]:
-    return re.findall(r"\w+", " ".join(as_text(value) for value in values).casefold())
-
-
-def hollow_signs(signature: Any, rows: Sequence[Any], outcomes: Sequence[Outcome]) -> list[str]:
-    """Warnings, with examples, if the answers mostly echo the input or are mostly one constant."""
-    names = [name for name in signature.output_fields if name != "reasoning"] or ["reasoning"]
-    answers = [
-        (row, [item.outputs[name] for name in names]) for row, item in zip(rows, outcomes, strict=True) if item.outputs
-    ]
-    if len(answers) < 5:
-        return []
-    warnings = []
-    echoes = []
-    for row, values in answers:
-        given, said = set(_words(inputs_of(row).values())), _words(values)
-        if (
-            said
-            and sum(word in given for word in said) >= 0.8 * len(said)
-            and len(given & set(said)) >= 0.8 * len(given)
-        ):
-            echoes.append(" ".join(map(as_text, values))[:80])
-    if len(echoes) > len(answers) / 2:
-        examples = "; ".join(f'"{text}"' for text in echoes[:3])
-        warnings.append(
-            f"{len(echoes)} of {len(answers)} answers mostly echo their input, such as {examples}. "
-            "See whether the metric should allow that."
-        )
-    constant, count = Counter(json.dumps(values, ensure_ascii=False)[1:-1] for _, values in answers).most_common(1)[0]
-    if count >= 0.9 * len(answers):
-        warnings.append(
-            f"{count} of {len(answers)} answers are one constant answer: {constant[:80]}. "
-            "The score may only reflect how common it is."
-        )
-    return warnings

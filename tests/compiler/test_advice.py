@@ -49,10 +49,18 @@ def one_hint(seen):
 @pytest.mark.parametrize(
     ("reply", "lost", "advice"),
     [
-        ("", lambda item: True, r"40 of 40 replies on the test rows were empty\. "),
-        (TOO_LONG, lambda item: item % 3 == 0, r"13 of 40 replies on the test rows did not fit the model's context"),
-        (TOO_LONG, lambda item: item % 10 == 0, r"4 of 40 replies on the test rows did not fit the model's context"),
-        ("word " * 99, lambda item: item % 2, r"20 of 40 replies on the test rows were cut off"),
+        ("", lambda item: True, r"40 of the baseline's 40 draft replies were empty: "),
+        (
+            TOO_LONG,
+            lambda item: item % 3 == 0,
+            r"13 of the baseline's 40 draft replies did not fit the model's context",
+        ),
+        (
+            TOO_LONG,
+            lambda item: item % 10 == 0,
+            r"4 of the baseline's 40 draft replies did not fit the model's context",
+        ),
+        ("word " * 99, lambda item: item % 2, r"20 of the baseline's 40 draft replies were cut off"),
     ],
 )
 def test_replies_that_never_came_are_named_before_any_loop(compiled, reply, lost, advice):
@@ -94,7 +102,7 @@ def test_a_test_that_the_budget_ended_asks_for_no_more_rows(compiled):
         (lambda item: False, 15, "baseline_kept", r"\d+ validation and 15 test rows are too few to tell"),
         (lambda item: item < 1000, 15, "inconclusive", r"15 test rows are too few to tell whether there is a gain"),
         (lambda item: item < 1000, 32, "inconclusive", r"32 test rows are too few .* as large as 1\d points"),
-        (lambda item: item < 1000, 80, "inconclusive", r"The winner showed no gain .*--candidate direct"),
+        (lambda item: item < 1000, 80, "inconclusive", r"The winner showed no gain .*keep the baseline"),
         (lambda item: item < 1003, 40, "inconclusive", r"The gain could be luck: about \d+ test rows would settle it"),
         (lambda item: False, 40, "baseline_kept", r"Refining fixed 0 of .* make the check's message say"),
         (lambda item: True, 40, "improved", r"The gain held on unseen rows: export"),
@@ -109,7 +117,7 @@ def test_no_gain_is_claimed_only_on_enough_rows(compiled, helped, count, verdict
 def test_a_winner_that_does_worse_is_given_up(compiled):
     script = world(lambda seen: bool(seen.demos) == (seen.item < 1000))
     result = compiled(script, BY_DEMOS, splits=with_test_rows(20))
-    assert result["verdict"] == "worse" and "keep the plain program (export --candidate direct)" in result["advice"]
+    assert result["verdict"] == "worse" and "keep the baseline" in result["advice"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +128,7 @@ def test_a_winner_that_does_worse_is_given_up(compiled):
         (lambda seen: seen.item % 2, BY_CRITIC, "try a check that names the fault"),
     ],
 )
-def test_when_nothing_is_amiss_the_plain_program_is_kept(compiled, knows, search, advice):
+def test_when_nothing_is_amiss_the_baseline_is_kept(compiled, knows, search, advice):
     assert advice in compiled(world(knows), search, splits=with_test_rows(40), check=False)["advice"]
 
 
@@ -208,7 +216,7 @@ def test_a_crash_before_any_test_score_is_no_look(compiled, tmp_path):
         run(metric.format(1011))
     assert run(metric.format("none"))["test"]["looks"] == 1
     again = run(metric.format("other"))
-    assert again["test"]["looks"] == 2 and "looked at these test rows 2 times" in again["warnings"][-1]
+    assert again["test"]["looks"] == 2 and "look 2 at these test rows" in again["warnings"][-1]
 
 
 def test_a_winner_that_loses_a_rare_class_is_not_recommended(serve, tmp_path):
@@ -229,11 +237,12 @@ def test_a_winner_that_loses_a_rare_class_is_not_recommended(serve, tmp_path):
     result = json.loads((tmp_path / "run" / "result.json").read_text())
     [by_class] = result["breakdown"]["by_class"]
     fraud = next(item for item in by_class["classes"] if item["name"] == "fraud")
-    assert (result["verdict"], fraud["recall"], fraud["precision"]) == ("improved", 0.2, 1)
+    assert (result["verdict"], fraud["recall"], fraud["precision"]) == ("inconclusive", 0.2, 1)
+    assert (result["interval_verdict"], result["recommended"]) == ("improved", "direct")
     assert by_class["confusions"] == [{"label": "fraud", "predicted": "fine", "count": 8}]
-    assert "export" not in result["advice"] and '2 of the 10 "fraud" rows' in result["advice"]
+    assert "export" not in result["advice"] and '"fraud" fell from 10 of 10 to 2 of 10' in result["advice"]
     assert re.search(r"fraud +10 +20% +100% +33% +100%", shown) and "fraud as fine (8)" in shown
-    assert shown.index("fell from 10 of 10 to 2 of 10") < shown.index("--candidate direct --format python")
+    assert "far less of a class" in shown.splitlines()[0] and "Recommended: the baseline (direct)." in shown
     page = (tmp_path / "run" / "report.html").read_text()
     assert f"macro-F1 is {by_class['macro_f1']:.1%}" in page and "fell from 10 of 10 to 2 of 10" in page
 
@@ -250,7 +259,7 @@ def test_a_baseline_that_gives_one_class_to_every_row_is_not_kept_for_it(serve, 
     data = {name: f"{name}.csv" for name in splits}
     task = write_task(tmp_path, serve(world(None, task=answer)).url, check=False, data=data, search=BY_DEMOS)
     result = burnish.compile(task, tmp_path / "run")
-    assert "fell from 12 of 12 to 4 of 12, though the baseline gave that answer to many" in result["warnings"][0]
+    assert "fell from 12 of 12 to 4 of 12, though the baseline gave that answer to many" in str(result["warnings"])
     assert result["advice"].endswith("export the winner.")
 
 

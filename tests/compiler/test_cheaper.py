@@ -185,9 +185,7 @@ def test_a_deployed_cascade_can_lose_to_a_cheaper_one(agreed, serve, tmp_path):
 def test_an_alternative_that_gives_no_answers_is_named(serve, tmp_path):
     url = serve(models_that(lambda name, seen: name == "large", lambda *_: "")).url
     result = burnish.compile(write(tmp_path, url, 60, ["mini"]), tmp_path / "run")
-    assert any(
-        text.startswith("mini had no fair trial: 21 of its 21 replies were empty") for text in result["warnings"]
-    )
+    assert any(text.startswith("21 of mini's 21 draft replies were empty") for text in result["warnings"])
 
 
 def test_without_a_margin_an_equal_winner_that_is_cheaper_calls_for_one(serve, tmp_path):
@@ -248,7 +246,7 @@ def test_without_labels_a_lost_class_is_still_seen_and_balanced_is_refused(serve
     url = serve(lambda body: "fraud" if body["model"] == "large" and Seen(body).item % 12 == 0 else "fine").url
     changes = {"signature": "question -> answer: Literal['fine', 'fraud']", "margin": 0.2}
     result = burnish.compile(unlabelled(tmp_path, url, **changes), tmp_path / "run")
-    assert result["verdict"] == "as_good" and "fraud" in json.dumps(result["lost_classes"])
+    assert result["verdict"] == "inconclusive" and "fraud" in json.dumps(result["lost_classes"])
     with pytest.raises(burnish.InputError, match="weighs rows by their labels"):
         burnish.compile(unlabelled(tmp_path, url, metric="balanced", **changes), tmp_path / "balanced")
 

@@ -140,7 +140,7 @@ def test_a_token_limit_rules_out_the_best_candidate(serve, tmp_path):
     result = burnish.compile(task, tmp_path / "run")
     assert (free["iterations"], result["winner"]["iterations"]) == (2, 1)
     assert result["winner"]["tokens_per_query"] <= limit
-    assert any("looked at these test rows 2 times" in warning for warning in result["warnings"])
+    assert any("look 2 at these test rows" in warning for warning in result["warnings"])
 
 
 def test_with_prices_the_cheaper_in_dollars_wins(serve, tmp_path):
@@ -214,7 +214,7 @@ def test_verdicts_on_simulated_models():
 @pytest.mark.parametrize(
     ("knows", "warning"),
     [
-        (lambda seen: seen.demos, 'The plain program scores less than always answering "'),
+        (lambda seen: seen.demos, 'The baseline scores less than always answering "'),
         (lambda seen: False, 'The winner scores less than always answering "'),
         (lambda seen: True, None),
     ],

@@ -27,7 +27,7 @@ def test_a_gain_over_the_plain_program_is_none_over_what_is_deployed(deployed):
     assert (result["baseline"], result["test"]["baseline"], result["test"]["difference"]) == ("deployed", 1, 0)
     assert result["verdict"] == "inconclusive" and "plain" not in result["advice"]
     assert "check's file has changed" in str(result["warnings"])
-    assert "told from the deployed program" in (folder / "second" / "report.html").read_text()
+    assert "Recommended: the baseline (deployed)" in (folder / "second" / "report.html").read_text()
     kept = json.loads((folder / "second" / "candidates.json").read_text())["candidates"]["deployed"]["program"]
     assert kept["prompts"] == json.loads((folder / "first" / "program.json").read_text())["prompts"]
     assert burnish.evaluate(folder / "second", candidate="deployed")["score"] == 1

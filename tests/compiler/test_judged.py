@@ -9,6 +9,7 @@ import pytest
 import burnish
 from burnish.calibration import calibrate
 from burnish.check import preflight
+from burnish.run.programs import read_program
 from burnish.run.result import RunResult
 from burnish.text.summary import summary
 from support.endpoint import ScriptedEndpoint
@@ -80,7 +81,9 @@ def test_peoples_votes_overturn_the_judges_verdict(padded, tmp_path):
     correction = cli_json("ab", run, "--read", sheet)["correction"]
     assert (correction["verdict"], correction["labelled"], correction["difference"]) == ("worse", 20, -1)
     report = shown(run)[1]
-    assert report.index("Corrected verdict: worse") < report.index("The winner beats")
+    assert report.index("Corrected verdict: worse") < report.index("People prefer the baseline")
+    assert read_program(run).evidence["candidate"] == burnish.compile(padded[0], run)["recommended"] == "direct"
+    (run / "correction.json").unlink()
 
 
 @pytest.mark.parametrize(("filler_is", "trusted"), [("fail", False), ("pass", True)])
@@ -89,8 +92,11 @@ def test_a_verdict_says_how_far_its_judge_was_checked(padded, filler_is, trusted
     calibrate(task, write_labels(task.parent / "labels.csv", filler_is), "human")
     result = burnish.compile(task, run)
     assert [result["judge"][key] for key in ("trusted", "n", "agreement")] == [trusted, 80, float(trusted)]
-    assert ("export the winner" in result["advice"]) is trusted
-    assert all(text.count("was checked against 80 of people's ratings") == 1 for text in shown(run))
+    assert (result["verdict"], "export the winner" in result["advice"]) == (
+        ("inconclusive", "improved")[trusted],
+        trusted,
+    )
+    assert all("was checked against 80 of people's ratings" in text for text in shown(run))
 
 
 def test_a_model_that_judges_itself_is_warned_of(serve, tmp_path):

@@ -161,7 +161,7 @@ def test_five_thousand_rows_are_filtered_searched_and_paged(run, visit):
 
 def test_markup_stays_text(run, visit):
     def rename(result):
-        result.update(name=MARKUP, model="<b>$x^$\0\ud800模", advice=MARKUP, warnings=[MARKUP])
+        result.update(name=MARKUP, model="<b>$x^$\0\ud800模", findings=[{"kind": "note", "what": MARKUP}])
         result["importances"] = {"<i>$": {"<b>$^$": 1}}
         result["candidates"][-1].update(id=MARKUP, rows=20)
 
@@ -175,7 +175,7 @@ def test_markup_stays_text(run, visit):
     page = visit(write_report(run).parent)
     page.locator("#rows summary").click()
     expect(page.locator(".round dd")).to_have_text([MARKUP] * 3)
-    expect(page.locator(".walk")).to_contain_text(str(2**70 + 1))
+    expect(page.locator(".trajectory")).to_contain_text(str(2**70 + 1))
     for place in (".eyebrow", ".warning", "#candidates", "#program", "#figure-cost svg", ".prompt ins"):
         expect(page.locator(place).first).to_contain_text(MARKUP)
     expect(page.locator(".prompt del")).to_have_text(["code."])
@@ -197,13 +197,13 @@ def test_the_page_fits_a_phone(runs, visit):
     page = visit(runs / "both")
     page.set_viewport_size({"width": 360, "height": 700})
     page.locator("#rows summary").first.click()
-    expect(page.locator(".walk")).to_be_visible()
+    expect(page.locator(".trajectory")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_an_ablation_alone_marks_its_oracle_and_gives_no_verdict(runs, visit):
     page = visit(runs / "oracle")
-    expect(page.locator("h1")).to_have_text("None of 2 cells clearly beat the plain program.")
+    expect(page.locator("h1")).to_have_text("None of 2 cells clearly beat the baseline.")
     expect(page.locator("#ablation tr.oracle")).to_contain_text(["reads labels"] * 2)
     expect(page.locator("#figure-heat_map_2 svg")).to_contain_text("oracle (reads labels)")
     expect(page.locator("#program option", has_text="reads labels")).to_have_count(2)

@@ -87,7 +87,8 @@ def test_a_lasting_outage_pauses_and_resumes(serve, tmp_path, clean):
     task = small_task(tmp_path, server.url, {"patience": 0.2})
     assert "Paused: sim at 127.0.0.1" in cli("compile", task, "--out", tmp_path / "run", code=3).stderr
     server.script = healthy
-    assert burnish.compile(task, tmp_path / "run") == clean | {"spent": pytest.approx(clean["spent"])}
+    result = burnish.compile(task, tmp_path / "run")
+    assert (findings_of(result), result["spent"]) == (findings_of(clean), pytest.approx(clean["spent"]))
 
 
 def test_a_change_reuses_the_calls_and_none_of_the_scores(serve, tmp_path, monkeypatch):

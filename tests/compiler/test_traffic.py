@@ -3,8 +3,10 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
 import burnish
+from burnish.cli import app
 from burnish.serve.errors import Failure
 from burnish.serve.service import open_service
 from support.endpoint import Raw, ScriptedEndpoint
@@ -100,6 +102,14 @@ def test_a_log_tells_the_programs_failures_from_the_servers_and_from_other_progr
     )
 
 
+def test_a_log_in_which_most_queries_failed_is_under_the_bar(deployed, tmp_path, monkeypatch):
+    (run, endpoint, _), script = deployed, deployed[1].script
+    monkeypatch.setattr(endpoint, "script", lambda body: script(body) if Seen(body).item == 3 else Raw(401))
+    log = logged(run, tmp_path / "log.jsonl", ["item 3", "item 4", "item 5", "item 6"])
+    done = CliRunner().invoke(app, ["eval", str(run), "--data", str(log), "--fail-under", "0.5"])
+    assert done.exit_code == 1 and "the 75% of queries that failed" in done.output
+
+
 def test_to_another_model_a_log_is_rows_to_answer(deployed, tmp_path):
     run, endpoint, _ = deployed
     edited(log := logged(run, tmp_path / "log.jsonl", ["item 3", "item 4"]), label)
@@ -128,20 +138,24 @@ def test_a_judge_scores_the_logged_answers(deployed, tmp_path):
 
 
 @pytest.mark.parametrize("optimizer", ["bootstrap", "nearest"])
-def test_rows_that_flatter_a_program_are_warned_of(serve, tmp_path, optimizer):
+def test_rows_that_flatter_a_program_are_left_out(serve, tmp_path, optimizer):
     url = serve(world(lambda seen: seen.demos or seen.item % 3 == 0)).url
     search = {"programs": "direct", "optimizers": optimizer}
     result = burnish.compile(priced_task(tmp_path, url, check=False, search=search), run := tmp_path / "run")
     assert result["verdict"] == "improved"
     draft = json.loads((run / "program.json").read_text())["prompts"]["draft"]
     demos = draft["demos"] or draft["pool"]["rows"]
-    assert f"{len(demos)} of these 60 rows are among" in burnish.evaluate(run, tmp_path / "rows.csv")["warnings"][0]
+    assert burnish.evaluate(run, tmp_path / "rows.csv")["n"] == 60 - len(demos)
+    with pytest.raises(burnish.InputError, match="are among the program's demos"):
+        burnish.evaluate(run, demos)
     assert "chose on these validation rows" in burnish.evaluate(run)["warnings"][0]
     fresh = burnish.evaluate(run, [{"question": "item 99", "answer": "code-693"}])
     assert fresh["warnings"] == [] and fresh["usd_per_query"] == fresh["spent"]["usd"] > 0
 
     data = {"train": "rows.csv", "validation": "new.csv", "test": "demos.json"}
-    (tmp_path / "demos.json").write_text(json.dumps([demos[0], {"question": "item 99", "answer": "code-693"}]))
+    (tmp_path / "demos.json").write_text(
+        json.dumps([demos[0], *({"question": f"item {i}", "answer": "?"} for i in (98, 99))])
+    )
     (tmp_path / "new.csv").write_text("question,answer\nitem 100,code-700\nitem 101,code-707\n")
     task = priced_task(tmp_path, url, check=False, search=ONE_CALL, data=data, baseline="run")
-    assert "1 of the 2 test rows are among the deployed" in str(burnish.compile(task, tmp_path / "next")["warnings"])
+    assert burnish.compile(task, tmp_path / "next")["test"]["n"] == 2

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from burnish.evals.diagnosis.breakdown import Breakdown, break_down, lost_classes
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.metrics.spec import Scoring
-from burnish.text.breakdown import breakdown_lines, lost_warning
+from burnish.text.breakdown import breakdown_lines
 
 TEXT = dspy.Signature("text -> label")
 
@@ -90,10 +90,8 @@ def test_a_rare_class_that_the_winner_loses_is_named_though_its_score_rose():
     baseline = broken_down(labels, ["fraud"] * 60 + ["ok"] * 140)
     winner = broken_down(labels, ["fraud"] * 2 + ["ok"] * 198)
     lost = lost_classes(baseline, winner)
-    assert lost_warning(lost) == (
-        'The winner finds far less of a class than the baseline does: "fraud" fell from 10 of 10 to 2 of 10.'
-    )
-    assert lost_classes(baseline, baseline) == lost_classes(None, None) == [] and lost_warning([]) == ""
+    assert [(item.name, item.baseline, item.winner, item.grave) for item in lost] == [("fraud", 10, 2, True)]
+    assert lost_classes(baseline, baseline) == lost_classes(None, None) == []
     assert breakdown_lines(winner, baseline) == [
         "By class of label: macro-F1 65.6% (baseline 56.7%).",
         "  class  labels  recall  precision    F1  baseline's recall",

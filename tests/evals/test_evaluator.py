@@ -4,8 +4,8 @@ import dspy
 import pytest
 
 import burnish
-from burnish.evals.diagnosis.loops import diagnose, hollow_signs
-from burnish.evals.evaluator import Evaluator, Outcome
+from burnish.evals.diagnosis.loops import diagnose
+from burnish.evals.evaluator import Evaluator
 from burnish.evals.judges.rating import Judge
 from burnish.evals.metrics import scorers
 from support.endpoint import Raw
@@ -107,12 +107,3 @@ def test_diagnosis_counts_what_a_round_fixed_and_broke_and_how_the_critic_judged
     assert found["rounds"] == [{"round": 1, "rows": 4, "fixed": 1, "broken": 2}]
     assert [found["judge"][key] for key in ("wrong", "caught", "right", "false_alarms")] == [6, 2, 4, 2]
     assert (found["fixed"], found["broken"], found["problems"]["refine"]) == (1, 2, {"calls": 4})
-
-
-@pytest.mark.parametrize(
-    ("answer", "signs"),
-    [(lambda row: row.question, ["mostly echo"]), (lambda row: "yes", ["one constant"]), (lambda row: row.answer, [])],
-)
-def test_hollow_answers_are_flagged(answer, signs):
-    warnings = hollow_signs(CODE, ROWS, [Outcome(1, {"answer": answer(row)}, None) for row in ROWS])
-    assert len(warnings) == len(signs) and all(sign in warnings[0] for sign in signs)

@@ -182,3 +182,12 @@ def test_weights_give_a_rare_class_its_share_and_its_uncertainty():
 def test_groups_and_weights_must_fit_the_scores(wrong):
     with pytest.raises(InputError, match="2 scores need 2"):
         mean_interval([0, 1], **wrong)
+
+
+@pytest.mark.parametrize("look", [2, 10, 80])
+@pytest.mark.parametrize(("score", "groups"), [(1, None), (0.7, None), (1, [index // 2 for index in range(40)])])
+def test_a_later_look_has_a_wider_interval_that_still_agrees_with_its_p_value(look, score, groups):
+    ours, theirs = [score] * 12 + [0] * 28, [0] * 40
+    first, later = (paired_difference(ours, theirs, groups=groups, look=number) for number in (1, look))
+    assert first.low > 0 and later.low < first.low and later.high > first.high
+    assert (later.low > 0) == (later.p_value < 0.05) and (look < 80 or later.low <= 0)

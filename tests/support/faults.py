@@ -24,8 +24,9 @@ def bill_of(endpoint):
 
 
 def findings_of(result):
-    """A result without the spend, which a failure may raise."""
-    return {key: value for key, value in json.loads(json.dumps(result)).items() if key != "spent"}
+    """A result without the spend and the seconds, which a failure may raise."""
+    found = {key: value for key, value in json.loads(json.dumps(result)).items() if key != "spent"}
+    return found | {"test": found["test"] | {"seconds": None}}
 
 
 def error(status, /, **fields):
