@@ -49,7 +49,7 @@ accounts = sa.Table(
     sa.Column("unpriced", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("fingerprint", sa.Text),
 )
-# How each model was last reached, for exports: an Address as JSON, by the hash of the model's identity.
+# Notes as JSON, by the hash of their subject: each model's Address, for exports, and the names that its server gives.
 addresses = sa.Table(
     "burnish_addresses",
     metadata,

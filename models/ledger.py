@@ -3,10 +3,12 @@
 import contextlib
 import hashlib
 import json
+import secrets
 import sqlite3
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,10 @@ import sqlalchemy as sa
 
 from burnish.models.database import Database, accounts, addresses, calls
 from burnish.models.spend import UNLIMITED, Spend, Spent
-from burnish.runtime.client.servers import Address
+from burnish.runtime.client.endpoint import Address
+from burnish.runtime.client.room import FIRST_CAP
 from burnish.runtime.errors import BudgetExhausted, InputError
-from burnish.runtime.messages import Reply, Request, Usage, turn
+from burnish.runtime.messages import Message, Reply, Request, Usage, turn
 
 _FIND = "SELECT reply FROM burnish_calls WHERE key = :key"
 _CLAIM = (
@@ -48,8 +51,9 @@ _STORE = (
     "INSERT INTO burnish_calls (key, account, model, request, reply, tokens, usd)"
     " VALUES (:key, :account, :model, :request, :reply, 0, 0) ON CONFLICT DO NOTHING"
 )
-_ADDRESS = "SELECT address FROM burnish_addresses WHERE model = :model"
-_NOTE_ADDRESS = (
+_SET_ASIDE = "UPDATE burnish_calls SET key = :aside WHERE key = :key AND reply = :reply"
+_NOTED = "SELECT address FROM burnish_addresses WHERE model = :model"
+_NOTE = (
     "INSERT INTO burnish_addresses (model, address) VALUES (:model, :address)"
     " ON CONFLICT (model) DO UPDATE SET address = excluded.address"
 )
@@ -62,20 +66,58 @@ def _model_key(model: str) -> dict[str, str]:
     return {"model": hashlib.sha256(model.encode()).hexdigest()}
 
 
+def _read_address(stored: dict[str, Any]) -> Address | None:
+    """An address as noted. Format 1 has other names, and no address for a provider's own API."""
+    if not stored or stored.pop("own_api", False):
+        return None
+    if (quirks := stored.pop("adapted", None)) is not None:
+        del stored["chat_suffix"]
+        stored["quirks"] = {"schema_rules": "openai" if quirks.pop("closes_schemas", False) else ""} | quirks
+    return Address(**stored)
+
+
 def stored_address(path: Path, model: str) -> Address | None:
     """How a run reached a model, read without writing to its ledger. Older ledgers do not say."""
     try:
         with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            row = database.execute(_ADDRESS, _model_key(model)).fetchone()
+            row = database.execute(_NOTED, _model_key(model)).fetchone()
     except sqlite3.Error:
         return None
-    return Address(**json.loads(row[0])) if row else None
+    return _read_address(json.loads(row[0])) if row else None
 
 
 def describe_call(model: str, request: Request) -> tuple[str, str]:
     """A call's key, and its request as stored. A later field counts only when set, so that stored keys stay valid."""
-    text = json.dumps({name: value for name, value in vars(request).items() if value or name in _ALWAYS_KEYED})
+    described = {name: getattr(request, name) for name in _ALWAYS_KEYED}
+    if any("tool_calls" in message for message in request.messages):
+        described["messages"] = _without_random_parts(request.messages)
+    text = json.dumps(described | {name: value for name in ("tools", "options") if (value := getattr(request, name))})
     return hashlib.sha256(f"{model}\n{text}".encode()).hexdigest(), text
+
+
+def _without_random_parts(messages: list[Message]) -> list[Any]:
+    """Calls are numbered in place of their ids, and lose their signatures, so that equal conversations share a key."""
+    numbers, plain = dict[Any, str](), []
+    for index, message in enumerate(messages):
+        item = {name: value for name, value in message.items() if name not in ("thinking_blocks", "reasoning_details")}
+        if made := message.get("tool_calls"):
+            numbers |= {call.get("id"): f"{index}.{number}" for number, call in enumerate(made)}
+            item["tool_calls"] = [{"id": numbers[call.get("id")], "function": call.get("function")} for call in made]
+        if "tool_call_id" in message:
+            item["tool_call_id"] = numbers.get(message["tool_call_id"], message["tool_call_id"])
+        plain.append(item)
+    return plain
+
+
+def shares_key(request: Request) -> bool:
+    """A text request with no cap has the key of one capped at FIRST_CAP, unless that cap would cut its reply."""
+    return request.max_tokens is None and not (request.tools or request.options)
+
+
+def find_reply(find: Callable[[str], Reply | None], model: str, request: Request) -> Reply | None:
+    """A request's stored reply, by a function that finds that of a key."""
+    first = shares_key(request) and find(describe_call(model, replace(request, max_tokens=FIRST_CAP))[0])
+    return first if first and not first.cut_off else find(describe_call(model, request)[0])
 
 
 def stored_reply(reply: Reply) -> str:
@@ -100,6 +142,10 @@ def cost_of(reply: Reply) -> Spend:
     return Spend(int(reply.usage.tokens > 0), reply.usage.tokens, reply.usage.usd or 0.0)
 
 
+def is_unpriced(reply: Reply) -> bool:
+    return reply.usage.usd is None and reply.usage.tokens > 0
+
+
 def over_budget(currency: str, cap: Spend) -> BudgetExhausted:
     return BudgetExhausted(
         f"The next call could pass budget.{currency} ({getattr(cap, currency):,.12g}). "
@@ -113,6 +159,7 @@ class Ledger:
     `location` is a SQLite file, a PostgreSQL URL, or None for memory.
     `used` is what this process's distinct calls would cost on an empty ledger: unlike the spend, it is
     the same on a resumed run, so decisions may depend on it. So is `dearest`, the largest worst case among them.
+    `paid` is what this process has asked anew.
     """
 
     remembers = True
@@ -122,7 +169,8 @@ class Ledger:
         self.cap, self._held, self.used, self.paid = cap, Spend(), Spend(), Spend()
         self.dearest = Spend()
         self.stopping = threading.Event()
-        self._lasting = location is not None
+        self.lasting = location is not None
+        self.watches: dict[str, Any] = {}  # a ModelWatch for each identity
         self._account = account
         self._lock = threading.Lock()
         self._known: dict[str, Reply] = {}
@@ -187,7 +235,7 @@ class Ledger:
         limit = (self.cap - self._held).least(Spend(1e18, 1e18, 1e18))
         values = {"key": key, "account": self._account, "tokens": int(worst.tokens), "usd": worst.usd}
         with self.database.raw_transaction() as execute:
-            claim = values | {"model": model, "request": request if self._lasting else "", "owner": self.database.owner}
+            claim = values | {"model": model, "request": request if self.lasting else "", "owner": self.database.owner}
             if not execute(_CLAIM, claim).rowcount:
                 return False
             most = {"most_calls": int(limit.calls), "most_tokens": int(limit.tokens), "most_usd": limit.usd}
@@ -209,14 +257,21 @@ class Ledger:
         with self.database.raw_transaction() as execute:
             record = {"key": key, "reply": stored_reply(reply), "tokens": cost.tokens, "usd": cost.usd}
             execute(_RECORD if keep else _FORGET, record)
-            self._adjust(execute, cost - worst, estimated=reply.usage.estimated, unpriced=reply.usage.usd is None)
+            self._adjust(execute, cost - worst, estimated=reply.usage.estimated, unpriced=is_unpriced(reply))
             self.paid += cost
 
-    def store(self, key: str, model: str, request: str, reply: Reply) -> None:
+    def store(self, key: str, request: str, model: str, reply: Reply) -> None:
         """Store an outcome that no one call gave."""
         values = {"key": key, "account": self._account, "model": model, "request": request}
         with self.database.raw_transaction() as execute:
             execute(_STORE, values | {"reply": stored_reply(reply)})
+
+    def set_aside(self, key: str, reply: Reply) -> None:
+        """Free a key for a new reply. The stored one stays on disk, under a key that nothing asks for."""
+        with self.database.raw_transaction() as execute:
+            stored = execute(_FIND, {"key": key}).fetchone()
+            if stored and stored[0] and read_reply(stored[0]) == reply:  # else another worker has done it
+                execute(_SET_ASIDE, {"key": key, "aside": secrets.token_hex(32), "reply": stored[0]})
 
     def release(self, key: str, worst: Spend, *, billed: bool) -> None:
         """Give up a claim. If the server may have charged for it, its worst case stays spent."""
@@ -242,14 +297,17 @@ class Ledger:
         with self.database.transaction() as connection:
             connection.execute(calls.delete().where(sa.or_(*marked)))
 
-    def address_of(self, model: str) -> Address | None:
+    def noted(self, subject: str) -> dict[str, Any]:
         with self.database.raw_transaction() as execute:
-            row = execute(_ADDRESS, _model_key(model)).fetchone()
-        return Address(**json.loads(row[0])) if row else None
+            row = execute(_NOTED, _model_key(subject)).fetchone()
+        return dict(json.loads(row[0])) if row else {}
 
-    def note_address(self, model: str, address: Address) -> None:
+    def note(self, subject: str, facts: dict[str, Any]) -> None:
         with self.database.raw_transaction() as execute:
-            execute(_NOTE_ADDRESS, _model_key(model) | {"address": json.dumps(vars(address))})
+            execute(_NOTE, _model_key(subject) | {"address": json.dumps(facts)})
+
+    def address_of(self, model: str) -> Address | None:
+        return _read_address(self.noted(model))
 
     def _adjust(self, execute: Callable[..., Any], by: Spend, *, estimated: bool, unpriced: bool = False) -> None:
         change = {"calls": int(by.calls), "tokens": int(by.tokens), "usd": by.usd, "account": self._account}

@@ -1,5 +1,7 @@
 """A `dspy.BaseLM` whose every call goes through the ledger, and the way to ask any other."""
 
+import functools
+import json
 import weakref
 import zlib
 from dataclasses import dataclass, replace
@@ -8,23 +10,58 @@ from typing import Any
 import dspy
 from dspy.utils.callback import with_callbacks
 
+from burnish.models.dspy_client import DspyClient, quiet_dspy
 from burnish.models.ledger import stored_reply
 from burnish.models.metered import MeteredBackend
-from burnish.models.providers import DspyClient, quiet_dspy
-from burnish.models.remote import first_settings
-from burnish.models.routes import route_of
-from burnish.runtime.client.adaptations import Adaptations
-from burnish.runtime.client.faults import Transient
+from burnish.models.providers import address_of
+from burnish.runtime.client.faults import RetryableError
+from burnish.runtime.client.native import chat_message, lm15_message
 from burnish.runtime.client.retries import Retries
-from burnish.runtime.client.thinking import Attempt
+from burnish.runtime.client.room import PaddedRequest
 from burnish.runtime.errors import InputError, ModelError
-from burnish.runtime.messages import Reply, Request
+from burnish.runtime.messages import CAP_NAMES, SETTINGS, Reply, Request, parts_of, size_of, text_of
 from burnish.runtime.threads import in_thread
 
-DEFAULT_MAX_TOKENS = 512
+# What has been learned of each LM that is called with no ledger, with the model and settings that it had then.
+_learned: weakref.WeakKeyDictionary[Any, tuple[Any, DspyClient, Retries]] = weakref.WeakKeyDictionary()
 
-# What has been learned of each LM that is called with no ledger.
-_learned: weakref.WeakKeyDictionary[Any, tuple[Adaptations, Retries]] = weakref.WeakKeyDictionary()
+
+@functools.cache
+def _chat_writer() -> Any:
+    return dspy.lm15.OpenAIChatLM(api_key="unused")
+
+
+def _our_request(request: Any) -> Request:
+    """A request of DSPy's. Its system turn is taken to be the same for every query."""
+    for part in (part for message in request.messages for part in message.parts):
+        if part.type in ("audio", "video", "document", "binary"):
+            raise InputError(f"A module sends {part.type} data, and burnish sends only text and images.")
+    try:
+        body = json.loads(_chat_writer().build_request(request, stream=False).body)
+    except dspy.lm15.LM15Error as error:
+        raise InputError(f"burnish cannot send this module's request: {error}") from None
+    said = (chat_message(message) for message in request.messages if message.role == "assistant")
+    messages, config = [], request.config
+    for message in body.pop("messages"):
+        whole = next(said) if message["role"] == "assistant" else {}
+        if "tool_calls" in whole:  # with its signatures
+            message = whole
+        elif all(part.keys() == {"type", "text"} for part in parts_of(message)):
+            message["content"] = text_of(message)
+        messages.append(message)
+    schema = (config.response_format or {}).get("schema")
+    ours = {"model", "stream", "temperature", "seed", "tools", *CAP_NAMES, "response_format" if schema else ""}
+    return Request(
+        messages,
+        config.max_tokens,
+        config.temperature or 0.0,
+        config.seed or 0,
+        schema,
+        body.get("tools", []),
+        {name: value for name, value in body.items() if name not in ours},
+        prompt_turns=0 if "tools" in body else len(messages) - 1,
+        shared=size_of(messages[:1]) if request.system else 0,
+    )
 
 
 @dataclass
@@ -32,39 +69,34 @@ class _Engine:
     """Serves DSPy's own requests, as GEPA, MIPROv2 and ReAct make them, from the ledger."""
 
     metered: MeteredBackend
+    supports_function_calling: bool
     supports_response_schema = True
-    supported_params = ("response_format",)
+    supported_params = ("response_format", *SETTINGS)
 
     def complete(self, request: Any) -> Any:
-        from dspy.clients.lm15_boundary import request_kwargs
-
-        messages = request_kwargs(request, "chat")["messages"]
-        for message in messages:
-            if isinstance(parts := message["content"], list):
-                if any(part["type"] != "text" for part in parts):
-                    raise InputError("burnish sends text only; this module sent an image, a sound or a file.")
-                message["content"] = "".join(part["text"] for part in parts)
-        config = request.config
-        sample = config.seed or 0
-        cap, schema = config.max_tokens or DEFAULT_MAX_TOKENS, (config.response_format or {}).get("schema")
-        reply = self.metered.ask(Request(messages, cap, config.temperature or 0.0, sample, schema))
+        reply = self.metered.ask(_our_request(request))
         if reply.problem == "overflow":
             raise dspy.ContextWindowExceededError(model=request.model)
         usage = dspy.lm15.Usage(reply.usage.input, reply.usage.output)
-        message = dspy.lm15.Message.assistant(reply.text or " ")
-        reason = "length" if reply.cut_off else "stop"
-        return dspy.lm15.Response(
-            None, request.model, message, reason, usage, provider_data={"burnish": stored_reply(reply)}
-        )
+        reason = "length" if reply.cut_off else "tool_call" if reply.tool_calls else "stop"
+        message, ours = lm15_message(dspy.lm15, reply.message), {"burnish": stored_reply(reply)}
+        return dspy.lm15.Response(None, request.model, message, reason, usage, provider_data=ours)
 
 
 class Model(dspy.BaseLM):
     """A `dspy.BaseLM` on a ledger. Copies share the ledger, and saved state leaves the model out."""
 
     def __init__(
-        self, name: str, metered: MeteredBackend, *, max_tokens: int | None = None, temperature: float = 0.0
+        self,
+        name: str,
+        metered: MeteredBackend,
+        *,
+        max_tokens: int | None = None,
+        temperature: float | None = 0.0,
+        calls_tools: bool = True,
     ) -> None:
-        super().__init__(name, "chat", temperature, max_tokens, cache=False, num_retries=0, engine=_Engine(metered))
+        engine = _Engine(metered, calls_tools)
+        super().__init__(name, "chat", temperature, max_tokens, cache=False, num_retries=0, engine=engine)
         self.metered = metered
         self.wrapped: Any = None
 
@@ -107,13 +139,16 @@ def ask(lm: Any, request: Request) -> Reply:
     """Send a request to a `Model`, or straight to any other `dspy.LM`, whose retries and errors stay DSPy's own."""
     if isinstance(lm, Model):
         return lm(request)  # type: ignore[no-any-return]
-    first, extra = first_settings(lm, route_of(lm), {})
-    adapted, retries = _learned.setdefault(lm, (first, Retries(lm.model, first, patience=0)))
+    settings = (lm.model, dict(lm.kwargs))
+    if lm not in _learned or _learned[lm][0] != settings:
+        client = DspyClient(weakref.proxy(lm), address_of(lm, {}, through_dspy=True)[0], watched=True)
+        _learned[lm] = settings, client, Retries(lm.model, client.quirks, patience=0)
+    _, client, retries = _learned[lm]
 
-    def send(attempt: Attempt) -> Reply:
+    def send(padded: PaddedRequest) -> Reply:
         try:
-            return attempt.answer(DspyClient(lm, adapted, extra).complete(attempt.sent))
-        except (Transient, ModelError) as error:
+            return padded.answer(client.complete(padded.sent))
+        except (RetryableError, ModelError) as error:
             raise error.__cause__ or error from None
 
     return retries.ask(request, send)

@@ -1,186 +1,167 @@
-"""Requests in DSPy's terms, for the models that OpenAI's chat format does not reach."""
+"""From a model's name, or a `dspy.LM`, to the client that reaches it. Nothing is called."""
 
-import contextlib
-import contextvars
-import json
-import logging
 import os
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import dspy
-from dspy.utils import exceptions
 
-from burnish.models.routes import Route, keep_prices_offline
-from burnish.runtime.client.adaptations import Adaptations
-from burnish.runtime.client.base import ModelClient
-from burnish.runtime.client.connections import Connections
-from burnish.runtime.client.faults import Complaint, Transient, unreadable_reply, without_keys
-from burnish.runtime.client.usage import make_reply
-from burnish.runtime.errors import InputError, ModelError
-from burnish.runtime.messages import Reply, Request
+from burnish.models.dspy_client import CLIENT_SETTINGS, DspyClient
+from burnish.models.prices import model_facts
+from burnish.models.spec import secret_in
+from burnish.runtime.client.endpoint import Address, Client, Endpoint
+from burnish.runtime.client.native import require_key_away_from_cloud
+from burnish.runtime.client.quirks import BLANK_TEXT, UNSIGNED_CALLS, Quirks
+from burnish.runtime.client.room import FIRST_ROOM
+from burnish.runtime.errors import InputError
+from burnish.runtime.messages import CAP_NAMES, SETTINGS, Reply, Request, require_sendable
 
-_GEMINI_BLOCKS = ("promptFeedback", "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
-_STATUSES = (
-    (exceptions.LMAuthError, 401),
-    (exceptions.LMBillingError, 402),
-    (exceptions.LMUnsupportedModelError, 404),
-    (exceptions.LMRateLimitError, 429),
-    (exceptions.LMServerError, 500),
-    (exceptions.LMInvalidRequestError, 400),
-    (exceptions.LMUnsupportedFeatureError, 400),
-)
-_OPTIONS = ("store", "reasoning_effort")  # body keys that DSPy spells anew for each provider
-
-_on_purpose = contextvars.ContextVar("cuts_on_purpose", default=False)
+# DSPy sends these providers' keys, from the environment, to whatever `api_base` says.
+_HOMES = {"openai": "openai.com", "anthropic": "anthropic.com", "gemini": "googleapis.com"}
+_BODY_KEYS = {*SETTINGS, "thinking"}
+# With any other setting, only DSPy can call an LM.
+_KNOWN_KEYS = {*_BODY_KEYS, *CAP_NAMES, "temperature", "extra_body", "n", "rollout_id", *CLIENT_SETTINGS[:4]}
+_NOT_IN_IDENTITY = ("key", "token", "header", "secret", "credential", "timeout", "temperature")
 
 
-def _unexpected(record: logging.LogRecord) -> bool:
-    return not _on_purpose.get()
+@dataclass(frozen=True)
+class Remote:
+    """A model on a server, and its `name` on the ledger."""
+
+    name: str
+    client: Client
+
+    def identity(self) -> str:
+        return self.name
+
+    def complete(self, request: Request) -> Reply:
+        return self.client.complete(request)
+
+    def learned_address(self) -> Address:
+        """The address, with all that the client has learned. A URL that holds a secret is left out."""
+        address = self.client.address
+        url = urlsplit(address.base_url or "")
+        secret = url.username or url.password or "key=" in url.query.lower() or "token=" in url.query.lower()
+        quirks = {name: value for name, value in vars(self.client.quirks).items() if value}
+        return replace(address, quirks=quirks, base_url=None if secret else address.base_url)
 
 
-@contextlib.contextmanager
-def quiet_dspy() -> Iterator[None]:
-    """No history, no download, and no warning at a length stop: ours are deliberate, or are counted."""
-    keep_prices_offline()
-    logging.getLogger("dspy.clients.lm").addFilter(_unexpected)
-    token = _on_purpose.set(True)
+def _first_quirks(provider: str, model: str, body: dict[str, Any]) -> Quirks:
+    """What is known of a model before any call."""
+    thinks = body.get("reasoning_effort") not in (None, "none", "off")
+    quirks = Quirks(thinking_room=(body.get("thinking") or {}).get("budget_tokens") or (FIRST_ROOM if thinks else 0))
+    if provider in ("openai", "azure") or re.match(r"(?:openai/)?(?:gpt-\d|o\d)", model):
+        quirks.schema_rules = "openai"
+    if re.match(r"(?:openai/)?gpt-(?:5\.[6-9]|[6-9])", model):
+        quirks.cache_mark = "prompt_cache_breakpoint"
+    if "anthropic" in provider or (provider == "openrouter" and model.startswith("anthropic/")):
+        quirks.schema_rules, quirks.cache_mark = "anthropic", "cache_control"
+        quirks.dropped = [BLANK_TEXT, "json_object"]
+    if provider in ("gemini", "vertex", "vertex-express"):
+        quirks.dropped = [BLANK_TEXT, UNSIGNED_CALLS]
+    return quirks
+
+
+def _suffix(extra: dict[str, Any]) -> str:
+    return f" {sorted(extra.items())}" if extra else ""
+
+
+def served(url: str, model: str, key: str | None, timeout: float, extra: dict[str, Any]) -> Remote:
+    """A model behind `base_url`."""
+    at_openai = (urlsplit(url).hostname or "").endswith((".openai.com", ".openai.azure.com"))
+    body = ({"store": False} if at_openai else {}) | extra
+    quirks = _first_quirks("openai" if at_openai else "", model, body)
+    address = Address(model, url, timeout=timeout, extra_body=body, quirks=vars(quirks))
+    return Remote(f"{url.rstrip('/')} {model}{_suffix(extra)}", Endpoint(address, key))
+
+
+def _given_url(lm: Any) -> str | None:
+    url: str | None = lm.kwargs.get("api_base") or lm.kwargs.get("base_url")
+    return url
+
+
+def _route(lm: Any) -> Any:
+    """lm15's provider and name for an LM. None for one that goes through LiteLLM, or an engine of its own."""
+    import lm15
+
+    if not isinstance(lm, dspy.LM) or lm.engine not in ("auto", "lm15") or lm.model_type == "text":
+        return None
+    router = lm15.LMRouter(lm15.RouterConfig(env={}))
+    prefix, _, name = lm.model.partition("/")
+    known = name and lm15.router.LITELLM_PROVIDER_PREFIXES.get(prefix)
     try:
-        with dspy.context(disable_history=True):
-            yield
-    finally:
-        _on_purpose.reset(token)
+        route = router.resolve(f"{known}:{name}" if known else lm.model)
+    except lm15.LM15Error:
+        return None
+    provider = route.provider.removesuffix("-chat")
+    if provider in ("openai", "azure"):
+        only_responses = provider == "azure" or model_facts(f"openai/{route.model}").get("mode") == "responses"
+        responses = lm.model_type == "responses" or (lm.model_type == "auto" and only_responses)
+        route = router.resolve(f"{provider}{'' if responses else '-chat'}:{route.model}")
+    return None if route.credential_policy == "oauth" else route
 
 
-class DspyClient(ModelClient):
-    """Any `dspy.LM`, called as DSPy calls it. Its cache is off: the key omits the server, and a hit has no usage."""
+def _place(lm: Any, route: Any) -> tuple[Address, Any]:
+    """Where a routed LM is, and its key. Raises InputError for one that must not be called."""
+    import lm15.registry
 
-    def __init__(self, lm: Any, adapted: Adaptations, extra: dict[str, Any]) -> None:
-        secrets = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN"))]
-        keys = [key for key in (*secrets, lm.kwargs.get("api_key")) if isinstance(key, str) and len(key) >= 8]
-        super().__init__(lm.model, keys, adapted, extra)
-        self.lm = lm
-
-    def send(self, request: Request, fields: dict[str, Any]) -> Reply:
-        try:
-            sent = self._built(fields)
-            if own := self._own_keys(fields):
-                sent = replace(sent, config=replace(sent.config, extensions=(sent.config.extensions or {}) | own))
-            with quiet_dspy():
-                return self._reply(request, self.lm(sent, cache=False))
-        except ImportError as error:
-            raise ModelError(f"{self.name}: {without_keys(str(error), self._keys)}") from error
-        except exceptions.LMError as error:
-            return self._outcome(request, error)
-
-    def _own_keys(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {name: fields[name] for name in self.extra if name in fields and name not in _OPTIONS}
-
-    def _built(self, fields: dict[str, Any]) -> Any:
-        """An lm15 request that keeps the LM's other settings, such as top_p."""
-        from dspy.adapters.base import Prompt
-        from dspy.clients.requests import build_request
-
-        texts = [(item["role"], item["content"].encode("utf-8", "replace").decode()) for item in fields["messages"]]
-        turns = tuple(getattr(dspy.lm15.Message, role)(text or " ") for role, text in texts if role != "system")
-        system = "\n\n".join(text for role, text in texts if role == "system")
-        options = {"extra_body": None} | {name: fields[name] for name in _OPTIONS if name in fields}
-        built = build_request(self.lm, Prompt(turns, system or None), options)
-        config = built.config
-        if "reasoning_effort" in options and config.reasoning:  # OpenAI shows a summary only to some accounts
-            config = replace(config, reasoning=replace(config.reasoning, summary=None))
-        if form := fields.get("response_format"):
-            config = replace(config, response_format={"type": form["type"], **form.get("json_schema", {})})
-        cap = fields.get("max_tokens") or fields["max_completion_tokens"]
-        seed = fields.get("seed", None if "seed" in self.adapted.dropped else config.seed)
-        return replace(built, config=replace(config, max_tokens=cap, temperature=fields.get("temperature"), seed=seed))
-
-    def _reply(self, request: Request, response: Any) -> Reply:
-        usage, parts = response.usage, response.message.parts
-        refused = response.finish_reason == "content_filter" or any(part.type == "refusal" for part in parts)
-        thought = usage.reasoning_tokens or "".join(part.text or " " for part in parts if part.type == "thinking")
-        counts, cut_off = (usage.input_tokens, usage.output_tokens), response.finish_reason == "length"
-        reply = make_reply(request, response.text or "", cut_off, counts, "refused" if refused else None, thought)
-        # DSPy reads any JSON object, even {}, as an empty answer.
-        hollow = reply.usage.estimated and not (reply.text or reply.problem) and response.provider_data == {}
-        if hollow or response.finish_reason == "error":
-            raise unreadable_reply(self.name)
-        return reply
-
-    def _outcome(self, request: Request, error: Any, usage: tuple[object, object] = (None, None)) -> Reply:
-        """The reply that DSPy's error stands for. Any other is raised as the server's complaint."""
-        said = str(error).partition("To fix:")[0]  # advice for callers of DSPy's own client
-        if isinstance(error, exceptions.ContextWindowExceededError):
-            return Reply(problem="overflow")
-        if error.provider_code in _GEMINI_BLOCKS:
-            return make_reply(request, "", False, usage, "refused")
-        status = error.status if (error.status or 0) >= 400 else None
-        if status := status or next((status for kind, status in _STATUSES if isinstance(error, kind)), None):
-            headers = {"retry-after": str(error.retry_after or "")}
-            raise Complaint(status, f"{said} {error.provider_code or ''}", headers) from error
-        cause = f"{self.name}: {without_keys(said, self._keys)}"
-        if isinstance(error, exceptions.LMTransportError | exceptions.LMProviderError):
-            reached = "failed to connect" not in said
-            raise Transient(cause, billed=reached, suspect=reached) from error
-        raise ModelError(f"{cause} Check the model's name and key; for a server of your own, give base_url.") from error
+    access = lm15.registry.lookup(route.provider).access  # type: ignore[union-attr]
+    key_env = next(filter(os.environ.get, access.env_keys), route.env_key)
+    key = lm.kwargs.get("api_key") or os.environ.get(key_env or "") or route.placeholder_key
+    prefix = (lm.model.partition("/")[0] if "/" in lm.model else route.provider.removesuffix("-chat")).upper()
+    url_envs = [f"{prefix}_API_BASE", f"{prefix}_BASE_URL", *(access.host.endpoint_env if access.host else ())]
+    url = _given_url(lm) or next(filter(None, map(os.environ.get, url_envs)), None)
+    require_key_away_from_cloud(lm.model, route.credential_policy, url, bool(key), key_env)
+    router = lm15.LMRouter(lm15.RouterConfig(api_keys={route.provider: "unused"}))
+    home = None if access.host else router.lm(f"{route.provider}:{route.model}").base_url
+    protocol = "" if home and route.adapter in ("OpenAIChatLM", "XaiLM") else route.provider
+    if _given_url(lm) and url != home:
+        return Address(route.model, url, protocol, provider_key_env=None if lm.kwargs.get("api_key") else key_env), key
+    return Address(route.model, url or home, protocol, None, key_env, provider_url=home, url_envs=url_envs), key
 
 
-class NativeClient(DspyClient):
-    """A provider's own API. DSPy writes the request and reads the reply, and an error is read here as it came."""
-
-    def __init__(self, route: Route, adapted: Adaptations, extra: dict[str, Any], timeout: float) -> None:
-        super().__init__(route.lm, adapted, extra)
-        self._route, self._timeout = route, timeout
-
-    @cached_property
-    def _codec(self) -> Any:
-        return self._route.codec(self._route.url, self._route.key)
-
-    @cached_property
-    def _server(self) -> Connections:
-        return Connections(self._codec.base_url, self.name, self._timeout)
-
-    def _written(self, codec: Any, fields: dict[str, Any]) -> tuple[Any, Any]:
-        sent = replace(self._built(fields), model=self._route.resolution.model)
-        return sent, codec.build_request(sent, stream=False)
-
-    def added_tokens(self) -> int:
-        """What DSPy adds to every cap: Anthropic's budget for thinking."""
-        if self._route.provider != "anthropic":
-            return 0
-        fields = self.fields_for(Request([{"role": "user", "content": "?"}], 100), self.adapted)
-        try:
-            return int(json.loads(self._written(self._route.codec(None, "unused"), fields)[1].body)["max_tokens"]) - 100
-        except (dspy.lm15.LM15Error, exceptions.LMError, ValueError) as error:
-            raise InputError(f"{self.name} cannot take its settings: {error}") from None
-
-    def send(self, request: Request, fields: dict[str, Any]) -> Reply:
-        from dspy._vendor.lm15.providers.base import HttpResponse
-        from dspy.clients.errors import wrap_error
-
-        try:
-            sent, wire = self._written(self._codec, fields)
-        except (dspy.lm15.LM15Error, exceptions.LMError) as error:
-            return self._outcome(request, wrap_error(error, model=self.name))
-        own, url = self._own_keys(fields), urlsplit(wire.url)
-        body = json.dumps(_merged(json.loads(wire.body), own)).encode() if own else wire.body
-        text = self._server.post(url.path + (f"?{url.query}" if url.query else ""), body, dict(wire.headers))
-        try:
-            return self._reply(request, self._codec.parse_response(sent, HttpResponse(200, "OK", [], text.encode())))
-        except dspy.lm15.LM15Error as error:
-            blocked = error.provider_code in _GEMINI_BLOCKS
-            usage = (json.loads(text).get("usageMetadata") or {}) if blocked else {}
-            read, total = usage.get("promptTokenCount", 0), usage.get("totalTokenCount", 0)
-            return self._outcome(request, wrap_error(error, model=self.name), (read, total - read))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise unreadable_reply(self.name) from None
+def address_of(lm: Any, extra: dict[str, Any], *, through_dspy: bool = False) -> tuple[Address, Any]:
+    """The address of a `dspy.LM` whose requests gain these keys, and its key."""
+    settings = {name: value for name, value in lm.kwargs.items() if value is not None}
+    require_sendable(Request([], options=settings))
+    route, timeout = _route(lm), settings.get("timeout", 600.0)
+    address, key = _place(lm, route) if route else (Address(lm.model.split("/", 1)[-1], _given_url(lm)), None)
+    named = lm.model.partition("/")[0] if getattr(lm, "engine", None) in ("auto", "litellm") else ""
+    provider = route.provider.removesuffix("-chat") if route else named
+    body: dict[str, Any] = {"store": False} if provider in ("openai", "azure") else {}
+    body |= {name: settings[name] for name in sorted(settings.keys() & _BODY_KEYS)} | settings.get("extra_body", {})
+    body |= extra
+    quirks = _first_quirks(provider, address.model, body)
+    if "max_completion_tokens" in lm.kwargs:  # how DSPy marks OpenAI's reasoning models
+        quirks.cap_names, quirks.dropped = ["max_completion_tokens"], ["temperature"]
+        quirks.thinking_room = 0 if body.get("reasoning_effort") == "none" else FIRST_ROOM
+    plain = (
+        not through_dspy
+        and route
+        and type(lm) is dspy.LM
+        and settings.keys() <= _KNOWN_KEYS
+        and not lm.use_developer_role
+    )
+    if plain and isinstance(timeout, int | float) and isinstance(key, str | None):
+        address = replace(address, timeout=timeout)
+    else:
+        address = replace(address, through_dspy=True)
+    by_dspys_default = address.through_dspy and provider == "openai" and lm.model_type == "auto"
+    quirks.least_cap = 16 if by_dspys_default or (route and route.adapter == "OpenAILM") else 0  # the Responses API's
+    return replace(address, extra_body=body, quirks=vars(quirks)), key
 
 
-def _merged(body: Any, extra: Any) -> Any:
-    """`body` with `extra`'s keys at every depth. What is there already, such as the cap, stays."""
-    if not (isinstance(body, dict) and isinstance(extra, dict)):
-        return body
-    return extra | {name: _merged(value, extra.get(name)) for name, value in body.items()}
+def provided(given: Any, extra: dict[str, Any]) -> Remote:
+    """A `dspy.LM`, with DSPy's cache, retries and history off: the ledger does all three."""
+    if secret := secret_in(given.kwargs.get("extra_body")):
+        raise InputError(f'The extra_body of {given.model} is stored with the run, so it must not hold "{secret}".')
+    url, home = _given_url(given), _HOMES.get(given.model.partition("/")[0] if "/" in given.model else "openai")
+    leaks = url and home and not given.kwargs.get("api_key") and not f".{urlsplit(url).hostname}".endswith(f".{home}")
+    lm = given.copy(num_retries=0, **({"api_key": "none"} if leaks else {}))
+    shown = {k: v for k, v in sorted(lm.kwargs.items()) if v is not None and not any(h in k for h in _NOT_IN_IDENTITY)}
+    engine = "" if isinstance(lm.engine, str) else type(lm.engine).__qualname__
+    address, key = address_of(lm, extra)
+    client = DspyClient(lm, address, watched=False) if address.through_dspy else Endpoint(address, key)
+    return Remote(f"dspy {lm.model} {engine} {shown}{_suffix(extra)}", client)

@@ -2,8 +2,9 @@
 
 import ipaddress
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
 import dspy
@@ -13,48 +14,31 @@ from burnish.models.ledger import Ledger
 from burnish.models.metered import Backend, MeteredBackend
 from burnish.models.model import Model, max_tokens_of
 from burnish.models.pacing import Slots, Spacing
-from burnish.models.remote import Remote, provided, served
-from burnish.models.routes import model_facts
-from burnish.models.spend import Price, listed_price
+from burnish.models.prices import Price, listed_price
+from burnish.models.providers import Remote, provided, served
+from burnish.models.spec import ModelSpec
 from burnish.runtime.errors import InputError
 
 
-class Spec(Protocol):
-    """A model as a task file describes it."""
-
-    model: Any
-    base_url: str | None
-    api_key_env: str | None
-    max_tokens: int | None
-    temperature: float
-    price: Any
-    requests_per_minute: float | None
-    timeout: float
-    patience: float
-    context: int
-    reasoning_effort: str | None
-    extra_body: dict[str, Any]
-
-
-def name_of(spec: Spec) -> str:
+def name_of(spec: ModelSpec) -> str:
     return str(spec.model if isinstance(spec.model, str) else spec.model.model)
 
 
-def is_embedded(spec: Spec) -> bool:
+def is_embedded(spec: ModelSpec) -> bool:
     return isinstance(spec.model, str) and spec.model.startswith("local/") and not spec.base_url
 
 
-def price_of(spec: Spec) -> Price | None:
+def price_of(spec: ModelSpec) -> Price | None:
     """The task's price, else DSPy's for a provider's model. The embedded engine is free."""
     if spec.price is not None:
-        tiers = tuple(sorted((start, tier.input, tier.output) for start, tier in spec.price.above.items()))
-        return Price(spec.price.input, spec.price.output, tiers)
+        above = tuple((start, Price(**rates.model_dump())) for start, rates in sorted(spec.price.above.items()))
+        return replace(Price(**spec.price.model_dump(exclude={"above"})), above=above)
     if is_embedded(spec):
         return Price(0.0, 0.0)
-    return None if spec.base_url else listed_price(model_facts(name_of(spec)))
+    return None if spec.base_url else listed_price(name_of(spec))
 
 
-def may_charge(spec: Spec) -> bool:
+def may_charge(spec: ModelSpec) -> bool:
     """Whether a call may cost money. An unpriced server on this machine is taken to be free."""
     if price := price_of(spec):
         return price.input + price.output > 0
@@ -65,18 +49,18 @@ def may_charge(spec: Spec) -> bool:
         return host != "localhost"
 
 
-def _key(spec: Spec) -> str | None:
+def _key(spec: ModelSpec) -> str | None:
     """Only the variable that the task names is read, so a provider's key never reaches a custom URL."""
     if spec.api_key_env and not os.environ.get(spec.api_key_env):
         raise InputError(f"The variable {spec.api_key_env}, named in api_key_env, is not set. Export the key in it.")
     return os.environ[spec.api_key_env] if spec.api_key_env else None
 
 
-def _body_keys(spec: Spec) -> dict[str, Any]:
+def _body_keys(spec: ModelSpec) -> dict[str, Any]:
     return spec.extra_body | ({"reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {})
 
 
-def remote_for(spec: Spec, key: str | None) -> Remote:
+def remote_for(spec: ModelSpec, key: str | None) -> Remote:
     """The way to a model that is not embedded. Making it calls nothing."""
     if not isinstance(spec.model, str):
         return provided(spec.model, _body_keys(spec))
@@ -89,7 +73,7 @@ def remote_for(spec: Spec, key: str | None) -> Remote:
     return provided(lm, _body_keys(spec))
 
 
-def backend_for(spec: Spec, base: Path, streams: int) -> Backend:
+def backend_for(spec: ModelSpec, base: Path, streams: int) -> Backend:
     if not is_embedded(spec):
         return remote_for(spec, _key(spec) if isinstance(spec.model, str) else None)
     if _body_keys(spec):
@@ -97,8 +81,13 @@ def backend_for(spec: Spec, base: Path, streams: int) -> Backend:
     return Embedded(spec.model.removeprefix("local/"), base, streams=streams, context=spec.context)
 
 
-def token_cap(spec: Spec) -> int | None:
-    return spec.max_tokens or (None if isinstance(spec.model, str) else max_tokens_of(spec.model))
+def _model_on(metered: MeteredBackend, spec: ModelSpec) -> Model:
+    """A `dspy.LM` brings its own settings, and an engine such as DummyLM's says whether it calls tools."""
+    lm = None if isinstance(spec.model, str) else spec.model
+    cap = spec.max_tokens or (lm and max_tokens_of(lm))
+    temperature = spec.temperature or (lm and lm.kwargs.get("temperature")) or 0.0
+    calls_tools = lm is None or isinstance(lm.engine, str) or lm.supports_function_calling
+    return Model(name_of(spec), metered, max_tokens=cap, temperature=temperature, calls_tools=calls_tools)
 
 
 class ModelPool:
@@ -111,7 +100,11 @@ class ModelPool:
         self._spacings: dict[tuple[object, ...], Spacing] = {}
 
     def _meter(self, backend: Backend, price: Price | None, **settings: Any) -> MeteredBackend:
-        server = backend.server if isinstance(backend, Remote) else ""
+        server = (
+            (urlsplit(backend.client.address.base_url or "").netloc or backend.name)
+            if isinstance(backend, Remote)
+            else ""
+        )
         own = self._servers.setdefault(server, Slots(self._slots.most))
         return MeteredBackend(backend, self.ledger, self._slots, price, server_slots=own, **settings)
 
@@ -119,14 +112,13 @@ class ModelPool:
         """A caller's own `dspy.LM` on the ledger. Two objects may hide two models, so they never share replies."""
         key = (id(lm),)
         if key not in self._metered:
-            self._metered[key] = self._meter(provided(lm, {}), listed_price(model_facts(lm.model)))
+            self._metered[key] = self._meter(provided(lm, {}), listed_price(lm.model))
             self._metered[key].identity += f" #{len(self._metered)}"
-        temperature = lm.kwargs.get("temperature") or 0.0
-        model = Model(lm.model, self._metered[key], max_tokens=max_tokens_of(lm), temperature=temperature)
+        model = _model_on(self._metered[key], ModelSpec(model=lm))
         model.wrapped = lm
         return model
 
-    def model(self, spec: Spec) -> Model:
+    def model(self, spec: ModelSpec) -> Model:
         price, place = price_of(spec), (spec.model, spec.base_url, spec.api_key_env)
         spacing = self._spacings.setdefault(place, Spacing())
         spacing.keep_under(spec.requests_per_minute)
@@ -134,5 +126,4 @@ class ModelPool:
         if key not in self._metered:
             backend = backend_for(spec, self._base, self._slots.most)
             self._metered[key] = self._meter(backend, price, spacing=spacing, patience=spec.patience)
-        temperature = spec.temperature or getattr(spec.model, "kwargs", {}).get("temperature") or 0.0
-        return Model(name_of(spec), self._metered[key], max_tokens=token_cap(spec), temperature=temperature)
+        return _model_on(self._metered[key], spec)

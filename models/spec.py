@@ -1,15 +1,11 @@
 """A task's `models`: how to reach a model, and what it costs."""
 
+import os
 import re
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import (
-    Field,
-    JsonValue,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from burnish.config.strict import Size, Strict
 
@@ -18,13 +14,32 @@ _OUR_BODY_KEYS = {
     *("model", "messages", "input", "stream", "n", "best_of", "temperature"),
     *("max_tokens", "max_completion_tokens", "max_output_tokens"),
 }
+_SECRET_NAME = r"(?i)api.?key|secret|password|authorization|credential|(?:^|auth|access|api|bearer|hf).?(?:key|token)$"
+_SECRET_VALUE = (
+    r"(?i:\bbearer) \S{8}|\b(?:sk-|gsk_|hf_|xai-|ghp_|AIza|AKIA|eyJ)[\w-]{16}|://[^/\s]+:[^/\s]+@|[?&]\w*key="
+)
+
+
+def secret_in(value: Any, path: tuple[str, ...] = ()) -> str | None:
+    """The place of a secret in JSON data, known by its name or its look, or as the value of a key's variable."""
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return next(filter(None, (secret_in(item, (*path, str(name))) for name, item in items)), None)
+    if not isinstance(value, str):
+        return None
+    named = "properties" not in path and any(re.search(_SECRET_NAME, name) for name in path)  # a schema names no secret
+    keys = [key for name, key in os.environ.items() if re.search("(?:KEY|TOKEN|SECRET|PASSWORD)$", name)]
+    is_key = re.search(_SECRET_VALUE, value) or any(len(key) >= 8 and key in value for key in keys)
+    return ".".join(path) if named or is_key else None
 
 
 class Rates(Strict):
-    """Dollars per million tokens."""
+    """Dollars per million tokens. `cached_input` is read from the provider's cache, and `cache_write` put into it."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    cache_write: float | None = Field(default=None, ge=0)
 
 
 class PriceSpec(Rates):
@@ -76,10 +91,8 @@ class ModelSpec(Strict):
     def _further_keys(cls, value: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if taken := sorted(value.keys() & _OUR_BODY_KEYS):
             raise ValueError(f'must not set "{taken[0]}", on which the budget and the ledger rely. Remove it')
-        if secret := sorted(
-            name for name in value if re.search(r"api.?key|secret|password|authorization", name.lower())
-        ):
-            raise ValueError(f'is stored with the run, so it must not hold "{secret[0]}". Use api_key_env')
+        if secret := secret_in(value):
+            raise ValueError(f'is stored with the run, so it must not hold "{secret}". Use api_key_env')
         return value
 
     @field_validator("api_key_env")

@@ -2,7 +2,7 @@
 
 import threading
 
-from burnish.models.ledger import Ledger, cost_of, over_budget
+from burnish.models.ledger import Ledger, cost_of, is_unpriced, over_budget
 from burnish.models.spend import Spend, Spent
 from burnish.runtime.messages import Reply
 
@@ -34,7 +34,7 @@ class SpendCap(Ledger):
             return True
 
     def settle(self, key: str, worst: Spend, reply: Reply, *, keep: bool = True) -> None:
-        self._close(worst, cost_of(reply), estimated=reply.usage.estimated, unpriced=reply.usage.usd is None)
+        self._close(worst, cost_of(reply), estimated=reply.usage.estimated, unpriced=is_unpriced(reply))
 
     def release(self, key: str, worst: Spend, *, billed: bool) -> None:
         self._close(worst, worst if billed else Spend(), estimated=billed, unpriced=False)
@@ -46,7 +46,7 @@ class SpendCap(Ledger):
             self._estimated |= estimated
             self._unpriced |= unpriced
 
-    def store(self, key: str, model: str, request: str, reply: Reply) -> None:
+    def store(self, key: str, request: str, model: str, reply: Reply) -> None:
         return None
 
     def spent(self) -> Spent:

@@ -8,12 +8,15 @@ from typing import Any
 import dspy
 from dspy.utils.exceptions import AdapterParseError
 
-from burnish.models.model import DEFAULT_MAX_TOKENS, aask, ask, max_tokens_of
+from burnish.models.model import Model, aask, ask, max_tokens_of
 from burnish.runtime.loop import Answer, read_answer
+from burnish.runtime.messages import SETTINGS
 from burnish.runtime.prompts import Field, Prompt, Step, build_request, output_text
 from burnish.runtime.replies.parsing import parse
 from burnish.runtime.replies.values import is_nullable
 from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
+
+HELPER_MAX_TOKENS = 256  # of a critic, a verifier or an optimizer whose model has no cap
 
 
 def has_value(values: Any, field: Field) -> bool:
@@ -27,17 +30,29 @@ def plain_demo(row: Any, inputs: list[Field], outputs: list[Field]) -> dict[str,
     return demo | {f.name: label[0] for f in outputs if (label := demo.get(f.name)) and lists_answers(label, f)}
 
 
-def prompt_of(signature: Any, demos: Iterable[Any], config: Mapping[str, Any], lm: Any, model: str = "task") -> Prompt:
+def prompt_of(
+    signature: Any,
+    demos: Iterable[Any],
+    config: Mapping[str, Any],
+    lm: Any,
+    model: str = "task",
+    *,
+    helper: bool = False,
+) -> Prompt:
     """A predictor as plain data. Demos that lack its fields, as DSPy hands to every predictor, are left out."""
     inputs, outputs = fields_of(signature)
     plain = [plain_demo(demo, inputs, outputs) for demo in demos]
     needed = [item.name for item in (*inputs, *outputs) if item.name != "reasoning" or len(outputs) == 1]
     usable = [demo for demo in plain if all(name in demo for name in needed)]
     defaults = getattr(lm, "kwargs", {})
-    cap = config.get("max_tokens") or (lm and max_tokens_of(lm)) or (DEFAULT_MAX_TOKENS if model == "task" else 256)
+    cap = config.get("max_tokens") or (lm and max_tokens_of(lm)) or (HELPER_MAX_TOKENS if helper else None)
     temperature = config.get("temperature", defaults.get("temperature")) or 0.0
     lone_object = len(outputs) == 1 and "properties" in outputs[0].schema
-    return Prompt(signature.instructions, inputs, outputs, usable, cap, float(temperature), model, lone_object)
+    settings = {**defaults, **config} if isinstance(lm, Model) else config  # any other LM adds its own
+    options = {name: to_plain(settings[name]) for name in (*SETTINGS, "n") if settings.get(name) is not None}
+    return Prompt(
+        signature.instructions, inputs, outputs, usable, cap, float(temperature), model, lone_object, options=options
+    )
 
 
 def typed_outputs(signature: Any, outputs: dict[str, Any] | None) -> dict[str, Any] | None:
@@ -116,7 +131,7 @@ class PlainAdapter(dspy.Adapter):
     ) -> Exchange | None:
         if isinstance(exchange := config.get("exchange"), Exchange):
             return exchange
-        if any(is_native(info.annotation) for info in signature.fields.values()):
+        if config.get("tools") or any(is_native(info.annotation) for info in signature.fields.values()):
             return None
         values = {name: to_plain(value) for name, value in inputs.items()}
         return Exchange({"draft": prompt_of(signature, demos, config, lm)}, Step("draft", values))
@@ -137,6 +152,6 @@ ADAPTER = PlainAdapter()
 
 def call_once(signature: Any, lm: Any, *, sample: int = 0, **inputs: Any) -> Answer:
     """One call outside any program, as a judge or a teleprompter makes. Samples after the first are drawn warm."""
-    prompts = {"draft": replace(prompt_of(signature, (), {}, lm, model="optimizer"), constrained=True)}
+    prompts = {"draft": replace(prompt_of(signature, (), {}, lm, model="optimizer", helper=True), constrained=True)}
     step = Step("draft", inputs, temperature=0.7 if sample else None, sample=sample)
     return read_answer(prompts, step, ask(lm, build_request(prompts, step)))

@@ -17,10 +17,10 @@ class _Seen(BaseException):
     """Not an Exception, which a module that retries would catch."""
 
 
-def stand_in(name: str, prompt: Prompt, reply: Callable[[Request], Reply]) -> Model:
+def stand_in(name: str, prompt: Prompt, reply: Callable[[Request], Reply], *, calls_tools: bool = True) -> Model:
     """A model with a prompt's settings, and no ledger, so that `reply` is given every request."""
     backend = cast(MeteredBackend, SimpleNamespace(ask=reply))
-    return Model(name, backend, max_tokens=prompt.max_tokens, temperature=prompt.temperature)
+    return Model(name, backend, max_tokens=prompt.max_tokens, temperature=prompt.temperature, calls_tools=calls_tools)
 
 
 def first_sent(program: Any, module: Any, inputs: Mapping[str, Any]) -> Request | None:
@@ -31,7 +31,8 @@ def first_sent(program: Any, module: Any, inputs: Mapping[str, Any]) -> Request 
         sent.append(request)
         raise _Seen
 
-    lm = stand_in(program.lm_for("draft").model, program.prompts()["draft"], stop)
+    own = program.lm_for("draft")
+    lm = stand_in(own.model, program.prompts()["draft"], stop, calls_tools=own.supports_function_calling)
     settings = {"lm": lm, "adapter": program.adapter, "trace": [], "warn_on_type_mismatch": False}
     with contextlib.suppress(_Seen), dspy.context(**settings):
         module(**inputs)

@@ -23,6 +23,7 @@ class Layout:
     pool: Pool | None = None
     shots: int = 0
     narrow: bool = False
+    cache_marks: bool = False
 
     @classmethod
     def of(cls, prompt: Prompt) -> "Layout":

@@ -9,7 +9,7 @@ import dspy
 import pydantic
 from dspy.predict.parameter import Parameter
 
-from burnish.models.routes import keep_prices_offline
+from burnish.models.dspy_client import keep_prices_offline
 from burnish.models.spec import ModelRole
 from burnish.programs.adapter import has_value, prompt_of
 from burnish.programs.layout import Layout, pool_of
@@ -19,6 +19,7 @@ from burnish.programs.upgrades import upgraded_layout
 from burnish.programs.wrapped import signature_of_module
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
+from burnish.runtime.messages import SETTINGS
 from burnish.runtime.plan import Plan, adrive, drive
 from burnish.runtime.prompts import HISTORY, Prompt, task_and_input
 from burnish.runtime.user_prompt import UserPrompt
@@ -33,7 +34,7 @@ MODEL_ROLES = {
     "optimizer": "optimizer",
     "verifier": "verifier",
 }
-_CONFIG = {"max_tokens", "temperature"}
+_CONFIG = {"max_tokens", "temperature", *SETTINGS}
 
 
 def _shared(module: Any) -> dict[int, Any]:
@@ -266,7 +267,14 @@ class Program(Method, dspy.Module):
         prompts = {}
         for role, step in self.steps().items():
             config = self.draft_step.config | step.config if role == "refine" else step.config
-            prompts[role] = prompt_of(step.signature, step.demos, config, self.lm_for(role), self._model_name(role))
+            prompts[role] = prompt_of(
+                step.signature,
+                step.demos,
+                config,
+                self.lm_for(role),
+                self._model_name(role),
+                helper=MODEL_ROLES[role] != "task",
+            )
         if self.module is not None:
             prompts["draft"] = prompt_of(self.signature, (), {}, self.lm_for("draft"), self._model_name("draft"))
         return prompts | {"draft": self.layout.apply(prompts["draft"])}

@@ -167,7 +167,9 @@ def validate_program(document: Any, source: str, pools: Any = None) -> SavedProg
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise InputError(f"{source} is damaged ({place}: {first['msg']}). Restore it, or compile again.") from None
-    if "draft" not in saved.prompts or not all(item.outputs and item.max_tokens > 0 for item in saved.prompts.values()):
+    if "draft" not in saved.prompts or not all(
+        item.outputs and (item.max_tokens is None or item.max_tokens > 0) for item in saved.prompts.values()
+    ):
         raise InputError(f"{source} is damaged (a prompt is missing or empty). Restore it, or compile again.")
     for role, prompt in saved.prompts.items():
         names = {item.name for item in (*prompt.inputs, *prompt.outputs)} - {"reasoning"}
@@ -310,7 +312,7 @@ def restore_program(
             elif role != "draft":
                 step.signature = signature_of(prompt.inputs, prompt.outputs, prompt.instruction)
             step.demos = [dspy.Example(demo) for demo in prompt.demos]
-            step.config = {"max_tokens": prompt.max_tokens, "temperature": prompt.temperature}
+            step.config = {"max_tokens": prompt.max_tokens, "temperature": prompt.temperature} | prompt.options
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{source} is damaged, or does not fit what was passed in ({error}).") from None
     return program

@@ -1,8 +1,18 @@
 """One model call: what is sent, what comes back, and what it costs."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
+
+from burnish.runtime.errors import InputError
+
+CAP_NAMES = ("max_tokens", "max_completion_tokens")
+# The further keys of a chat request that a predictor or a `dspy.LM` may set.
+SETTINGS = (
+    "top_p", "top_k", "stop", "seed", "presence_penalty", "frequency_penalty", "logit_bias", "reasoning_effort",
+    "tools", "tool_choice", "parallel_tool_calls", "user", "service_tier", "store",
+)  # fmt: skip
 
 
 class Function(TypedDict):
@@ -14,6 +24,7 @@ class ToolCall(TypedDict):
     id: str
     type: str
     function: Function
+    extra_content: NotRequired[dict[str, Any]]  # Gemini's thought signature
 
 
 class Message(TypedDict):
@@ -23,6 +34,7 @@ class Message(TypedDict):
     content: Any
     tool_calls: NotRequired[list[ToolCall]]
     tool_call_id: NotRequired[str]
+    thinking_blocks: NotRequired[list[dict[str, Any]]]  # Anthropic's, which go back with the calls
 
 
 def turn(role: str, content: Any) -> Message:
@@ -35,20 +47,67 @@ def text_of(message: Message) -> str:
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
+def parts_of(message: Message) -> list[dict[str, Any]]:
+    content = message.get("content") or []
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def size_of(messages: Iterable[Message]) -> int:
+    """The characters of some turns' words and calls."""
+    return sum(
+        len(text_of(item)) + len(json.dumps(item["tool_calls"]) if "tool_calls" in item else "") for item in messages
+    )
+
+
 @dataclass(frozen=True)
 class Request:
     """A chat request. `sample` tells apart draws of the same messages, and `schema` constrains a JSON reply.
 
     `options` has any further keys of OpenAI's format, such as `tool_choice`, `stop` and `top_p`, to send as they are.
+    A `max_tokens` or `temperature` of None is not sent.
+
+    The last three fields change no reply. The first `prompt_turns` turns are the prompt's, and the rest the row's.
+    The first `shared` characters are the same for every query, and `cache_marks` asks to have those cached.
     """
 
     messages: list[Message]
-    max_tokens: int
-    temperature: float = 0.0
+    max_tokens: int | None = None
+    temperature: float | None = 0.0
     sample: int = 0
     schema: dict[str, Any] | None = None
     tools: list[dict[str, Any]] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
+    prompt_turns: int = 0
+    shared: int = 0
+    cache_marks: bool = False
+
+    @property
+    def cap(self) -> int | None:
+        """The lowest of `max_tokens` and the caps among the options."""
+        return min(filter(None, [self.max_tokens, *map(self.options.get, CAP_NAMES)]), default=None)
+
+
+def marked_turn(request: Request) -> int | None:
+    """The place for a cache mark: the last turn of the system's or the user's that is shared whole."""
+    place, left = None, request.shared
+    for index, message in enumerate(request.messages[:-1]):
+        left -= size_of([message])
+        if left >= 0 and message["role"] in ("system", "developer", "user") and text_of(message):
+            place = index
+    return place
+
+
+def require_sendable(request: Request) -> None:
+    """Refuse, by its name, what burnish cannot send or whose reply it could not read."""
+    for part in (part for message in request.messages for part in parts_of(message)):
+        if (kind := part.get("type")) not in ("text", "image_url", "refusal"):
+            what = {"file": "a file, such as a PDF", "input_audio": "audio"}.get(str(kind), f'a part of type "{kind}"')
+            raise InputError(f"A request holds {what}, and burnish sends only text and images. Put its text there.")
+    harmless = (None, 1, ["text"])
+    for name in ("n", "best_of", "audio", "modalities", "functions", "function_call"):
+        if (value := request.options.get(name)) not in harmless:
+            cure = "Use tools and tool_choice" if name.startswith("function") else "It reads one reply, in text"
+            raise InputError(f"A request sets {name} to {value!r:.60}, which burnish cannot send. {cure}.")
 
 
 @dataclass(frozen=True)
@@ -91,6 +150,7 @@ class Reply:
 
     `problem` is "overflow", "refused", "thinking" (the cap was spent before any answer), or "failed" (the server
     answers other requests, and never this one); `cause` may say more of it.
+    `tier` is the service tier that the server named, and `stated_usd` the cost that it gave.
     """
 
     message: Message = field(default_factory=lambda: turn("assistant", ""))
@@ -99,6 +159,12 @@ class Reply:
     model: str = ""
     problem: str | None = None
     cause: str = ""
+    tier: str = ""
+    stated_usd: float | None = None
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self.message.get("tool_calls", [])
 
     @property
     def text(self) -> str:

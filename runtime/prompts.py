@@ -1,17 +1,19 @@
 """Prompts as data, and how they become chat messages."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from burnish.runtime.constraints import is_closed, is_label, is_object, object_schema
-from burnish.runtime.messages import Message, Request
+from burnish.runtime.messages import Message, Request, size_of, text_of
 from burnish.runtime.neighbours import Pool
-from burnish.runtime.user_prompt import UserPrompt, fill_turns
+from burnish.runtime.user_prompt import UserPrompt, fill_turns, placeholders
 
 # The refine role's extra input: pairs of an earlier draft and the feedback on it, oldest first.
 HISTORY = "earlier_drafts"
+_LEAST_CACHED = 1000  # characters, below which no provider caches a prompt
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,15 @@ class Prompt:
 
     If it is `constrained`, the server is held to a closed answer's schema. A `template` is the user's own prompt.
     `shots` rows of the `pool` are demos for each query; with `narrow`, only their labels are `offered`.
+    `options` and `cache_marks` are those of its requests.
     """
 
     instruction: str
     inputs: list[Field]
     outputs: list[Field]
     demos: list[dict[str, Any]] = field(default_factory=list)
-    max_tokens: int = 512
-    temperature: float = 0.0
+    max_tokens: int | None = None
+    temperature: float | None = 0.0
     model: str = "task"
     constrained: bool = False
     template: UserPrompt | None = None
@@ -54,6 +57,9 @@ class Prompt:
     shots: int = 0
     narrow: bool = False
     offered: dict[str, list[Any]] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    cache_marks: bool = False
+    query_demos: int = 0  # how many of the last demos were chosen for this query
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,7 @@ def for_query(prompts: Mapping[str, Prompt], inputs: Mapping[str, Any]) -> Mappi
             if item.name in draft.pool.outputs and (is_label(item.schema) or is_class):
                 offered[item.name] = list(dict.fromkeys(row[item.name] for _, row in found))
     demos = [*draft.demos, *(row for _, row in reversed(found))]
-    return {**prompts, "draft": replace(draft, demos=demos, shots=0, offered=offered)}
+    return {**prompts, "draft": replace(draft, demos=demos, shots=0, offered=offered, query_demos=len(found))}
 
 
 def asked_outputs(prompt: Prompt) -> list[Field]:
@@ -215,8 +221,8 @@ def task_and_input(prompt: Prompt, values: Mapping[str, Any]) -> tuple[str, str]
     return task or prompt.instruction, asked or labelled(prompt.inputs, values)
 
 
-def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
-    """The request for a step. A rewrite continues the draft's conversation, so servers reuse its prefix."""
+def _conversation(prompts: Mapping[str, Prompt], step: Step) -> tuple[list[Message], list[Message]]:
+    """The prompt's turns, and the row's. A rewrite continues the draft's conversation, so servers reuse its prefix."""
     prompt = prompts[step.role]
     lead = prompts["draft"] if step.role == "refine" else prompt
     instruction = lead.instruction if step.instruction is None else step.instruction
@@ -227,14 +233,41 @@ def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
     for demo in demos:
         messages += demo_turns(lead, demo, prompt.instruction)
     asks_nothing = lead.template is not None and not lead.template.query
-    messages += _turns(lead, step.inputs, prompt.instruction, whole=asks_nothing and bool(demos))
+    own = _turns(lead, step.inputs, prompt.instruction, whole=asks_nothing and bool(demos))
     if step.prefix:
-        messages.append({"role": "assistant", "content": step.prefix})
-        messages.append({"role": "user", "content": "Go on from exactly where you stopped."})
+        own.append({"role": "assistant", "content": step.prefix})
+        own.append({"role": "user", "content": "Go on from exactly where you stopped."})
+    return messages, own
+
+
+def _shared_opening(prompts: Mapping[str, Prompt], role: str, messages: list[Message]) -> int:
+    """How many characters open this role's request for every query: those that a query like no other has too."""
+    draft = prompts["draft"]
+    draft = replace(draft, demos=draft.demos[: len(draft.demos) - draft.query_demos], offered={})
+    inputs = {item.name: "\0" for item in (*draft.inputs, *prompts[role].inputs) if item.name != HISTORY}
+    if role not in ("draft", "refine"):
+        inputs["task"] = task_and_input(draft, inputs)[0]
+    opening, own = _conversation({**prompts, "draft": draft}, Step(role, inputs))
+    shared = 0
+    for ours, other in zip(messages, opening + own, strict=False):
+        if ours != other:
+            return shared + len(os.path.commonprefix([text_of(ours), text_of(other)]))  # noqa: RUF071 (no paths)
+        shared += size_of([ours])
+    return shared
+
+
+def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
+    prompt, lead = prompts[step.role], prompts["draft" if step.role == "refine" else step.role]
+    opening, own = _conversation(prompts, step)
+    messages = opening + own
     return Request(
         messages,
-        min(step.max_tokens or prompt.max_tokens, prompt.max_tokens),
+        min(filter(None, [step.max_tokens, prompt.max_tokens]), default=None),
         prompt.temperature if step.temperature is None else step.temperature,
         step.sample,
         None if step.prefix else response_schema(lead),
+        options=prompt.options,
+        prompt_turns=0 if lead.template and placeholders(lead.template.system or "") else len(opening),
+        shared=_shared_opening(prompts, step.role, messages) if size_of(messages) >= _LEAST_CACHED else 0,
+        cache_marks=prompts["draft"].cache_marks,
     )

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from burnish.runtime.cells import cell_at, rows_in
+from burnish.runtime.client.completions import read_completion
+from burnish.runtime.client.faults import RetryableError
+from burnish.runtime.client.room import PaddedRequest
 from burnish.runtime.client.servers import Servers
-from burnish.runtime.client.usage import make_reply
 from burnish.runtime.errors import BurnishError, InputError
 from burnish.runtime.loop import Answer, BadCheckResult, Check, Job, Trajectory, read_answer
 from burnish.runtime.messages import Reply
@@ -34,10 +36,14 @@ def _answer_from(asked: tuple[Job, Step], result: Any) -> Answer:
     job, step = asked
     if not isinstance(result, Reply):
         result = result.model_dump() if hasattr(result, "model_dump") else result
-        if isinstance(result, dict):
-            result = result["choices"][0]["message"]["content"], result["choices"][0].get("finish_reason")
-        text, reason = result if isinstance(result, tuple) else (result, None)
-        result = make_reply(build_request(job.prompts, step), text or "", reason == "length", (None, None))
+        if not isinstance(result, dict):
+            text, reason = result if isinstance(result, tuple) else (result, None)
+            result = {"choices": [{"message": {"content": text}, "finish_reason": reason}]}
+        request = build_request(job.prompts, step)
+        try:
+            result = PaddedRequest(request).answer(read_completion("The model", request, result))
+        except RetryableError as error:
+            result = Reply(stop="length", problem="failed", cause=error.cause)
     return read_answer(job.prompts, step, result)
 
 

@@ -11,7 +11,8 @@ from burnish.analysis.rivals import MOST_SAMPLES, critic_answering
 from burnish.evals.data.rows import inputs_of
 from burnish.evals.data.splits import identity
 from burnish.evals.evaluator import blame
-from burnish.models.spend import UNLIMITED, Spend, most_input_tokens
+from burnish.models.prices import most_input_tokens
+from burnish.models.spend import UNLIMITED, Spend
 from burnish.optimizers.allowance import LEAST_TEST_ROWS
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.cascades import MOST_STAGES
@@ -21,8 +22,9 @@ from burnish.programs.dry_run import first_sent
 from burnish.programs.program import Program
 from burnish.programs.query import given_inputs
 from burnish.run.deployed import baseline_of
+from burnish.runtime.client.room import FIRST_CAP
 from burnish.runtime.errors import InputError
-from burnish.runtime.messages import Request, estimate_tokens
+from burnish.runtime.messages import Request, estimate_tokens, text_of
 from burnish.runtime.prompts import Step, build_request
 from burnish.task.connected import ConnectedTask
 from burnish.task.judge import criteria_of, rater_of
@@ -45,9 +47,9 @@ def first_request(connected: ConnectedTask, row: Any) -> Request:
     return sent or replace(ours, messages=[])
 
 
-def _call(lm: Any, read: float, written: float) -> Spend:
+def _call(lm: Any, read: float, written: float, *, at_most: bool = False) -> Spend:
     price = lm.metered.price
-    return Spend(1, read + written, price.of(read, written) if price else 0.0)
+    return Spend(1, read + written, (price.at_most if at_most else price.of)(read, written) if price else 0.0)
 
 
 class _Bound:
@@ -58,13 +60,13 @@ class _Bound:
             len(str([str(value) for value in row.values()]).encode("utf-8", "replace")) for row in self.rows
         )
         self.inputs = [inputs_of(row) for row in self.rows]
-        self.reply = max(connected.lms["task"].kwargs["max_tokens"] or 512, 256)
+        self.reply = max(connected.lms["task"].kwargs["max_tokens"] or FIRST_CAP, 256)
         self._dearest_call = Spend()
 
     def _call(self, lm: Any, read: float, written: float) -> Spend:
         """Any of the task's alternatives may play the role."""
         others = [self.connected.named[name] for name in self.connected.loaded.task.alternatives]
-        cost = functools.reduce(Spend.most, (_call(item, read, written) for item in (lm, *others)))
+        cost = functools.reduce(Spend.most, (_call(item, read, written, at_most=True) for item in (lm, *others)))
         self._dearest_call = self._dearest_call.most(cost)
         return cost
 
@@ -73,7 +75,7 @@ class _Bound:
         if program.parts():
             return sum(map(self.query, program.parts()), Spend())
         prompts, calls = program.prompts(), program.most_calls(self.inputs)
-        caps = {role: prompt.max_tokens for role, prompt in prompts.items()}
+        caps = {role: prompt.max_tokens or FIRST_CAP for role, prompt in prompts.items()}
         rounds = calls.get("refine", 0) or 1
         carried = _CARRIED * rounds * sum(caps.values()) + 500 * rounds  # drafts, feedback, and a check's messages
         carried += program.most_carried_bytes()
@@ -100,7 +102,7 @@ class _Bound:
             return self._call(judge, shown + len(loaded.criteria) + 300, judge.kwargs["max_tokens"] or 256)
         prompts, calls = rater.prompts(), sum(rater.most_calls().values())
         told = sum(most_input_tokens(build_request(prompts, Step(role, {}))) for role in prompts)
-        cap = max(prompt.max_tokens for prompt in prompts.values())
+        cap = max(prompt.max_tokens or FIRST_CAP for prompt in prompts.values())
         return self._call(judge, shown + told + rater.most_carried_bytes() + _CARRIED * cap * (calls - 1), cap) * calls
 
     def family(self, candidate: Candidate, demos: int = 0) -> Spend:
@@ -150,20 +152,18 @@ def least_budget(connected: ConnectedTask) -> Spend:
     splits = connected.loaded.splits
     sampled = 50 if connected.plain.module is None else 3  # a module may do slow work before its first call
     requests = [first_request(connected, row) for row in splits.validation[:sampled]]
-    read = sum(estimate_tokens(message["content"]) + 4 for item in requests for message in item.messages) / len(
-        requests
-    )
-    cap = requests[0].max_tokens
+    read = sum(estimate_tokens(text_of(message)) + 4 for item in requests for message in item.messages) / len(requests)
+    cap = requests[0].cap or FIRST_CAP
     written = min(cap, 30)
     calls = (3 * FIRST_ROWS + 3 * min(len(splits.test), LEAST_TEST_ROWS)) * connected.loaded.task.repeats
     sure = (FIRST_ROWS + FEWEST_ROWS) * connected.loaded.task.repeats
     task, judge = connected.lms["task"], connected.lms["judge"]
     usual, longest = _call(task, read, written), _call(task, read, cap)
-    last = _call(task, max(map(most_input_tokens, requests)), cap + 1)
+    last = _call(task, max(map(most_input_tokens, requests)), cap + 1, at_most=True)
     if connected.loaded.metric_spec.calls_judge:
         read += estimate_tokens(criteria_of(connected.loaded.task) or "") + 60
         usual, longest = usual + _call(judge, read + written, 5), longest + _call(judge, read + cap, 5)
-        last = last.most(_call(judge, 4 * (read + written) + 100, judge.kwargs["max_tokens"] or 256))
+        last = last.most(_call(judge, 4 * (read + written) + 100, judge.kwargs["max_tokens"] or 256, at_most=True))
     least = (usual * calls).most(longest * sure) + Spend(0, last.tokens, last.usd)
     return Spend(least.calls, math.ceil(least.tokens), math.ceil(least.usd * 1e4) / 1e4)
 

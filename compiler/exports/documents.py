@@ -30,7 +30,7 @@ def json_document(source: Source, program: Program) -> dict[str, Any]:
         "settings": saved.settings,
         "needs_check": saved.needs_check,
         "models": {role: model["model"] for role, model in source.models().items()},
-        "base_urls": {role: model["base_url"] for role, model in source.models().items()},
+        "base_urls": {role: source.chat_url(role) for role in source.models()},
         "roles": {
             role: describe_role(saved.prompts, role, source.address(saved.prompts[role].model)) for role in roles
         },

@@ -18,6 +18,7 @@ from burnish.models.engine.embedded import converted_weights
 from burnish.models.roles import is_embedded
 from burnish.programs.program import Program
 from burnish.runtime import formats
+from burnish.runtime.client.native import NATIVE_PACKAGE
 from burnish.runtime.client.servers import url_variable
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
@@ -25,7 +26,7 @@ from burnish.runtime.files import write_atomically
 Files = Mapping[Path, str | bytes]
 
 
-def _servers(source: Source) -> list[str]:
+def _servers(source: Source, *, chat_only: bool = False) -> list[str]:
     """Where an export cannot call a model as the compile did. The embedded engine, for one, does not travel."""
     notes = []
     for role in source.models():
@@ -33,11 +34,13 @@ def _servers(source: Source) -> list[str]:
         if is_embedded(spec := source.task.model_for(role)):
             weights = converted_weights(source.record["identities"][role]) or "WEIGHTS.gguf"
             notes.append(f"It needs a server for {spec.model}, such as: llama-server -m {shlex.quote(str(weights))}")
-        elif not address.base_url:
+        elif not (source.chat_url(role) if chat_only else address.base_url or address.protocol):
             notes.append(f"It needs a server for {address.model} in OpenAI's chat format: set {url_variable(role)}.")
-        elif address.own_api:
+        elif address.through_dspy:
+            notes.append(f"It calls {address.model} without your dspy.LM's own settings: try it on a few rows.")
+        elif address.protocol and chat_only:
             notes.append(
-                f"It calls {address.model} in OpenAI's chat format, at {address.base_url}. The compile used the "
+                f"It calls {address.model} in OpenAI's chat format, at {source.chat_url(role)}. The compile used the "
                 "provider's own API, which may treat a schema or a setting differently: try it on a few rows."
             )
     return list(dict.fromkeys(notes))
@@ -55,6 +58,8 @@ def _python(source: Source, out: Path, rows: list[Replayed]) -> tuple[Files, lis
         )
         if there != out and there.exists() and not there.read_bytes().startswith(ours):
             raise InputError(f"A file of the export would be copied over {there}. Export into another folder.")
+    if source.calls_own_api():
+        bundle.notes.append(f'It calls a provider\'s own API, as the compile did: pip install "{NATIVE_PACKAGE}"')
     return files, bundle.notes + (_servers(source) if any(row.requests for row in rows) else [])
 
 
@@ -79,7 +84,7 @@ def _document(source: Source, program: Program, out: Path, kind: str) -> tuple[F
         files = {out: documents.markdown(source, document)}
     whole = "--format python" if program.module is None else "burnish.load"
     notes = [] if is_one_pass(source.saved) else [f"This holds the prompts; the loop that joins them is in {whole}."]
-    notes += _servers(source) + trust_notes(source) if kind == "prompty" else []
+    notes += _servers(source, chat_only=True) + trust_notes(source) if kind == "prompty" else []
     return files, notes + ["The choice of each query's demos is in --format python."] * ("nearest" in document)
 
 

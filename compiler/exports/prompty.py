@@ -37,8 +37,8 @@ def _model(source: Source, role: str) -> dict[str, Any]:
     step = Step(role, {item.name: "" for item in prompt.inputs if item.name != HISTORY})
     body = Servers(source.models()).body(prompt.model, build_request(prompts, step))
     options = {"temperature": body["temperature"]} if "temperature" in body else {}
-    options["maxOutputTokens"] = body.get("max_tokens") or body["max_completion_tokens"]
-    if further := {name: body[name] for name in ("response_format", "extra_body") if name in body}:
+    # Prompty's own cap goes out as max_completion_tokens, which some servers ignore and some refuse.
+    if further := {name: body[name] for name in body if name not in ("model", "messages", "temperature", "seed")}:
         options["additionalProperties"] = further
     if '"${' in json.dumps(further):
         raise InputError(
@@ -46,7 +46,7 @@ def _model(source: Source, role: str) -> dict[str, Any]:
             "from a file. Use --format python or json."
         )
     variable = address.api_key_env or address.provider_key_env
-    url = (address.base_url or "").rstrip("/").removesuffix("/chat/completions")
+    url = (source.chat_url(prompt.model) or "").removesuffix("/chat/completions")
     return {
         # Prompty expands ${...} in a value, from the environment or from files.
         "id": address.model.lstrip("$"),

@@ -10,6 +10,7 @@ from burnish.exports.source import Source
 from burnish.programs.methods import METHODS
 from burnish.programs.saved import SavedProgram
 from burnish.runtime import companions, standalone
+from burnish.runtime.client import native
 from burnish.runtime.embeddings import ENCODER_LIBRARIES
 from burnish.runtime.errors import InputError
 from burnish.runtime.neighbours import Pool
@@ -46,7 +47,7 @@ def run(
 
     An answer that fails the check or its type has `_failed_check`, which says why. An unfinished one has `_cut_off`.
 
-    `{complete}(model=, messages=, max_tokens=, temperature=, ...)` replaces the built-in client. It returns
+    `{complete}(model=, messages=, temperature=, ...)` replaces the built-in client. It returns
     a chat completion, or the text, or the text and its finish reason.
     """
     _outputs: Outputs = _PROGRAM.run({inputs}, {complete}, {base_url})
@@ -154,10 +155,12 @@ def _entry(source: Source, beside: Companions) -> str:
 def program_file(source: Source, beside: Companions) -> str:
     loops, pools = [loop_source(method) for method in source.methods], source.saved.pools()
     modules = [standalone.__name__, companions.__name__, *(name for loop in loops for name in loop.modules)]
-    imports, runtime = join_modules(modules, left_out=() if pools else [Pool.__module__])
-    embeds = any(pool.embeddings for pool in pools)
+    needed = {Pool.__module__: bool(pools), native.__name__: source.calls_own_api()}
+    imports, runtime = join_modules(modules, left_out=[name for name in needed if not needed[name]])
+    packages = [*ENCODER_LIBRARIES] if any(pool.embeddings for pool in pools) else []
+    packages += [native.NATIVE_PACKAGE] if needed[native.__name__] else []
     blocks = [
-        _DOCSTRING.format(needs=", ".join(ENCODER_LIBRARIES) if embeds else "nothing else"),
+        _DOCSTRING.format(needs=", ".join(packages) or "nothing else"),
         "\n".join(f"# {name}: {ascii(text)[1:-1]}" for name, text in source.facts().items()),
         imports,
         f"MODELS: dict[str, Any] = {_literal(source.models())}",

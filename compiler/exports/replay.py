@@ -14,7 +14,7 @@ import dspy
 
 from burnish.evals.evaluator import blame
 from burnish.exports.source import Source
-from burnish.models.ledger import describe_call, read_reply
+from burnish.models.ledger import find_reply, read_reply
 from burnish.programs.dry_run import first_sent, stand_in
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
@@ -38,15 +38,19 @@ class Replayed(NamedTuple):
 
 def _recorded(source: Source, ledger: Path, role: str, request: Request) -> Reply:
     """A reply from the run's ledger, which is not written to."""
-    key, _ = describe_call(source.record["identities"][role], request)
+
+    def find(key: str) -> Reply | None:
+        row = database.execute("SELECT reply FROM burnish_calls WHERE key = ?", (key,)).fetchone()
+        return read_reply(row[0]) if row and row[0] else None
+
     try:
         with contextlib.closing(sqlite3.connect(f"{ledger.as_uri()}?mode=ro", uri=True)) as database:
-            row = database.execute("SELECT reply FROM burnish_calls WHERE key = ?", (key,)).fetchone()
+            reply = find_reply(find, source.record["identities"][role], request)
     except sqlite3.Error as error:
         raise InputError(f"Cannot read {ledger} ({error}), so no export can be verified. Restore it.") from None
-    if not row or not row[0]:
+    if reply is None:
         raise _differs(source, "it sends a request that the ledger does not hold")
-    return read_reply(row[0])
+    return reply
 
 
 class Replay:
@@ -93,9 +97,12 @@ def replay_module(source: Source) -> tuple[Program, list[Replayed]]:
     """
     replay, saved, wraps = Replay(source), source.saved, source.saved.module_state is not None
     prompts = [prompt for part in saved.leaves() for prompt in part.prompts.values()]
+    calls_tools = saved.format >= 3  # before that, a module's tools were described in its prompt
     # A module's calls take their settings from the model, so the draft's come last.
     lms = {
-        prompt.model: stand_in(source.address(prompt.model).model, prompt, partial(replay.reply, prompt.model))
+        prompt.model: stand_in(
+            source.address(prompt.model).model, prompt, partial(replay.reply, prompt.model), calls_tools=calls_tools
+        )
         for prompt in [*prompts, *(part.prompts["draft"] for part in saved.leaves())]
     }
     program = restore_program(

@@ -15,10 +15,13 @@ from burnish.run.folder import RunFolder
 from burnish.run.opened import task_of
 from burnish.run.programs import is_trained, read_program, say_which
 from burnish.run.record import StoredRecord
-from burnish.runtime.client.servers import Address
+from burnish.runtime.client.endpoint import Address
 from burnish.runtime.errors import InputError
 from burnish.task.loaded import LoadedTask
 from burnish.task.schema import IN_PYTHON, Task
+
+# What leads from a provider's own API to the one in OpenAI's chat format.
+_CHAT_SUFFIXES = {"": "", "openai": "", "anthropic": "/v1", "gemini": "/openai", "azure": "/openai/v1"}
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,23 @@ class Source:
         found = found or remote_for(spec, "unused").learned_address()
         return replace(found, api_key_env=spec.api_key_env, timeout=spec.timeout, patience=spec.patience)
 
+    def chat_url(self, role: str) -> str | None:
+        """Where a model answers in OpenAI's chat format, for the exports that know no other."""
+        address = self.address(role)
+        suffix = _CHAT_SUFFIXES.get(address.protocol.removesuffix("-chat"))
+        return (
+            None
+            if suffix is None or not address.base_url
+            else address.base_url.rstrip("/").removesuffix(suffix) + suffix
+        )
+
     def models(self) -> dict[str, dict[str, Any]]:
         """The Address of each model role in use."""
         return {role: vars(self.address(role)) for role in self.saved.model_names()}
+
+    def calls_own_api(self) -> bool:
+        """Whether some model is reached by another protocol than OpenAI's chat format."""
+        return any(model["protocol"] or model["quirks"].get("tools_on_responses") for model in self.models().values())
 
     def facts(self) -> dict[str, str]:
         """What the program is, and what is known of it."""

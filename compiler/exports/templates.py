@@ -10,11 +10,11 @@ import dspy
 from burnish.programs.adapter import is_native, prompt_of
 from burnish.programs.dry_run import first_sent
 from burnish.programs.program import Program
-from burnish.runtime.client.adaptations import Adaptations
-from burnish.runtime.client.servers import Address
+from burnish.runtime.client.endpoint import Address
+from burnish.runtime.client.quirks import Quirks
 from burnish.runtime.constraints import object_schema
 from burnish.runtime.errors import InputError
-from burnish.runtime.messages import Message, Request
+from burnish.runtime.messages import Message, Request, text_of
 from burnish.runtime.prompts import HISTORY, Prompt, Step, as_text, build_request, demo_turns, format_note
 
 Template = list[dict[str, Any]]  # messages, each with the names of its `placeholders`
@@ -29,10 +29,10 @@ def _template(messages: list[Message], marks: Mapping[str, str]) -> Template:
     """Only a message's listed placeholders are filled in, so braces elsewhere stay text."""
     template = []
     for message in messages:
-        text = message["content"]
+        text = text_of(message)
         names = [name for name, mark in marks.items() if mark in text]
         for name in names:
-            if f"{{{{{name}}}}}" in message["content"]:
+            if f"{{{{{name}}}}}" in text_of(message):
                 raise InputError(
                     f"The prompt has {{{{{name}}}}} as text, beside that input itself, and a template cannot tell "
                     "them apart. Use --format python."
@@ -55,15 +55,15 @@ def fill(messages: Template, values: Mapping[str, Any]) -> list[Message]:
 
 
 def _described(prompt: Prompt, request: Request, marks: Mapping[str, str], address: Address) -> dict[str, Any]:
-    form = Adaptations(**address.adapted).fields_for(request).get("response_format")
+    form = Quirks(**address.quirks).body(request, {}).get("response_format")
+    settings = {"max_tokens": request.max_tokens, "temperature": request.temperature, "response_format": form}
     outputs = object_schema({item.name: item.schema for item in prompt.outputs})
     del outputs["additionalProperties"]
     return {
         "model": prompt.model,
         "instruction": prompt.instruction,
         "messages": _template(request.messages, marks),
-        "settings": {"max_tokens": request.max_tokens, "temperature": request.temperature}
-        | ({"response_format": form} if form else {}),
+        "settings": request.options | {name: value for name, value in settings.items() if value is not None},
         "output_schema": {"$defs": {}} | outputs,
     }
 

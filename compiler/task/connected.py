@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,12 @@ from burnish.models.ledger import Ledger
 from burnish.models.model import Model
 from burnish.models.roles import ModelPool, is_embedded, may_charge, price_of
 from burnish.models.spec import ModelRole
+from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.factory import Demos, ProgramFactory
 from burnish.optimizers.students import priced
 from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods import Direct
-from burnish.programs.program import Program
+from burnish.programs.program import Program, clone
 from burnish.programs.wrapped import configured_adapter
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.user_prompt import UserPrompt
@@ -79,7 +80,12 @@ class ConnectedTask:
 
     @cached_property
     def factory(self) -> ProgramFactory:
-        return ProgramFactory(self.plain, self.loaded.traits, self._demos, self.model_named)
+        """Every candidate's requests carry cache marks, but those of the task as the user gave it."""
+        factory = ProgramFactory(self.plain, self.loaded.traits, self._demos, self.model_named)
+        factory.build(PLAIN)
+        factory.plain = clone(self.plain)
+        factory.plain.layout = replace(self.plain.layout, cache_marks=True)
+        return factory
 
     @cached_property
     def training(self) -> Training:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pydantic
+
 from burnish.models.ledger import Ledger
 from burnish.models.roles import ModelPool
 from burnish.models.spec import ModelSpec
@@ -11,9 +13,19 @@ from burnish.runtime.errors import InputError
 from burnish.task.schema import IN_PYTHON, Task
 
 
+def _checked(settings: Mapping[str, Any]) -> ModelSpec:
+    """pydantic's own message would quote the value, which may be a key."""
+    try:
+        return ModelSpec(**settings)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise InputError(f"The model's options are wrong: {place}: {cause}.") from None
+
+
 def lm(model: str, *, concurrency: int = 8, **settings: Any) -> Any:
     """A `dspy.LM` for anything that a task file can name, such as `local/<hub id>`; `settings` are its keys."""
-    return ModelPool(Ledger(), concurrency, Path.cwd()).model(ModelSpec(model=model, **settings))
+    return ModelPool(Ledger(), concurrency, Path.cwd()).model(_checked({"model": model, **settings}))
 
 
 def with_model(task: Task, changes: Mapping[str, Any] | None, named: str = "task") -> Task:
@@ -41,9 +53,6 @@ def with_model(task: Task, changes: Mapping[str, Any] | None, named: str = "task
             for name, value in kept.items()
             if name != "price" and (served or name not in ("base_url", "api_key_env"))
         }
-    try:
-        spec = ModelSpec(**kept | changes)
-    except ValueError as error:
-        raise InputError(f"The model's options are wrong: {error}") from None
+    spec = _checked(kept | changes)
     key = "models" if named == "task" else "alternatives"
     return task.model_copy(update={key: getattr(task, key) | {named: spec}})

@@ -14,13 +14,14 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from burnish.models.engine.streams import Streams
-from burnish.runtime.client.endpoint import Endpoint
+from burnish.runtime.client.endpoint import Address, Endpoint
 from burnish.runtime.errors import InputError, ModelError
-from burnish.runtime.messages import Reply, Request
+from burnish.runtime.messages import Reply, Request, text_of
 
 _TIMEOUT = 3600
 
@@ -44,13 +45,13 @@ def _environment() -> dict[str, str]:
     return spin | dict(os.environ)
 
 
-class _StreamEndpoint(Endpoint):
-    def __init__(self, address: str, name: str, key: str, stream: int) -> None:
-        super().__init__(f"{address}/v1", name, key, _TIMEOUT)
-        self._stream = stream
-
-    def send(self, request: Request, fields: dict[str, Any]) -> Reply:
-        return super().send(request, fields | {"id_slot": self._stream})
+def _with_forced_tool(request: Request) -> Request:
+    """llama.cpp ignores a named tool_choice, so that tool is offered alone, and a call is required."""
+    choice = request.options.get("tool_choice")
+    if not (isinstance(choice, dict) and "function" in choice):
+        return request
+    tools = [tool for tool in request.tools if tool["function"]["name"] == choice["function"]["name"]]
+    return replace(request, tools=tools, options=request.options | {"tool_choice": "required"})
 
 
 class Engine:
@@ -71,11 +72,13 @@ class Engine:
             self.stop()
             cause = self._address or "the engine stopped"
             raise ModelError(f"local/{name} did not load ({cause}). Check the file, and the free memory.")
-        self._endpoints = [_StreamEndpoint(self._address, name, self._key, stream) for stream in range(streams)]
+        address = Address(name, f"{self._address}/v1", timeout=_TIMEOUT)
+        self._endpoints = [Endpoint(replace(address, extra_body={"id_slot": it}), self._key) for it in range(streams)]
         self._streams = Streams(streams, self._copy)
 
     def complete(self, request: Request) -> Reply:
-        with self._streams.stream_for("\0".join(message["content"] for message in request.messages)) as stream:
+        request = _with_forced_tool(request)
+        with self._streams.stream_for("\0".join([*map(str, request.tools), *map(text_of, request.messages)])) as stream:
             return self._endpoints[stream].complete(request)
 
     def post(self, path: str, body: object) -> Any:

@@ -1,16 +1,16 @@
 """HTTP to one server: kept connections, proxies, and no redirects."""
 
+import json
 import re
 import select
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from burnish.runtime.client.faults import Complaint, Transient
+from burnish.runtime.client.faults import RetryableError, ServerError
 from burnish.runtime.errors import InputError, ModelError
 
 MAX_REPLY_BYTES = 16_000_000
-_LATE_ERROR = r'(?s)"error"\s*:\s*{.{0,2000}?"code"\s*:\s*"?([45]\d\d)\b'
 _NEARBY = r"[^.]+|(?:127|10|0|192\.168|172\.(?:1[6-9]|2\d|3[01]))[.\d]+"
 
 
@@ -30,15 +30,15 @@ class Connections:
         self._idle: list[tuple[Any, dict[str, str] | None]] = []
 
     def post(self, path: str, payload: bytes, headers: Mapping[str, str]) -> str:
-        """The body of a successful reply. Raises Complaint for any other, and Transient where none came."""
+        """The body of a successful reply. Raises ServerError for any other, and RetryableError where none came."""
         import http.client
 
         try:
             connection, for_proxy = self._kept() or self._open()
         except (OSError, http.client.HTTPException) as error:
             if "Tunnel connection failed: 407" in str(error):
-                raise Complaint(407, "") from None
-            raise Transient(f"{self.name} cannot be reached: {error}") from None
+                raise ServerError(407, "") from None
+            raise RetryableError(f"{self.name} cannot be reached: {error}") from None
         if for_proxy is not None:
             path, headers = f"http://{self.url.netloc}{path}", {**headers, **for_proxy}
         try:
@@ -48,17 +48,17 @@ class Connections:
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             cause = f"{self.name} did not finish its reply ({type(error).__name__})"
-            raise Transient(cause, billed=True, suspect=True, status=408 * isinstance(error, TimeoutError)) from None
+            status = 408 if isinstance(error, TimeoutError) else 0
+            raise RetryableError(cause, billed=True, suspect=True, status=status) from None
         if len(data) > MAX_REPLY_BYTES:
             connection.close()
             raise ModelError(f"{self.name} sent a reply over the limit of {MAX_REPLY_BYTES:,} bytes.")
         self._idle.append((connection, for_proxy))
         status, text = response.status, data.decode("utf-8", "replace")
-        # A gateway that has sent its headers already reports a failure in the body.
-        if status == 200 and (late := re.search(_LATE_ERROR, text)):
-            status = int(late[1])
+        if status == 200 and '"error"' in text:
+            status = _late_status(text)
         if status != 200:
-            raise Complaint(status, text, {name.lower(): value for name, value in response.getheaders()})
+            raise ServerError(status, text, {name.lower(): value for name, value in response.getheaders()})
         return text
 
     def _kept(self) -> tuple[Any, dict[str, str] | None] | None:
@@ -85,6 +85,17 @@ class Connections:
             connection.set_tunnel(host, port or 443, proxy[2])
         connection.connect()
         return connection, proxy[2] if proxy and not secure else None
+
+
+def _late_status(text: str) -> int:
+    """A gateway that has sent its headers already reports a failure in the body, or in its first choice."""
+    try:
+        document = json.loads(text)
+        document = document[0] if isinstance(document, list) else document
+        status = int((document.get("error") or document["choices"][0]["error"])["code"])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return 200
+    return status if 400 <= status < 600 else 200
 
 
 def _proxy_for(scheme: str, host: str) -> tuple[str, int, dict[str, str]] | None:

@@ -1,89 +1,129 @@
-"""A small client for OpenAI-compatible chat endpoints. Compiles and exports send the same bytes through it."""
+"""One try of one request. Compiles and exports send the same bytes through it."""
 
 import json
-import re
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-from burnish.runtime.client.adaptations import Adaptations
-from burnish.runtime.client.base import ModelClient
+from burnish.runtime.client.completions import make_reply, read_completion, unreadable_reply
 from burnish.runtime.client.connections import Connections
-from burnish.runtime.client.faults import unreadable_reply
-from burnish.runtime.client.usage import make_reply
-from burnish.runtime.errors import InputError
-from burnish.runtime.messages import Reply, Request
+from burnish.runtime.client.faults import ServerError
+from burnish.runtime.client.native import NativeApi
+from burnish.runtime.client.quirks import Quirks
+from burnish.runtime.client.strict import without_added_nulls
+from burnish.runtime.errors import InputError, ModelError, warn_user
+from burnish.runtime.messages import Reply, Request, require_sendable, turn
 
 
-class Endpoint(ModelClient):
-    """One model behind one URL. Thread-safe; it keeps connections open and follows no redirect."""
+@dataclass(frozen=True)
+class Address:
+    """How to reach one model. It holds the names of variables, and never a key.
 
-    def __init__(
-        self,
-        base_url: str,
-        model: str,
-        api_key: str | None = None,
-        timeout: float = 120.0,
-        *,
-        adapted: Adaptations | None = None,
-        extra: dict[str, Any] | None = None,
-    ) -> None:
-        self._server = Connections(base_url.rstrip("/").removesuffix("/chat/completions"), model, timeout)
-        key, url = (api_key or "").strip(), self._server.url
-        if not (key.isascii() and key.isprintable()):
-            raise InputError(f"The key for {model} holds characters that no key has. Set it again.")
-        super().__init__(self._server.name, [key], adapted or Adaptations(), extra or {})
-        self.model = model
-        self._path = f"{url.path.rstrip('/')}/chat/completions" + (f"?{url.query}" if url.query else "")
-        self._headers = {"Content-Type": "application/json", "User-Agent": "burnish"}
-        self._headers |= {"Authorization": f"Bearer {key}"} if key else {}
+    `protocol` is lm15's name for a provider's own API, and is empty for OpenAI's chat format. A provider's model may be
+    moved by its `url_envs`. `through_dspy` says that the compile called a `dspy.LM` which no export can.
+    """
 
-    def send(self, request: Request, fields: dict[str, Any]) -> Reply:
-        payload = json.dumps({"model": self.model} | fields).encode()
-        return read_completion(self.name, request, self._server.post(self._path, payload, self._headers))
+    model: str
+    base_url: str | None = None
+    protocol: str = ""
+    api_key_env: str | None = None
+    provider_key_env: str | None = None
+    timeout: float = 120.0
+    patience: float = 30.0
+    provider_url: str | None = None
+    url_envs: list[str] = field(default_factory=list)
+    through_dspy: bool = False
+    extra_body: dict[str, Any] = field(default_factory=dict)
+    quirks: dict[str, Any] = field(default_factory=dict)
 
 
-def read_completion(name: str, request: Request, text: str) -> Reply:
-    """The reply in a chat completion from the model `name`."""
-    try:
-        document = json.loads(text)
-        usage = document.get("usage") or {}
-        read, written, total = (usage.get(f"{kind}_tokens") for kind in ("prompt", "completion", "total"))
-        if (document.get("promptFeedback") or {}).get("blockReason"):
-            return Reply(problem="refused")
-        choice = document["choices"][0]
-        reason = str(choice.get("finish_reason")).lower()
-        blocked = reason.startswith(("content_filter", "safety", "prohibited", "recitation", "blocklist", "refusal"))
-        message = choice.get("message") or {} if blocked or reason == "length" else choice["message"]
-        if reason in ("error", "abort"):
-            raise ValueError(reason)
-        content = message.get("content") or ""
-        thought = message.get("reasoning_content") or message.get("reasoning") or ""
-        if isinstance(content, list):
-            thought = thought or "".join(str(part.get("thinking", "")) for part in content)
-            content = "".join(part["text"] for part in content if part.get("type") == "text")
-        counted = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-        if isinstance(read, int) and isinstance(written, int) and isinstance(total, int) and total > read + written:
-            written, counted = total - read, total - read - written  # billed, and shown only in the total
-        thought = counted if isinstance(counted, int) and counted > 0 else str(thought)
-        problem = "refused" if blocked or message.get("refusal") else None
-        reply = make_reply(request, content, reason == "length", (read, written), problem, thought)
-        seen = reply.usage.input + (usage.get("cache_read_input_tokens") or 0)
-        if not reply.usage.estimated and _prompt_was_cut(
-            request, seen, document.get("system_fingerprint") == "fp_ollama"
-        ):
-            cause = f"{name} read only {seen:,} tokens of a longer prompt. Give it more context (OLLAMA_CONTEXT_LENGTH)"
-            return Reply(usage=reply.usage, problem="overflow", cause=cause)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise unreadable_reply(name) from None
-    return reply
+class Client:
+    """Adapts a request until it passes, and reads errors by one rule. A subclass says how to `send`."""
+
+    def __init__(self, name: str, address: Address, keys: list[str]) -> None:
+        self.name, self.address, self.quirks, self._keys = name, address, Quirks(**address.quirks), keys
+        self._took_schema = False
+        self._learning = threading.Lock()
+
+    def send(self, request: Request, body: dict[str, Any], quirks: Quirks) -> Reply:
+        """Send `body`, which stands for `request`, once. Raises ServerError."""
+        raise NotImplementedError
+
+    def added_tokens(self, request: Request) -> int:
+        """How many tokens may be written beyond the request's cap."""
+        return 0
+
+    def complete(self, request: Request) -> Reply:
+        """Raises RetryableError where another try may succeed, and ModelError where none will."""
+        require_sendable(request)
+        quirks, refused = Quirks(**vars(self.quirks)), list[Quirks]()
+        while True:
+            body, sent_at = quirks.body(request, self.address.extra_body), time.monotonic()
+            try:
+                reply = self.send(request, body, quirks)
+                break
+            except ServerError as error:
+                if problem := error.problem():
+                    return make_reply(request, "", True, (0, 0)) if problem == "thinking" else Reply(problem=problem)
+                refused.append(quirks)
+                changed = error.status in (400, 422) and quirks.after(request, body, error.text, self._took_schema)
+                if not changed or changed in refused:
+                    raise error.explained(self.name, self._keys) from error.__cause__
+                quirks = changed
+        reply = replace(reply, usage=replace(reply.usage, seconds=round(time.monotonic() - sent_at, 4)))
+        # Only a change that helped is kept, so that one bad row cannot alter the requests of the rest.
+        with self._learning:
+            for name in self.quirks.adopt(quirks) if refused else ():
+                warn_user(f"{self.name} does not accept {name}, so requests go without.")
+            written = reply.usage.output - reply.usage.thinking - self.added_tokens(request)
+            if "max_tokens" in body and written > body["max_tokens"] + 1:
+                self.quirks.cap_names = ["max_tokens", "max_completion_tokens"]  # it may know only one spelling
+        if request.schema and "json_schema" in body.get("response_format", ()):
+            self._took_schema = True
+            if quirks.schema_rules == "openai" and "null" in reply.text and not reply.tool_calls:
+                return replace(reply, message=turn("assistant", without_added_nulls(reply.text, request.schema)))
+        return reply
 
 
-def _prompt_was_cut(request: Request, read: float, ollama: bool) -> bool:
-    """Ollama drops what its window cannot hold, and answers. Only its count of the tokens that it read shows that."""
-    if read < 256 and not ollama:
-        return False
-    text = " ".join(message["content"] for message in request.messages)
-    size = len(text.encode("utf-8", "replace"))
-    unspaced = len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", text))  # Thai, Japanese and Chinese
-    fewest = min(len(text.split()), size // 5) + unspaced // 5  # that any tokenizer could make of it
-    at_window = ollama and any(abs(read - 2**power) <= 4 for power in range(11, 21))
-    return fewest > 1.05 * read or (at_window and size // 4 > read)
+class Endpoint(Client):
+    """One model at its address. Thread-safe; it keeps connections open and follows no redirect."""
+
+    def __init__(self, address: Address, key: str | None = None) -> None:
+        self._key = (key or "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"The key for {address.model} holds characters that no key has. Set it again.")
+        self._url = (address.base_url or "").rstrip("/").removesuffix("/chat/completions")
+        self._server = (
+            Connections(self._url, address.model, address.timeout) if self._url or not address.protocol else None
+        )
+        super().__init__(self._server.name if self._server else address.model, address, [self._key])
+
+    @cached_property
+    def _native(self) -> NativeApi:
+        if not hasattr(NativeApi, "send"):  # an export holds it only if its compile used it
+            raise ModelError(f"{self.name} takes tools only on the Responses API. Compile and export on that model.")
+        address = self.address
+        return NativeApi(address.protocol or "openai", address.model, self._url or None, self._key, address.timeout)
+
+    def added_tokens(self, request: Request) -> int:
+        effort = request.options.get("reasoning_effort") or self.address.extra_body.get("reasoning_effort")
+        return self._native.added_tokens(effort) if self.address.protocol else 0
+
+    def send(self, request: Request, body: dict[str, Any], quirks: Quirks) -> Reply:
+        address = self.address
+        if not self._key and address.provider_key_env and address.provider_url:
+            raise ModelError(f"{self.name} has no key. Put it in {address.api_key_env or address.provider_key_env}.")
+        if address.protocol or not self._server or (quirks.tools_on_responses and "tools" in body):
+            return self._native.send(self.name, request, body)
+        url, headers = self._server.url, {"Content-Type": "application/json", "User-Agent": "burnish"}
+        if self._key:
+            headers["Authorization"] = f"Bearer {self._key}"
+        path = f"{url.path.rstrip('/')}/chat/completions" + (f"?{url.query}" if url.query else "")
+        text = self._server.post(path, json.dumps({"model": address.model} | body).encode(), headers)
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError):
+            raise unreadable_reply(self.name) from None
+        return read_completion(self.name, request, document)

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 
-from burnish.runtime.messages import Reply, Request
+from burnish.runtime.messages import Reply, Request, size_of
 
 FAILED_ROWS, FAILED_SHARE = 4, 0.1  # this many may fail, and this share of the rows besides
 _MOST_REMEMBERED = 50_000
@@ -14,7 +14,7 @@ def too_many(failed: int, asked: int) -> bool:
 
 
 class FailedRows:
-    """A row is known by a request's last message, and is counted once under each system message.
+    """A row is known by the turns that follow a request's prompt, and is counted once under each system message.
 
     `sound` is the shortest request that has been answered.
     """
@@ -27,29 +27,35 @@ class FailedRows:
         self._lock = threading.Lock()
 
     def holds_one(self, request: Request) -> bool:
-        return any(hash(message["content"]) in self._failed for message in request.messages)
+        row, turns = _hashes(request)
+        return not self._failed.isdisjoint([row, *turns])
 
     def count(self, request: Request, reply: Reply) -> tuple[int, int]:
         """Count a reply. Returns how many rows have failed and were asked under its prompt, if it adds a failed one."""
-        *earlier, row = (hash(message["content"]) for message in request.messages)
+        row, turns = _hashes(request)
         with self._lock:
             if len(self._answered) > _MOST_REMEMBERED:
                 self._answered.clear()
                 self._by_prompt.clear()
-            rows = self._by_prompt[earlier[0] if earlier and request.messages[0]["role"] == "system" else 0]
+            rows = self._by_prompt[turns[0] if request.messages[0]["role"] == "system" else 0]
             if reply.problem != "failed":
                 rows[row] = False
                 self._answered.add(row)
                 self._failed.discard(row)
-                if not reply.problem and (self.sound is None or _size_of(request) < _size_of(self.sound)):
+                if not reply.problem and (
+                    self.sound is None or size_of(request.messages) < size_of(self.sound.messages)
+                ):
                     self.sound = request
             # Otherwise the fault is in a demo or an earlier turn, and one bad row would be counted many times.
-            elif row not in self._answered and self._failed.isdisjoint(earlier):
+            elif row not in self._answered and self._failed.isdisjoint(set(turns) - {row}):
                 rows[row] = True
                 self._failed.add(row)
                 return sum(rows.values()), len(rows)
         return 0, 0
 
 
-def _size_of(request: Request) -> int:
-    return sum(len(message["content"]) for message in request.messages)
+def _hashes(request: Request) -> tuple[int, list[int]]:
+    """Of the row, and of each turn. A row of one turn has that turn's, by which it is known as a demo too."""
+    turns = [hash(str(message.get("content") or message.get("tool_calls"))) for message in request.messages]
+    own = turns[request.prompt_turns :]
+    return own[0] if len(own) == 1 else hash(tuple(own)), turns

@@ -4,10 +4,10 @@ import random
 import re
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
-from burnish.runtime.client.usage import make_reply
 from burnish.runtime.errors import ModelError, Outage
-from burnish.runtime.messages import Reply, Request
+from burnish.runtime.messages import Reply
 
 LONGEST_WAIT = 65.0  # a limit by the minute is waited out
 MAX_RETRY_AFTER = 20.0  # a longer delay than that is not, and the server is asked again this soon
@@ -23,18 +23,22 @@ _BLOCKED = r"content_filter|content_policy_violation|invalid_prompt|requires mod
 _NO_CREDIT = r"insufficient_quota|billing_hard_limit|credit balance is too low"
 
 
-class Transient(Exception):
-    """A failure worth another try. It is `billed` if the server may have done, and charged for, the work.
+@dataclass(eq=False)
+class RetryableError(Exception):
+    """A failure worth another try. It is `billed` if the server may have charged; an interrupted `reply` says how much.
 
     It is `suspect` if the request itself may be the cause, as it cannot be of a rate limit or a closed port.
     """
 
-    def __init__(
-        self, cause: str, *, billed: bool = False, suspect: bool = False, status: int = 0, retry_after: float = 0.0
-    ) -> None:
-        super().__init__(cause)
-        self.cause = cause.rstrip(". ")
-        self.billed, self.suspect, self.status, self.retry_after = billed, suspect, status, retry_after
+    cause: str
+    billed: bool = False
+    suspect: bool = False
+    status: int = 0
+    retry_after: float = 0.0
+    reply: Reply | None = None
+
+    def __post_init__(self) -> None:
+        self.cause = self.cause.rstrip(". ")
 
     def delay(self, attempt: int) -> float:
         """Seconds to wait: exponential with jitter, or what the server asked for, up to a limit."""
@@ -52,28 +56,27 @@ class Rejected(ModelError):
         super().__init__(f"{self.cause}. {cure}")
 
 
-class Complaint(Exception):
+class ServerError(Exception):
     """An error as the server sent it. `headers` has its names in lower case."""
 
     def __init__(self, status: int, text: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(status)
         self.text, self.headers = text, headers or {}
-        self.status = 400 if status == 500 and self.says("schema conversion failed") else status  # llama.cpp
+        of_request = status == 500 and self.says("schema conversion failed|system role|must alternate")  # llama.cpp
+        self.status = 400 if of_request else status
 
     def says(self, pattern: str) -> re.Match[str] | None:
         return re.search(pattern, self.text, re.IGNORECASE)
 
-    def outcome(self, request: Request) -> Reply | None:
-        """The outcome, for an error that is about this one request and that no retry would mend."""
+    def problem(self) -> str | None:
+        """The reply's problem, for an error that is about this one request and that no retry would mend."""
         if self.status in (400, 413, 422, 500) and self.says(_OVERFLOW):
-            return Reply(problem="overflow")
+            return "overflow"
         if self.status in (400, 403) and self.says(_BLOCKED):
-            return Reply(problem="refused")
-        if self.status == 400 and self.says("model output limit was reached"):
-            return make_reply(request, "", True, (None, None))
-        return None
+            return "refused"
+        return "thinking" if self.status == 400 and self.says("model output limit was reached") else None
 
-    def error(self, name: str, keys: Iterable[str]) -> Exception:
+    def explained(self, name: str, keys: Iterable[str]) -> Exception:
         """What to raise for any other error of the model `name`. No key is in it."""
         status = self.status
         cause = f"{name} answered HTTP {status}: {without_keys(self.text, keys)}"
@@ -95,7 +98,7 @@ class Complaint(Exception):
         if (status in (408, 409, 425, 429) and not self.says("Request too large")) or status >= 500:
             billed = status in (504, 524) or '"choices"' in self.text
             suspect = status not in (409, 425, 429, 503, 529)  # these say that the server is busy
-            return Transient(cause, billed=billed, suspect=suspect, status=status, retry_after=self.wait())
+            return RetryableError(cause, billed=billed, suspect=suspect, status=status, retry_after=self.wait())
         if status >= 400 and status not in (404, 405):
             return Rejected(cause, "Check the model's name and settings.")
         return ModelError(
@@ -123,7 +126,3 @@ def without_keys(text: str, keys: Iterable[str]) -> str:
     for key in filter(None, keys):
         text = text.replace(key, "[key]")
     return " ".join(text.split())[:400]
-
-
-def unreadable_reply(name: str) -> Transient:
-    return Transient(f"{name} sent a reply that is not a chat completion", billed=True, suspect=True)

@@ -2,40 +2,15 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
-from burnish.runtime.client.adaptations import Adaptations
-from burnish.runtime.client.endpoint import Endpoint
+from burnish.runtime.client.endpoint import Address, Endpoint
+from burnish.runtime.client.quirks import Quirks
 from burnish.runtime.client.retries import Retries
-from burnish.runtime.client.thinking import Attempt
+from burnish.runtime.client.room import PaddedRequest
 from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Reply, Request
-
-
-@dataclass(frozen=True)
-class Address:
-    """How to reach one model in OpenAI's chat format. It holds the names of variables, and never a key.
-
-    A provider's model may be moved by its `url_envs`. They name its own API, which `chat_suffix` leads on from.
-    `own_api` says that the compile called that API, and not this one.
-    """
-
-    model: str
-    base_url: str | None = None
-    api_key_env: str | None = None
-    provider_key_env: str | None = None
-    timeout: float = 120.0
-    patience: float = 30.0
-    provider_url: str | None = None
-    url_envs: list[str] = field(default_factory=list)
-    chat_suffix: str = ""
-    own_api: bool = False
-    extra_body: dict[str, Any] = field(default_factory=dict)
-    adapted: dict[str, Any] = field(default_factory=dict)
-
-    def chat_url(self, url: str) -> str:
-        return url.rstrip("/").removesuffix(self.chat_suffix) + self.chat_suffix
 
 
 def url_variable(role: str) -> str:
@@ -53,31 +28,29 @@ class Servers:
     def body(self, role: str, request: Request) -> dict[str, Any]:
         """The request as a caller's own client is given it: the arguments of OpenAI's `create`."""
         address = Address(**self.models[role])
-        adapted = Adaptations(**address.adapted)
-        body = {"model": address.model} | adapted.fields_for(Attempt(request, adapted.thinking_room).sent)
-        extra = adapted.accepted(address.extra_body)
+        quirks = Quirks(**address.quirks)
+        body = {"model": address.model} | quirks.body(PaddedRequest(request, quirks.thinking_room).sent, {})
+        extra = {name: value for name, value in address.extra_body.items() if name not in (*body, *quirks.dropped)}
         return body | ({"extra_body": extra} if extra else {})
 
     def _reach(self, role: str, base_url: str | None) -> tuple[Endpoint, Retries]:
         address, ours = Address(**self.models[role]), url_variable(role).removesuffix("_BASE_URL")
-        moved = next(filter(None, map(os.environ.get, address.url_envs)), None)
-        own = address.chat_url(moved) if moved else address.base_url
+        own = next(filter(None, map(os.environ.get, address.url_envs)), address.base_url)
         url = base_url or os.environ.get(f"{ours}_BASE_URL") or os.environ.get("BURNISH_BASE_URL") or own
-        if not url:
+        if url and url.rstrip("/") not in ((own or "").rstrip("/"), address.provider_url):
+            # Another server speaks OpenAI's chat format, and is not sent the provider's key.
+            address = replace(address, protocol="", provider_key_env=None)
+        if not (url or address.protocol):
             raise InputError(f"Say where {address.model} is served: pass a base URL, or set BURNISH_BASE_URL.")
-        # A provider's variable is read only for the URL that the provider's model had.
-        at_provider = url.rstrip("/") in (own, address.provider_url)
-        variable = address.api_key_env or (address.provider_key_env if at_provider else None)
-        key = os.environ.get(f"{ours}_API_KEY") or (os.environ.get(variable) if variable else None)
+        key = os.environ.get(f"{ours}_API_KEY") or os.environ.get(address.api_key_env or address.provider_key_env or "")
         place = (role, url, address.model, key)
         if place not in self._reached:
-            adapted = Adaptations(**address.adapted)
-            endpoint = Endpoint(url, address.model, key, address.timeout, adapted=adapted, extra=address.extra_body)
-            self._reached.setdefault(place, (endpoint, Retries(endpoint.name, adapted, address.patience)))
+            endpoint = Endpoint(replace(address, base_url=url), key)
+            self._reached.setdefault(place, (endpoint, Retries(endpoint.name, endpoint.quirks, address.patience)))
         return self._reached[place]
 
     def send(self, role: str, request: Request, base_url: str | None) -> Reply:
         endpoint, retries = self._reach(role, base_url)
-        reply = retries.ask(request, lambda attempt: attempt.answer(endpoint.complete(attempt.sent)))
+        reply = retries.ask(request, lambda padded: padded.answer(endpoint.complete(padded.sent)))
         retries.count(request, reply)
         return reply

@@ -56,8 +56,8 @@ def test_after_a_failed_write_nobody_waits_for_the_claim(tmp_path):
 def test_a_newer_or_foreign_file_is_refused(tmp_path):
     Ledger(tmp_path / "newer").close()
     with contextlib.closing(sqlite3.connect(tmp_path / "newer")) as database, database:
-        database.execute("UPDATE burnish_format SET version = 2")
-    with pytest.raises(InputError, match=r"has format 2.*Upgrade"):
+        database.execute("UPDATE burnish_format SET version = 99")
+    with pytest.raises(InputError, match=r"has format 99.*Upgrade"):
         Ledger(tmp_path / "newer")
     (tmp_path / "foreign").write_text("Dear diary. " * 100)
     with pytest.raises(InputError, match="cannot serve as a ledger"):

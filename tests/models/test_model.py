@@ -6,14 +6,18 @@ import time
 import dspy
 import pytest
 
+import burnish
 from burnish.evals.parallel import map_threads
 from burnish.models import pacing
 from burnish.models.ledger import Ledger
 from burnish.models.roles import ModelPool
 from burnish.models.spec import ModelSpec
 from burnish.models.spend import UNLIMITED, Spend
-from burnish.runtime.errors import BudgetExhausted, ModelError, Outage
-from burnish.runtime.messages import Request
+from burnish.models.spend_cap import SpendCap
+from burnish.runtime.client import retries
+from burnish.runtime.client.failed_rows import FailedRows
+from burnish.runtime.errors import BudgetExhausted, InputError, ModelError, Outage
+from burnish.runtime.messages import Reply, Request, turn
 from support.endpoint import Raw
 from support.faults import PRICE, bill_of, error
 
@@ -78,10 +82,10 @@ def test_32_threads_never_pass_a_cap(serve, connect, currency, most):
     ],
 )
 def test_a_failure_is_retried_and_charged_only_if_it_may_be_billed(serve, connect, failure, billed):
-    turn = itertools.count()
+    calls = itertools.count()
 
     def script(body):
-        if next(turn):
+        if next(calls):
             return "Yes"
         time.sleep(1.5 if failure == "stall" else 0)
         return failure
@@ -166,8 +170,8 @@ def test_requests_are_spread_over_the_minute(serve, connect, monkeypatch):
 
 
 def test_a_rate_limit_halves_the_calls_in_flight(serve, connect):
-    turn = itertools.count()
-    server = serve(lambda body: "Yes" if next(turn) else error(429, message="Slow down"), delay=0.03)
+    calls = itertools.count()
+    server = serve(lambda body: "Yes" if next(calls) else error(429, message="Slow down"), delay=0.03)
     model = connect(server, concurrency=16)
     model(question())
     map_threads(model, [question(i) for i in range(1, 17)], 16)
@@ -179,3 +183,67 @@ def test_dspys_own_modules_go_through_the_ledger(serve, connect):
     with dspy.context(lm=connect(server), adapter=dspy.ChatAdapter()):
         answers = [dspy.Predict("question -> answer")(question="Well?").answer for _ in range(2)]
     assert answers == ["Yes", "Yes"] and len(server.requests) == 1
+
+
+def test_after_an_outage_production_fails_at_once(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("random.uniform", lambda low, high: 0.01)
+    server, clock = serve(lambda body: error(503, message="Down")), itertools.count(1, 2)
+    monkeypatch.setattr(retries, "time", type("Fast", (), {"monotonic": lambda: next(clock)}))
+    model = ModelPool(SpendCap(UNLIMITED), 1, tmp_path).model(ModelSpec(model="sim", base_url=server.url))
+
+    def tries():
+        server.requests.clear()
+        with pytest.raises(Outage):
+            model(question())
+        return len(server.requests)
+
+    assert tries() > 3 and [tries() for _ in range(5)] == [0, 0, 0, 0, 3]
+    server.script, clock = lambda body: "Yes", itertools.count(1000)
+    assert model(question()).text == "Yes"
+
+
+def test_gateway_timeouts_do_not_use_up_a_servers_cap(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("random.uniform", lambda low, high: 0.01)
+    server, ledger = serve(lambda body: Raw(504, "Timeout")), SpendCap(Spend(3, 400, 1))
+    model = ModelPool(ledger, 1, tmp_path).model(ModelSpec(model="sim", base_url=server.url, patience=0))
+    for _ in range(2):
+        with pytest.raises(Outage):
+            model(question())
+    server.script = lambda body: "Yes"
+    assert model(question()).text == "Yes" and ledger.spent()["tokens"] == server.bill["tokens"]
+
+
+def test_a_failed_row_is_not_known_by_the_feedback_that_all_rows_get():
+    def rewrite(number):
+        return Request([turn("user", f"Row {number}"), turn("assistant", "No"), turn("user", "Improve it.")])
+
+    rows = FailedRows()
+    assert rows.count(rewrite(1), Reply(problem="failed")) == (1, 1)
+    assert rows.holds_one(rewrite(1)) and not rows.holds_one(rewrite(2))
+    rows.count(rewrite(2), Reply())
+    assert rows.count(rewrite(3), Reply(problem="failed")) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"metadata": {"headers": {"Authorization": "planted"}}},
+        {"sources": [{"auth": {"key": "planted"}}]},
+        {"user": "sk-planted-0123456789abcdef"},
+        {"note": "Bearer planted-token"},
+        {"url": "https://ann:planted@db.example/"},
+        {"tag": "for planted-in-a-variable"},
+    ],
+)
+def test_a_secret_anywhere_in_extra_body_is_refused_and_not_quoted(body, monkeypatch):
+    monkeypatch.setenv("GATEWAY_TOKEN", "planted-in-a-variable")
+    for model in (dspy.LM("openai/sim", extra_body=body), "sim"):
+        with pytest.raises(InputError, match="must not hold") as caught:
+            burnish.lm(model, **{"base_url": "http://127.0.0.1:1/v1", "extra_body": body} if model == "sim" else {})
+        assert "planted" not in str(caught.value)
+
+
+def test_settings_that_only_look_like_secrets_are_kept():
+    schema = {"properties": {"password": {"type": "string"}}}
+    ordinary = {"prompt_cache_key": "tickets", "eos_token": "</s>", "guided_json": schema}
+    assert ModelSpec(model="sim", extra_body=ordinary).extra_body == ordinary

@@ -212,7 +212,7 @@ def test_a_dead_engine_is_started_again(folder):
     request = Request([{"role": "user", "content": "x"}], 4)
     first = model.complete(request)
     embedded._engines[find_weights("tiny", folder.parent), 1, 256].stop()
-    assert model.complete(request) == first
+    assert model.complete(request).message == first.message
 
 
 def test_the_engine_alone_gets_a_short_spin_and_ends_with_a_killed_parent(folder):

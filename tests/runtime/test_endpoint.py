@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from burnish.runtime.client import connections
-from burnish.runtime.client.endpoint import Endpoint
-from burnish.runtime.client.faults import MAX_RETRY_AFTER, Transient
-from burnish.runtime.client.usage import make_reply
+from burnish.runtime.client.completions import make_reply
+from burnish.runtime.client.endpoint import Address, Endpoint
+from burnish.runtime.client.faults import MAX_RETRY_AFTER, RetryableError
+from burnish.runtime.client.room import PaddedRequest
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.messages import Request
 from support.endpoint import Raw, ScriptedEndpoint
@@ -20,18 +21,22 @@ from support.faults import error
 ASK = Request([{"role": "user", "content": "Say it."}], max_tokens=5)
 
 
+def at(url, model, key=None):
+    return Endpoint(Address(model, url), key)
+
+
 def completion(content, reason="stop", usage=None):
     return Raw(200, {"choices": [{"message": {"content": content}, "finish_reason": reason}], "usage": usage})
 
 
 @pytest.fixture
 def ask(serve):
-    return lambda reply, key=None: Endpoint(serve(lambda body: reply).url, "sim", key).complete(ASK)
+    return lambda reply, key=None: at(serve(lambda body: reply).url, "sim", key).complete(ASK)
 
 
 def test_a_seed_is_sent_only_when_sampling(serve):
     server = serve(lambda body: "one two")
-    endpoint = Endpoint(f"{server.url}/chat/completions/", "sim")
+    endpoint = at(f"{server.url}/chat/completions/", "sim")
     reply = endpoint.complete(ASK)
     endpoint.complete(Request(ASK.messages, 5, 0.7, 3))
     assert (reply.text, reply.usage.input, reply.usage.output, reply.usage.estimated) == ("one two", 2, 2, False)
@@ -93,14 +98,14 @@ def test_hidden_reasoning_is_counted_and_does_not_cut_the_answer(ask, usage):
 
 
 def test_an_ignored_cap_is_applied_here_and_the_other_spelling_is_tried(serve):
-    endpoint = Endpoint(serve(lambda body: "word " * 50, cap_names=["max_completion_tokens"]).url, "sim")
-    first, second = endpoint.complete(ASK), endpoint.complete(ASK)
+    endpoint = at(serve(lambda body: "word " * 50, cap_names=["max_completion_tokens"]).url, "sim")
+    first, second = PaddedRequest(ASK).answer(endpoint.complete(ASK)), endpoint.complete(ASK)
     assert (first.text.split(), first.cut_off, first.usage.output) == (["word"] * 5, True, 50)
     assert second.usage.output == 5
 
 
 def test_an_ignored_cap_shows_without_usage():
-    reply = make_reply(ASK, "word " * 200, False, (None, None))
+    reply = PaddedRequest(ASK).answer(make_reply(ASK, "word " * 200, False, (None, None)))
     assert reply.usage.estimated and reply.cut_off and reply.usage.output > 200 and len(reply.text) < 30
 
 
@@ -111,7 +116,7 @@ def test_a_reasoning_model_is_asked_as_it_demands(serve):
         return error(400, message="Unsupported value", param="temperature") if "temperature" in body else "Yes"
 
     server = serve(script)
-    endpoint = Endpoint(server.url, "sim")
+    endpoint = at(server.url, "sim")
     assert [endpoint.complete(ASK).text for _ in range(2)] == ["Yes", "Yes"]
     assert len(server.requests) == 4 and server.requests[-1]["max_completion_tokens"] == 5
 
@@ -127,22 +132,22 @@ def test_a_reasoning_model_is_asked_as_it_demands(serve):
     ],
 )
 def test_a_passing_failure_says_whether_it_may_be_billed(ask, reply, billed):
-    with pytest.raises(Transient) as caught:
+    with pytest.raises(RetryableError) as caught:
         ask(reply)
     assert caught.value.billed == billed
 
 
 @pytest.mark.parametrize("header", ["86400", "date"])
 def test_retry_after_is_obeyed_up_to_a_limit(ask, header):
-    with pytest.raises(Transient) as caught:
+    with pytest.raises(RetryableError) as caught:
         ask(Raw(429, "", {"Retry-After": formatdate(time.time() + 3600, usegmt=True) if header == "date" else header}))
     assert caught.value.delay(1) == MAX_RETRY_AFTER
 
 
 def test_a_closed_port_is_not_billed():
-    with socket.socket() as closed, pytest.raises(Transient, match="cannot be reached") as caught:
+    with socket.socket() as closed, pytest.raises(RetryableError, match="cannot be reached") as caught:
         closed.bind(("127.0.0.1", 0))
-        Endpoint(f"http://127.0.0.1:{closed.getsockname()[1]}/v1", "sim").complete(ASK)
+        at(f"http://127.0.0.1:{closed.getsockname()[1]}/v1", "sim").complete(ASK)
     assert not caught.value.billed
 
 
@@ -162,7 +167,7 @@ def test_an_oversized_reply_is_refused(ask, monkeypatch):
 @pytest.mark.parametrize("url", ["127.0.0.1:8000", "http://127.0.0.1:port/v1", "http://[::1"])
 def test_a_bad_url_is_explained(url):
     with pytest.raises(InputError, match="must look like"):
-        Endpoint(url, "sim")
+        at(url, "sim")
 
 
 def test_any_json_is_a_reply_or_a_retry():
@@ -171,13 +176,13 @@ def test_any_json_is_a_reply_or_a_retry():
     values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(names, inner))
 
     with ScriptedEndpoint(lambda body: Raw(200, body["messages"][0]["content"])) as server:
-        endpoint = Endpoint(server.url, "sim")
+        endpoint = at(server.url, "sim")
 
         @settings(derandomize=True, deadline=None, max_examples=100, database=None)
         @given(values, values)
         def echo(content, usage):
             request = Request([{"role": "user", "content": json.dumps(completion(content, usage=usage).body)}], 100)
-            with contextlib.suppress(Transient):
+            with contextlib.suppress(RetryableError):
                 reply = endpoint.complete(request)
                 assert isinstance(reply.text, str) and reply.usage.input > 0 and reply.usage.output >= 0
                 assert reply.text == content or not isinstance(content, str)

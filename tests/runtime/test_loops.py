@@ -54,7 +54,7 @@ class Run:
         request, script = build_request(self.prompts, step), self.script[step.role]
         reply = script(request) if callable(script) else script[min(self.roles.count(step.role), len(script) - 1)]
         if isinstance(reply, str):
-            cut = len(reply.split()) > request.max_tokens
+            cut = len(reply.split()) > (request.max_tokens or 1000)
             reply = said(" ".join(reply.split()[: request.max_tokens]) if cut else reply, cut)
         self.roles.append(step.role)
         self.requests.append(request)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from burnish.runtime.client.usage import make_reply
+from burnish.runtime.client.completions import make_reply
 from burnish.runtime.messages import Request
 from burnish.runtime.prompts import Field
 from burnish.runtime.replies.parsing import faults, parse

@@ -28,6 +28,7 @@ def only_loopback(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
     monkeypatch.setattr("dspy._vendor.lm15.cloud.chains.credential_provider", no_login)
+    monkeypatch.setattr("lm15.cloud.chains.credential_provider", no_login)
     for name in list(os.environ):
         if name.upper().endswith(("_PROXY", "_BASE_URL", "_API_BASE", "_API_KEY", "_ENDPOINT")):
             monkeypatch.delenv(name)
@@ -41,8 +42,8 @@ def stand_in(monkeypatch):
     """
     started = []
 
-    def start(model, script, *rules, **options):
-        started.append(service := Service(script, *rules, **options))
+    def start(model, script, *rules, kind=Service, **options):
+        started.append(service := kind(script, *rules, **options))
         provider = model.rpartition("/")[0].partition("/")[0].upper()
         key_variable, url_variable = VARIABLES.get(provider, (f"{provider or 'SIM'}_API_KEY", f"{provider}_BASE_URL"))
         monkeypatch.setenv(key_variable, KEY)

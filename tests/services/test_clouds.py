@@ -2,7 +2,7 @@
 
 import pytest
 
-from burnish.models.clouds import require_key_away_from_cloud
+from burnish.runtime.client.native import require_key_away_from_cloud
 from burnish.runtime.errors import InputError
 
 

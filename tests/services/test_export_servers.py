@@ -36,13 +36,24 @@ def test_each_model_has_its_own_server_and_key(stand_in, tmp_path, monkeypatch):
     assert sent == [("gpt-4o-mini", None), ("gpt-4o-mini", "Bearer moved-key")] and len(critic.calls) == before + 1
 
 
-def test_an_export_for_anthropic_names_its_server_and_says_that_the_api_differs(stand_in, tmp_path):
-    service, spec = stand_in(CLAUDE, KNOWS, services.anthropic)
-    compile_with(tmp_path, spec)
+@pytest.mark.parametrize("model", [CLAUDE, GEMINI, "openai/gpt-5-pro", "azure/my-deployment", GPT])
+def test_an_export_sends_what_its_compile_sent_and_names_the_package_for_that(stand_in, tmp_path, model):
+    service, spec = stand_in(model, KNOWS)
+    compile_with(tmp_path, spec | {"reasoning_effort": "low"})
     notes = burnish.export(tmp_path / "run", tmp_path / "program.py")["notes"]
-    model = runpy.run_path(str(tmp_path / "program.py"))["MODELS"]["task"]
-    assert (model["base_url"], model["provider_key_env"]) == (service.url, "ANTHROPIC_API_KEY")
-    assert model["provider_url"] == "https://api.anthropic.com/v1" and "the provider's own API" in notes[1]
+    compiled, run = service.calls[-1], runpy.run_path(str(tmp_path / "program.py"))["run"]
+    run(question=compiled.messages[-1]["content"].removeprefix("Question: "))
+    assert (service.calls[-1].path, service.calls[-1].body) == (compiled.path, compiled.body)
+    header = (tmp_path / "program.py").read_text().partition("\n")[0]
+    assert ("lm15" in str(notes), "lm15" in header) == (model != GPT, model != GPT)
+
+
+def test_another_server_gets_the_chat_format_and_not_the_providers_key(stand_in, tmp_path):
+    _, spec = stand_in(CLAUDE, KNOWS, services.anthropic)
+    compile_with(tmp_path, spec)
+    with Service(KNOWS, key=None) as moved:
+        assert exported(tmp_path)(question="item 100", base_url=moved.url) == RIGHT
+    assert moved.calls[0].api == "chat" and KEY not in str(moved.headers)
 
 
 def test_an_export_reads_the_variable_that_held_the_key(stand_in, tmp_path, monkeypatch):
@@ -72,6 +83,7 @@ def test_a_prompty_file_calls_the_private_server_without_openais_key(stand_in, t
     compile_with(tmp_path, spec | {"api_key_env": key and "SIM_API_KEY", "extra_body": {"top_k": 5}})
     assert run_prompty(tmp_path, service) == "code-700"
     assert keys_sent(service) == {f"Bearer {key or 'none'}"} and service.calls[-1].body["top_k"] == 5
+    assert service.calls[-1].body["max_tokens"] == 60 and "max_completion_tokens" not in service.calls[-1].body
 
 
 def test_a_prompty_file_holds_what_the_client_adapted(stand_in, tmp_path):

@@ -9,8 +9,8 @@ import pytest
 import burnish
 from burnish.models.roles import price_of
 from burnish.models.spec import ModelSpec
-from burnish.runtime.client.endpoint import Endpoint
-from burnish.runtime.client.faults import Transient
+from burnish.runtime.client.endpoint import Address, Endpoint
+from burnish.runtime.client.faults import RetryableError
 from burnish.runtime.messages import Request
 from support import services
 from support.contract import (
@@ -53,13 +53,13 @@ def test_a_passing_error_is_waited_out_for_as_long_as_it_says(stand_in, tmp_path
         planned = kind.delay
         monkeypatch.setattr(kind, "delay", lambda self, attempt: asked.append(planned(self, attempt)) or 0.0)
 
-    note_delays(Transient)
+    note_delays(RetryableError)
     service, spec = stand_in(model, KNOWS, first(1, rule))
     assert compile_with(tmp_path, spec)["test"]["winner"] == 1
     service.rules = [first(1, rule)]
     assert by_run(tmp_path, "item 100") == [RIGHT]
     service.rules, run = [first(1, rule)], exported(tmp_path)
-    note_delays(run.__globals__["Transient"])
+    note_delays(run.__globals__["RetryableError"])
     assert run(question="item 100") == RIGHT
     assert asked == pytest.approx([delay] * 3, abs=0.001 if delay else 0.2)
 
@@ -106,7 +106,8 @@ def test_a_dearer_tier_is_billed_and_stays_under_the_budget(stand_in, tmp_path):
 def test_a_listed_price_has_its_tiers():
     price = price_of(ModelSpec(model="gemini/gemini-2.5-pro"))
     assert price.of(200_000, 1000) == pytest.approx(0.25 + 0.01)
-    assert price.of(300_000, 1000) == price.at_most(300_000, 1000) == pytest.approx(0.75 + 0.015)
+    assert price.of(300_000, 1000) == pytest.approx(0.75 + 0.015)
+    assert price.of(300_000, 1000, tier="priority") == price.at_most(300_000, 1000) == pytest.approx(1.35 + 0.027)
 
 
 LOGIN = "Basic " + b64encode(b"ann:p@ss").decode()
@@ -136,5 +137,7 @@ def test_a_tunnel_gets_them_too_and_its_refusal_is_explained(monkeypatch):
         monkeypatch.setenv("HTTPS_PROXY", f"http://ann:p%40ss@{place}")
         threading.Thread(target=refuse, daemon=True).start()
         with pytest.raises(burnish.ModelError, match="The proxy wants other credentials"):
-            Endpoint(f"https://{place}/v1", "sim", timeout=10).complete(Request([{"role": "user", "content": "?"}], 5))
+            Endpoint(Address("sim", f"https://{place}/v1", timeout=10)).complete(
+                Request([{"role": "user", "content": "?"}], 5)
+            )
     assert heard[0].startswith(f"CONNECT {place}") and f"Proxy-Authorization: {LOGIN}" in heard

@@ -31,15 +31,10 @@ def by_run(folder, *questions, candidate=None):
     return list(answer_rows(folder / "run", [{"question": text} for text in questions], candidate=candidate))
 
 
-def _unnamed(result):
-    """An error opens with the model's name, which differs between a provider's two APIs."""
-    return result | {"_error": result.get("_error", "").rpartition(" answered ")[2]}
-
-
 def answers(folder, *questions, candidate=None):
     """What `run` and the export both give."""
     run, found = exported(folder, candidate), by_run(folder, *questions, candidate=candidate)
-    assert [_unnamed(run(question=text)) for text in questions] == list(map(_unnamed, found))
+    assert [run(question=text) for text in questions] == found
     return found
 
 

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,6 +17,21 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
+def calling(*calls, text=None):
+    """A reply with tool calls, each a name and its arguments: a dict, or text as a model might break it."""
+    functions = [{"name": name, "arguments": it if isinstance(it, str) else json.dumps(it)} for name, it in calls]
+    made = [{"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function} for function in functions]
+    return {"role": "assistant", "content": text, "tool_calls": made}
+
+
+def words_in(message):
+    """The words of a turn's text and calls. An image counts as one."""
+    content = message.get("content") or ""
+    texts = [content] if isinstance(content, str) else [part.get("text", "image") for part in content]
+    calls = [" ".join(call["function"].values()) for call in message.get("tool_calls") or ()]
+    return " ".join(texts + calls).split()
+
+
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512
 
@@ -24,11 +40,15 @@ class _Server(ThreadingHTTPServer):
 
 
 class ScriptedEndpoint:
-    """`script(body)` returns the reply's text, or a Raw. `served` is the endpoint's own bill."""
+    """`script(body)` returns the reply's text, a whole turn such as `calling` makes, or a Raw.
+
+    `served` is the endpoint's own bill. Replies name the model that was asked for, or what `names(body)` gives.
+    """
 
     def __init__(self, script, delay=0.0, cap_names=("max_tokens", "max_completion_tokens")):
         self.script, self.delay, self.cap_names = script, delay, cap_names
         self.requests, self.headers, self.served = [], [], []
+        self.names = lambda body: body["model"]
         self.in_flight = self.most_in_flight = 0
         self._lock = threading.Lock()
         endpoint = self
@@ -72,30 +92,25 @@ class ScriptedEndpoint:
             self.in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            text = self.script(body)
-            if isinstance(text, Raw):
-                return text
+            said = self.script(body)
+            if isinstance(said, Raw):
+                return said
+            message = {"role": "assistant", "content": said} if isinstance(said, str) else said
+            reason = "tool_calls" if message.get("tool_calls") else "stop"
             cap = next((body[name] for name in self.cap_names if body.get(name)), None)
-            cut = cap is not None and len(text.split()) > cap
-            text = " ".join(text.split()[:cap]) if cut else text
-            read, written = (
-                sum(len(message["content"].split()) for message in body["messages"]),
-                len(text.split()),
-            )
+            if cap is not None and len(words_in(message)) > cap:
+                message, reason = {"role": "assistant", "content": " ".join(words_in(message)[:cap])}, "length"
+            read, written = sum(len(words_in(turn)) for turn in body["messages"]), len(words_in(message))
             self.served.append((read, written))
             time.sleep(self.delay)
-            choice = {
-                "index": 0,
-                "message": {"role": "assistant", "content": text},
-                "finish_reason": "length" if cut else "stop",
-            }
+            choice = {"index": 0, "message": message, "finish_reason": reason}
             usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
             return Raw(
                 200,
                 {
                     "id": "1",
                     "object": "chat.completion",
-                    "model": body["model"],
+                    "model": self.names(body),
                     "choices": [choice],
                     "usage": usage,
                 },

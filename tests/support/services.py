@@ -7,10 +7,12 @@ import json
 import re
 from dataclasses import dataclass
 
-from support.endpoint import Raw, ScriptedEndpoint
+from support.endpoint import Raw, ScriptedEndpoint, words_in
 from support.faults import error
 
-KEY = "sk-planted-0123456789"
+KEY, SIGNATURE = "sk-planted-0123456789", "c2lnbmVk"
+THOUGHT = {"type": "thinking", "thinking": "Look it up.", "signature": SIGNATURE}
+HIDDEN_THOUGHT = {"type": "redacted_thinking", "data": "aGlkZGVu"}
 
 
 @dataclass
@@ -27,19 +29,25 @@ class Call:
 
     @property
     def text(self):
-        return " ".join(message["content"] for message in self.messages)
+        return " ".join(_text(message.get("content")) for message in self.messages)
 
     @property
     def schema(self):
         return (self.form or {}).get("schema")
 
 
-def _turns(system, turns, key):
-    def text(parts):
-        return parts if isinstance(parts, str) else "".join(part["text"] for part in parts)
+def _parts(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
-    messages = [{"role": turn["role"].replace("model", "assistant"), "content": text(turn[key])} for turn in turns]
-    return [{"role": "system", "content": text(system)}, *messages] if system else messages
+
+def _text(content):
+    return "".join(part.get("text", "") for part in _parts(content))
+
+
+def _turns(system, turns, key):
+    roles = [turn.get("role", "tool").replace("model", "assistant") for turn in turns]
+    messages = [{"role": role, "content": _text(turn.get(key))} for role, turn in zip(roles, turns, strict=True)]
+    return [{"role": "system", "content": _text(system)}, *messages] if system else messages
 
 
 def read_call(path, body):
@@ -114,6 +122,27 @@ def _written(call, text, cut, read, shown, thought, shows_thinking):
     }
 
 
+def _with_calls(call, reply, message):
+    """Each API's own form of a turn's calls, with what that API wants sent back."""
+    for number, made in enumerate(message["tool_calls"]):
+        name, arguments = made["function"].values()
+        if call.api == "responses":
+            reply["output"].append({"type": "function_call", "call_id": made["id"], **made["function"]})
+        elif call.api == "anthropic":
+            reply["content"] += [THOUGHT, HIDDEN_THOUGHT] if number == 0 else []
+            reply["content"].append(
+                {"type": "tool_use", "id": made["id"], "name": name, "input": json.loads(arguments)}
+            )
+            reply["stop_reason"] = "tool_use"
+        elif call.api == "gemini":
+            part = {"functionCall": {"name": name, "args": json.loads(arguments)}}
+            signature = {} if number else {"thoughtSignature": SIGNATURE}
+            reply["candidates"][0]["content"].setdefault("parts", []).append(part | signature)
+        else:
+            reply["choices"][0] |= {"message": message, "finish_reason": "tool_calls"}
+    return reply
+
+
 class Service(ScriptedEndpoint):
     """`script` is given each call as a chat request. `calls` has them all, and `refused` those that met a rule.
 
@@ -137,7 +166,13 @@ class Service(ScriptedEndpoint):
             self.refused.append(call)
             return refusal
         text = self.script({"messages": call.messages, "seed": body.get("seed", 0)})
-        if call.schema:
+        if isinstance(text, dict):
+            read, written = len(call.text.split()), len(words_in(text))
+            self.served.append((read, written))
+            return Raw(
+                200, _with_calls(call, _written(call, text["content"] or "", False, read, written, 0, None), text)
+            )
+        if call.schema and not text.startswith("{"):
             *others, last = call.schema["properties"]
             text = json.dumps(dict.fromkeys(others, "Plain.") | {last: text})
         cap = call.cap or 1 << 20
@@ -161,7 +196,7 @@ def cap_floor(call):
     return None
 
 
-_OPENAI_KEYS = {"model", "temperature", "top_p", "store", "stream", "user", "service_tier"}
+_OPENAI_KEYS = {"model", "temperature", "top_p", "store", "stream", "user", "service_tier", "tools", "tool_choice"}
 _OPENAI_KEYS_BY_API = {
     "chat": {"messages", "max_tokens", "max_completion_tokens", "seed", "stop", "response_format", "reasoning_effort"},
     "responses": {"input", "instructions", "max_output_tokens", "text", "reasoning", "include"},
@@ -200,6 +235,12 @@ def openai(call):
     ):
         why = "'additionalProperties' is required to be supplied and to be false."
         return _invalid(f"Invalid schema for response_format 'answer': {why}", "response_format")
+    if call.schema and call.form.get("strict") and json.dumps(call.schema).count('"label-') > 1000:
+        return _invalid("Invalid schema for response_format 'answer': at most 1000 enum values", "response_format")
+    for index, message in enumerate(call.messages if call.api == "chat" else ()):
+        ids = [made["id"] for made in message.get("tool_calls", ())]
+        if ids != [turn.get("tool_call_id") for turn in call.messages[index + 1 :][: len(ids)]]:
+            return _invalid("An assistant message with 'tool_calls' must be followed by tool messages.")
     if call.form and call.form["type"] == "json_object" and "json" not in call.text.lower():
         return _invalid("'messages' must contain the word 'json' to use 'response_format' of type 'json_object'.")
     return cap_floor(call) if call.api == "responses" else None
@@ -252,7 +293,10 @@ def gemini_overflows(call):
 
 
 def anthropic(call):
-    texts = [message["content"] for message in call.messages]
+    if re.search('"(?:minimum|maximum)":', json.dumps(call.schema)):
+        return _invalid("output_config.format.schema: numeric bounds are not supported")
+    blocks = [part for message in call.body["messages"] for part in _parts(message["content"])]
+    texts = [part["text"] for part in blocks if part["type"] == "text"]
     if all(map(str.strip, texts)):
         return None
     why = "must contain non-whitespace text" if all(texts) else "must be non-empty"
