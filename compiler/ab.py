@@ -6,12 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from burnish.analysis.store import save_votes
-from burnish.evals.judges.blind_sheets import read_sheet, sheet_order, write_sheet
-from burnish.evals.judges.corrected_verdict import correct
-from burnish.evals.judges.model_votes import Ask, judge_pairs
-from burnish.evals.judges.pairs import Pair, Preference
+from burnish.evals.judges.blind_ab import Ask, Pair, Preference, judge_pairs, read_sheet, sheet_order, write_sheet
+from burnish.evals.judges.corrected_verdict import Correction, correct
 from burnish.evals.statistics import FEWEST_GROUPS
-from burnish.run.calibrations import CORRECTION, StoredCorrection, answers_hash
+from burnish.run.calibrations import CORRECTION, answers_hash
 from burnish.run.folder import RunFolder
 from burnish.run.record import has_python_model
 from burnish.run.trajectories import Trajectories
@@ -20,7 +18,6 @@ from burnish.runtime.messages import Request
 from burnish.runtime.prompts import as_text
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask
-from burnish.text.tables import span
 
 log = logging.getLogger("burnish")
 
@@ -50,9 +47,8 @@ def asker(judge: Any) -> Ask:
 
 
 def ask_judge(connected: ConnectedTask, pairs: list[Pair]) -> Preference:
-    judge, task = connected.lms["judge"], connected.loaded.task
-    criteria = connected.loaded.criteria
-    return judge_pairs(pairs, criteria, asker(judge), judge.model, task.concurrency)
+    judge, loaded = connected.lms["judge"], connected.loaded
+    return judge_pairs(pairs, loaded.criteria, asker(judge), judge.model, loaded.task.concurrency)
 
 
 def judge_run(path: Path) -> Preference:
@@ -73,7 +69,7 @@ def write_blind_sheet(path: Path, sheet: Path, sample: int | None = None) -> int
     return len(sheet_order(pairs)[:sample])
 
 
-def read_blind_sheet(path: Path, sheet: Path) -> tuple[Preference, StoredCorrection]:
+def read_blind_sheet(path: Path, sheet: Path) -> tuple[Preference, Correction]:
     """The person's preference, and the verdict that follows from it, which is stored in the run."""
     run = RunFolder(path)
     pairs = _winner_pairs(run)
@@ -89,7 +85,7 @@ def read_blind_sheet(path: Path, sheet: Path) -> tuple[Preference, StoredCorrect
     return preference, correction
 
 
-def _corrected(run: RunFolder, pairs: list[Pair], preference: Preference) -> StoredCorrection:
+def _corrected(run: RunFolder, pairs: list[Pair], preference: Preference) -> Correction:
     stored = run.test_answers()["rows"]
     gain = {pair.id: row["score"] - row["plain"]["score"] for pair, row in zip(pairs, stored, strict=True)}
     order = sheet_order(pairs)
@@ -113,16 +109,4 @@ def _corrected(run: RunFolder, pairs: list[Pair], preference: Preference) -> Sto
             "skipped at random: fill in the sheet from the top."
         )
     correction = correct(gains, votes, len(identical), groups)
-    return StoredCorrection(**dict(correction), answers=answers_hash(run.test_answers()), warnings=warnings)
-
-
-def preference_text(result: Preference) -> str:
-    text = (
-        f"Blind A/B by {result.judge}: {result.wins} for the winner, {result.losses} for the baseline, "
-        f"{result.ties} ties ({result.identical} identical), {result.unjudged} unjudged."
-    )
-    if result.win_rate is not None:
-        text += f" Win rate {result.win_rate:.0%} ({span(result.win_interval)})."
-    if result.order_bias is not None:
-        text += f" The answer shown first got {result.order_bias:.0%} of the votes."
-    return text
+    return correction.model_copy(update={"answers": answers_hash(run.test_answers()), "warnings": warnings})

@@ -14,13 +14,12 @@ from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.factory import ProgramFactory
 from burnish.programs.methods import Direct
 from burnish.programs.program import Program
-from burnish.run.ablations import save_ablation
 from burnish.run.folder import RunFolder
 from burnish.run.looks import count_look
 from burnish.run.opened import restore, task_of
 from burnish.run.programs import read_program, say_which
 from burnish.run.record import record_task
-from burnish.run.result import AblationResult, Cell, RunResult
+from burnish.run.result import AblationResult, Cell
 from burnish.run.trajectories import MOST_STORED_ROWS, Trajectories, trajectories_of
 from burnish.runtime.errors import InputError
 from burnish.runtime.user_prompt import UserPrompt
@@ -58,7 +57,7 @@ def ablate(
     if not (names := list(dict.fromkeys(names))):
         raise InputError("Name at least one setting to vary, such as feedback,iterations.")
     given = {setting_named(name): list(options) for name, options in (values or {}).items()}
-    winner = RunFolder(source).parse("result.json", RunResult).recommended_standing if source else None
+    winner = RunFolder(source).result().recommended_standing if source else None
     if winner and winner.stages:
         raise InputError(
             f"The winner in {source} is a cascade, which has no one prompt to start from. Name the task file."
@@ -77,7 +76,7 @@ def ablate(
         reference = factory.build(replace(PLAIN, models=winner.candidate().models if winner else ()))
         programs = _build(connected, factory, grid, given.get("prompt", []))
         connected.progress.stage(f"Measuring {len(grid)} cells on {len(chosen)} {split} rows")
-        baseline, cells, walks = _measure(connected, reference, programs, names, split, chosen)
+        baseline, cells, trajectories = _measure(connected, reference, programs, names, split, chosen)
         digest = hashlib.sha256(f"{subject} {split} {len(chosen)}".encode("utf-8", "replace")).hexdigest()
         result = AblationResult(
             name=task.name,
@@ -93,8 +92,11 @@ def ablate(
             spent=connected.ledger.spent(),
             folder=f"ablations/{'-'.join(names)}-{digest[:6]}",
         )
-        save_ablation(run, result, record, walks)
-        write_tables(result, run.path / result.folder)
+        folder = RunFolder(run.path / result.folder)
+        folder.write("ablation_trajectories.json", {"programs": trajectories})
+        folder.write("ablation_task.json", record)
+        folder.write("ablation.json", result.model_dump(mode="json"))
+        write_tables(result, folder.path)
         from burnish.report.report import write_report  # matplotlib is slow to import
 
         write_report(run.path)
@@ -143,7 +145,7 @@ def _measure(
     evaluator, loaded = connected.evaluator(rows), connected.loaded
     plain, *table = evaluator.table([reference, *(program for *_, program in built)], rows)
     require_ratings(evaluator.metric)
-    cells, walks, weights = [], [], evaluator.weigh(rows)
+    cells, trajectories, weights = [], [], evaluator.weigh(rows)
     for (candidate, prompt, program), outcomes in zip(built, table, strict=True):
         settings = {**settings_of(candidate), **({"prompt": prompt} if prompt else {})}
         others = [str(settings[key]) for key in (*MODEL_SETTINGS, "prompt") if key in settings]
@@ -158,7 +160,7 @@ def _measure(
         )
         cells.append(cell)
         shown = rows[: max(MOST_STORED_ROWS // len(built), 1)]
-        walks.append(trajectories_of(cell.id, split, loaded.signature, shown, outcomes, plain))
+        trajectories.append(trajectories_of(cell.id, split, loaded.signature, shown, outcomes, plain))
     for cell, adjusted in zip(cells, holm([cell.p_value for cell in cells]), strict=True):
         cell.p_holm = adjusted
-    return summarise(rows, plain, weights), cells, walks
+    return summarise(rows, plain, weights), cells, trajectories

@@ -12,7 +12,7 @@ from burnish import ab
 from burnish.analysis.rivals import critic_answering
 from burnish.evals.benchmarks import BENCHMARKS, Benchmark, find
 from burnish.evals.diagnosis.loops import Problems, problems
-from burnish.evals.judges.pairs import Preference
+from burnish.evals.judges.blind_ab import Preference
 from burnish.evals.verdict import Comparison, Summary, compare, summarise
 from burnish.models.spend import Spent
 from burnish.optimizers.space import settings_grid
@@ -26,6 +26,7 @@ from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.progress import Progress
 from burnish.task.schema import ROLES
 from burnish.text import tables
+from burnish.text.judging import preference_text
 
 # The columns of each paper's table, beside the plain program. ProRefine's plain instructions ask for steps: its CoT.
 METHODS = {
@@ -195,5 +196,5 @@ def results_text(results: Sequence[BenchResult]) -> str:
         notes += [
             f"{result.name}: {name} needs train and validation rows, and there are none." for name in result.skipped
         ]
-        notes += [f"{result.name}: {ab.preference_text(result.blind_ab)}"] if result.blind_ab else []
+        notes += [f"{result.name}: {preference_text(result.blind_ab)}"] if result.blind_ab else []
     return "\n".join([tables.as_text(table), "", f"Model: {results[0].model}", *notes])

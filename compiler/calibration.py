@@ -10,8 +10,7 @@ from typing import Any
 from burnish.ab import asker
 from burnish.evals.data.rows import inputs_of, open_table
 from burnish.evals.judges.agreement import measure_agreement
-from burnish.evals.judges.model_votes import ask_vote
-from burnish.evals.judges.pairs import Vote
+from burnish.evals.judges.blind_ab import ask_vote
 from burnish.evals.judges.people_labels import Case, Labels, read_labels
 from burnish.evals.judges.rating import rate
 from burnish.evals.parallel import map_threads
@@ -26,7 +25,7 @@ from burnish.task.progress import Progress
 from burnish.task.schema import CompiledJudge, Task
 
 Marks = list[float | None]
-_FOR_A: dict[Vote | None, float] = {"A": 1.0, "B": 0.0, "tie": 0.5}
+_FOR_A: dict[str | None, float] = {"A": 1.0, "B": 0.0, "tie": 0.5}
 
 
 @dataclass(frozen=True)

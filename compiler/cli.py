@@ -1,9 +1,7 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
 import contextlib
-import errno
 import gc
-import importlib
 import logging
 import os
 import sys
@@ -11,24 +9,9 @@ import sys
 import typer
 
 from burnish import __version__
+from burnish.commands import bench, compiling, judging, serve, train, using
 from burnish.runtime.errors import BurnishError
-
-COMMANDS = (
-    "init",
-    "check",
-    "compile",
-    "run",
-    "eval",
-    "ablate",
-    "report",
-    "export",
-    "serve",
-    "calibrate",
-    "bench",
-    "ab",
-    "worker",
-    "train",
-)
+from burnish.runtime.files import DISK_FULL
 
 app = typer.Typer(
     help="Compile a task into the cheapest prompt program that measurably does it well.",
@@ -38,8 +21,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for name in COMMANDS:
-    app.command()(getattr(importlib.import_module(f"burnish.commands.{name}"), name))
+for command in (
+    *(compiling.init, compiling.check, compiling.compile, using.run, using.eval, compiling.ablate, compiling.report),
+    *(using.export, serve.serve, judging.calibrate, bench.bench, judging.ab, compiling.worker, train.train),
+):
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
@@ -48,16 +34,14 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
         print(f"burnish {__version__}")
 
 
-class _Notes(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._stream = sys.stderr
+class _Notes(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
 
-    def emit(self, record: logging.LogRecord) -> None:
-        print(
-            ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
-            file=self._stream,
-        )
+
+def _fail(code: int, message: object) -> int:
+    print(f"{'Paused' if code == 3 else 'Error'}: {message}", file=sys.stderr)
+    return code
 
 
 def _run() -> int:
@@ -67,25 +51,13 @@ def _run() -> int:
         code = stop.code or 0 if isinstance(stop, SystemExit) else 130
         if code == 130:
             print("Interrupted. Finished calls are kept; run the same command again to resume.", file=sys.stderr)
-        if isinstance(code, int):
-            return code
-        print(f"Error: {code}", file=sys.stderr)  # the task's own code called sys.exit with a message
-        return 2
+        return code if isinstance(code, int) else _fail(2, code)  # the task's own code may exit with a message
     except BurnishError as error:
-        print(f"{'Paused' if error.exit_code == 3 else 'Error'}: {error}", file=sys.stderr)
-        return error.exit_code
+        return _fail(error.exit_code, error)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            print(
-                f"Paused: the disk is full ({error.strerror}). Free some space, and run the same command again.",
-                file=sys.stderr,
-            )
-            return 3
-        print(
-            f"Error: {error.filename or 'a file'}: {error.strerror or error}. Check the path and its permissions.",
-            file=sys.stderr,
-        )
-        return 2
+        if error.errno in DISK_FULL:
+            return _fail(3, f"the disk is full ({error.strerror}). Free some space, and run the same command again.")
+        return _fail(2, f"{error.filename or 'a file'}: {error.strerror or error}. Check the path and its permissions.")
     return 0
 
 
@@ -105,7 +77,8 @@ def _run_with_private_stdout() -> int:
 
 def main() -> None:
     log = logging.getLogger("burnish")
-    log.addHandler(_Notes())
+    log.addHandler(handler := logging.StreamHandler())
+    handler.setFormatter(_Notes())
     log.setLevel(logging.INFO)
     log.propagate = False
     # Imports make most of the objects here, and all of them last: the default threshold scans them again and again.

@@ -13,7 +13,6 @@ from burnish.programs.saved import save_program
 from burnish.run.deployed import baseline_of, refuse_overwriting
 from burnish.run.folder import RunFolder
 from burnish.run.record import TaskRecord, record_task
-from burnish.run.result import RunResult
 from burnish.runtime.errors import warn_user
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
@@ -42,7 +41,7 @@ def compile(
             from burnish.report.report import write_report  # matplotlib is slow to import
 
             write_report(run.path)
-        return {"recommended": run.parse("result.json", RunResult).recommended} | run.read("result.json")
+        return {"recommended": run.result().recommended} | run.read("result.json")
 
 
 def _search_and_test(connected: ConnectedTask, run: RunFolder, record: TaskRecord, storage: str | None) -> None:

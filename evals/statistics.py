@@ -171,6 +171,13 @@ def rows_to_settle(d: Difference, look: int = 1) -> int | None:
     return max(rows, 6, d.n + 1 if d.low <= 0 <= d.high else 0)
 
 
+def t_factor(freedom: float) -> float:
+    """How many standard errors each half of a 95% interval spans, by Student's t."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 1 - _TAIL))
+
+
 def welch_p(a: Scores, b: Scores) -> float:
     """Welch's two-sided p-value for the means of two independent samples on any scale, such as timings."""
     from scipy.stats import ttest_ind_from_stats

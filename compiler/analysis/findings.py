@@ -49,8 +49,9 @@ def judge_standing(connected: ConnectedTask) -> JudgeStanding:
     judge, found = connected.lms["judge"].model, read_calibration(connected.loaded)
     if found is None:
         return JudgeStanding(model=judge, note=f"The judge ({judge}) was never checked against people.")
+    labels = "preferences" if found.kind == "preferences" else "ratings"
     note = (
-        f"The judge ({judge}) was checked against {found.n:,} of people's {found.kind} in {found.data} "
+        f"The judge ({judge}) was checked against {found.n:,} of people's {labels} in {found.data} "
         f"(agreement {found.agreement:.1%}, kappa {found.kappa:.2f}), and is {found.standing}."
     )
     return JudgeStanding(model=judge, note=note, **found.model_dump(include={"trusted", "n", "agreement", "kappa"}))

@@ -52,7 +52,7 @@ def keeps_earlier_release(run: RunFolder, record: TaskRecord) -> bool:
 def refuse_replacing(run: RunFolder, record: TaskRecord) -> None:
     """Stop a compile that the budget cut short. It may only repeat itself, or replace another that proved nothing."""
     with contextlib.suppress(InputError):
-        earlier = run.parse("result.json", RunResult)
+        earlier = run.result()
         is_repeat = run.read("task.json").get("fingerprint") == record["fingerprint"]
         if not earlier.short_of_budget or (earlier.passed and not is_repeat):
             raise BudgetExhausted(
@@ -134,7 +134,7 @@ def save_run(
 
 def save_votes(run: RunFolder) -> RunResult:
     """Let people's votes, which were just stored, decide what the run recommends."""
-    result = settle(run.parse("result.json", RunResult), read_correction(run))
+    result = settle(run.result(), read_correction(run))
     candidates, program = run.read("candidates.json"), read_candidate(run.path, result.recommended)
     candidates["candidates"][result.winner.id]["program"]["evidence"]["verdict"] = result.verdict
     if result.passed:

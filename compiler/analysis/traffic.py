@@ -11,7 +11,6 @@ from burnish.evals.evaluator import Outcome
 from burnish.evals.statistics import mean_interval
 from burnish.evals.verdict import Cost, Interval, costs
 from burnish.run.folder import RunFolder
-from burnish.run.result import RunResult
 from burnish.run.traffic import Record
 from burnish.runtime.loop import Check, Round, Trajectory
 from burnish.runtime.loops.cascade import ESCALATED
@@ -57,7 +56,7 @@ def _passes(row: Mapping[str, Any], check: Check) -> bool:
 
 def as_compiled(run: RunFolder, check: Check | None, candidate: str | None) -> Conduct:
     """The winner on the test rows. Of any other candidate, a run keeps only the cost."""
-    result = run.parse("result.json", RunResult)
+    result = run.result()
     if candidate not in (None, result.winner.id):
         standing = next(item for item in result.candidates if item.id == candidate)
         return Conduct(**{name: getattr(standing, name) for name in Cost.model_fields})

@@ -38,8 +38,8 @@ function fields(pairs) {
 function roundView(round, index, chosen) {
   const notes = [
     round.partial && "partial",
-    round.passed !== undefined && (round.passed ? "passed" : "faulted"),
-    round.score !== undefined && `judged ${score(round.score)}`,
+    round.passed != null && (round.passed ? "passed" : "faulted"),
+    round.score != null && `judged ${score(round.score)}`,
     chosen && "returned",
   ];
   const heading = element("h4", "", `Round ${index}`);
@@ -58,7 +58,7 @@ function trajectoryView(row) {
   view.append(
     fields([...row.inputs, ...labels, ["baseline", row.plain.answer || "(empty)"]]),
     ...row.rounds.map((round, index) => roundView(round, index, index === row.chosen)),
-    element("p", "note", `Stopped: ${row.stopped}. ${count(row.tokens)} tokens.`),
+    element("p", "note", `Stopped: ${row.stopped}. ${count(Math.round(row.tokens))} tokens.`),
   );
   return view;
 }
@@ -109,7 +109,8 @@ programs.forEach((program, index) => {
   if (menu.lastChild?.label !== program.group) {
     menu.appendChild(document.createElement("optgroup")).label = program.group;
   }
-  menu.lastChild.append(new Option(`${program.name}, ${program.split} rows`, index));
+  const marked = program.oracle ? " (oracle: reads labels)" : "";
+  menu.lastChild.append(new Option(`${program.candidate}${marked}, ${program.split} rows`, index));
 });
 for (const id of ["program", "filter", "search"]) byId(id).addEventListener("input", applyFilters);
 byId("previous").addEventListener("click", () => showPage(page - 1));

@@ -51,14 +51,14 @@ class Measures:
     split: str
     raced: bool
     in_dollars: bool
-    plain: Point
+    baseline: Point
     others: list[Point]
     left_out: int = 0
     has_margin: bool = False
 
     @property
     def points(self) -> list[Point]:
-        return [self.plain, *self.others]
+        return [self.baseline, *self.others]
 
     def evidence(self, points: Iterable[Point]) -> str:
         counts = sorted({point.rows for point in points})
@@ -67,16 +67,12 @@ class Measures:
 
 
 @dataclass(frozen=True)
-class Slice:
+class Grid:
     """Points that differ in two settings only. `held` is what they share."""
 
     source: Measures
     held: SettingValues
     points: list[Point]
-
-    @property
-    def oracle(self) -> bool:
-        return any(point.oracle for point in self.points)
 
 
 def _point(name: str, settings: SettingValues, figures: Summary | Standing, **marks: bool) -> Point:
@@ -110,10 +106,7 @@ def of_compile(result: RunResult) -> Measures:
 def of_ablation(ablation: AblationResult) -> Measures:
     plain = _point("baseline", {"program": PLAIN.program}, ablation.baseline)
     cells = [_point(cell.id, cell.candidate, cell, oracle=cell.oracle) for cell in ablation.cells]
-    costs = [point.usd for point in (plain, *cells)]
-    return Measures(
-        ablation.name, ablation.model, ablation.split, False, None not in costs and any(costs), plain, cells
-    )
+    return Measures(ablation.name, ablation.model, ablation.split, False, ablation.is_priced, plain, cells)
 
 
 def pareto_front(points: Iterable[Point], in_dollars: bool) -> list[Point]:
@@ -125,20 +118,20 @@ def pareto_front(points: Iterable[Point], in_dollars: bool) -> list[Point]:
     return front
 
 
-def slices(sources: Sequence[Measures], program: str, setting: str) -> list[Slice]:
+def grids_of(sources: Sequence[Measures], program: str, setting: str) -> list[Grid]:
     """The grids of `setting` by iterations. An ablation's come first, as their rows are the same.
 
     A race gives only its best-evidenced grid: the others are mostly candidates dropped after a few rows.
     """
     for source in sorted(sources, key=lambda item: item.raced):
-        groups: dict[str, Slice] = {}
+        groups: dict[str, Grid] = {}
         for point in source.others:
             if point.program == program and not point.settings.get("optimizer"):
                 held = {name: value for name, value in point.settings.items() if name not in (setting, "iterations")}
-                groups.setdefault(repr(held), Slice(source, held, [])).points.append(point)
+                groups.setdefault(repr(held), Grid(source, held, [])).points.append(point)
         found = [group for group in groups.values() if len(group.points) > 1]
         if found and source.raced:
             return [max(found, key=lambda g: (any(p.winner for p in g.points), sum(p.rows for p in g.points)))]
         if found:
-            return sorted(found, key=lambda group: group.oracle)
+            return sorted(found, key=lambda group: group.points[0].oracle)
     return []

@@ -1,24 +1,17 @@
 """What a compile changed in the prompts, word by word."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from burnish.programs.saved import SavedProgram
+from burnish.programs.saved import SavedProgram, validate_program
+from burnish.run.folder import RunFolder
+from burnish.run.result import RunResult
 from burnish.runtime.prompts import as_text
 
-
-@dataclass(frozen=True)
-class PromptDiff:
-    """One role's prompt. A piece is "same", "removed" or "added", and its text."""
-
-    role: str
-    state: str
-    pieces: list[tuple[str, str]]
+Pieces = list[tuple[str, str]]  # "same", "removed" or "added", and the text
 
 
-def prompt_texts(program: SavedProgram) -> dict[str, str]:
+def _prompt_texts(program: SavedProgram) -> dict[str, str]:
     """For each role of a saved program: its instruction, the user's own turns, its fields and its demos."""
     texts: dict[str, str] = {}
     for role, prompt in program.prompts.items():
@@ -35,7 +28,7 @@ def prompt_texts(program: SavedProgram) -> dict[str, str]:
     return texts
 
 
-def word_diff(before: str, after: str) -> list[tuple[str, str]]:
+def word_diff(before: str, after: str) -> Pieces:
     old, new = (re.findall(r"\s+\S*|\S+", text) for text in (before, after))
     pieces = []
     for change, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
@@ -44,12 +37,14 @@ def word_diff(before: str, after: str) -> list[tuple[str, str]]:
     return [(kind, text) for kind, text in pieces if text]
 
 
-def prompt_diffs(original: Mapping[str, str], winner: Mapping[str, str]) -> list[PromptDiff]:
-    return [
-        PromptDiff(
-            role,
-            "new step" if role not in original else "unchanged" if original[role] == text else "changed",
-            word_diff(original.get(role, ""), text),
-        )
-        for role, text in winner.items()
-    ]
+def prompt_diffs(run: RunFolder, result: RunResult) -> list[tuple[str, str, Pieces]]:
+    """Each of the winner's roles, whether its prompt changed, and how. A lookup sends no prompt."""
+    if not (run.has("candidates.json") and result.winner.models):
+        return []
+    with run.reading("candidates.json") as stored:
+        programs = [stored["candidates"][name]["program"] for name in (result.baseline, result.winner.id)]
+    old, new = (_prompt_texts(validate_program(item, str(run.path / "candidates.json"))) for item in programs)
+    states = {
+        role: "new step" if role not in old else "unchanged" if old[role] == new[role] else "changed" for role in new
+    }
+    return [(role, state, word_diff(old.get(role, ""), new[role])) for role, state in states.items()]

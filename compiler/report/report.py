@@ -2,18 +2,26 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from burnish.report.charts import Chart, rounds_chart, score_charts
-from burnish.report.contents import Contents, read_contents
-from burnish.report.sections import Loop, featured_loop, loops_table
+from burnish.report import figures, sections
+from burnish.report.measures import of_ablation, of_compile
+from burnish.report.prompt_diff import prompt_diffs
+from burnish.run.calibrations import read_correction
+from burnish.run.folder import RunFolder
+from burnish.run.result import AblationResult, RunResult
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
-from burnish.text.summary import spend_text
+from burnish.runtime.prompts import as_text
+from burnish.text import summary
+from burnish.text.breakdown import breakdown_parts
+from burnish.text.judging import correction_text
+from burnish.text.tables import ablation_table
 
 
 def write_report(folder: Path, *, svg: bool = False) -> Path:
@@ -21,52 +29,83 @@ def write_report(folder: Path, *, svg: bool = False) -> Path:
 
     With `svg`, each figure is also saved as `figures/NAME.svg`. The same run always gives the same bytes.
     """
-    folder = Path(folder)
-    contents = read_contents(folder)
-    charts, featured = score_charts(contents.sources, contents.importances), featured_loop(contents.loops)
-    rounds = rounds_chart(featured) if featured else None
-    report = folder / "report.html"
-    files = {report: _page(contents, charts, featured, rounds)}
-    if svg:
-        drawn = [*charts, rounds] if rounds else charts
-        files |= {folder / "figures" / f"{chart.name}.svg": f"{chart.svg}\n" for chart in drawn if chart.svg}
-    for path, text in files.items():
-        try:
-            write_atomically(path, text, private=path == report)  # the page holds rows
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {path} ({error.strerror}). Check the folder's permissions and free space."
-            ) from None
-    return report
+    run = RunFolder(folder)
+    if not run.path.is_dir():
+        raise InputError(f"{folder} is not a folder. Name the one that was given to compile or ablate as --out.")
+    result = run.result() if run.has("result.json") else None
+    ablations = {place: place.parse("ablation.json", AblationResult) for place in run.ablations()}
+    if not (result or ablations):
+        raise InputError(
+            f"{folder} holds no finished run: it has neither result.json nor ablation.json. "
+            "Run `burnish compile` or `burnish ablate` with it as --out."
+        )
+    shown = _contents(run, result, ablations)
+    write_atomically(run.report, _page(shown), private=True)  # the page holds rows
+    for chart in shown["charts"] if svg else ():
+        if chart.svg:
+            write_atomically(run.path / "figures" / f"{chart.name}.svg", f"{chart.svg}\n")
+    return run.report
 
 
-def _asset(name: str) -> str:
-    return resources.files("burnish.report").joinpath(name).read_text(encoding="utf-8")
+def _contents(run: RunFolder, result: RunResult | None, ablations: dict[RunFolder, AblationResult]) -> dict[str, Any]:
+    """The template's variables. Where a folder holds a compile and ablations, the compile comes first in each list."""
+    sources, loops, warnings, alarms, trajectories = [], [], [], [], []
+    if result:
+        correction = read_correction(run)
+        sources.append(of_compile(result))
+        loops += result.diagnosis.loops
+        alarms += summary.alarms(result) + ([correction_text(correction)] if correction else [])
+        warnings += (correction.warnings if correction else []) + summary.other_warnings(result)
+        trajectories += _browsable(run, "trajectories.json", "Compile")
+    for place, ablation in ablations.items():
+        sources.append(of_ablation(ablation))
+        listed = {loop.candidate for loop in loops}
+        loops += [loop for loop in sections.ablation_loops(ablation) if loop.candidate not in listed]
+        warnings += ablation.warnings
+        if ablation.test_looks:
+            warnings.append(f"The ablation ran on test rows, as look {ablation.test_looks} at them.")
+        group, oracles = f"Ablation of {', '.join(ablation.vary)}", {cell.id for cell in ablation.cells if cell.oracle}
+        trajectories += _browsable(place, "ablation_trajectories.json", group, oracles)
+    grids = [(sections.ablation_opening(item), item, ablation_table(item)) for item in ablations.values()]
+    spends = [item.spent for item in ablations.values()] + ([result.spent] if result else [])
+    return {
+        "opening": sections.compile_opening(result) if result else grids[0][0],
+        "source": sources[0],
+        "alarms": alarms,
+        "warnings": list(dict.fromkeys(warnings)),
+        "rivals": result and result.rivals and sections.rivals_table(result),
+        "charts": figures.score_charts(sources, result.importances if result else {}) + figures.round_charts(loops),
+        "breakdown": result and list(breakdown_parts(*result.breakdowns)),
+        "loops": loops and sections.loops_table(loops),
+        "prompts": result and prompt_diffs(run, result),
+        "candidates": result and sections.candidates_table(result),
+        "ablations": grids,
+        "trajectories": trajectories,
+        # The commands share one ledger, so the largest total is the latest.
+        "spend": summary.spend_text(max(spends, key=lambda spent: spent["calls"])),
+    }
 
 
-def _hash_source(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+def _browsable(run: RunFolder, name: str, group: str, oracles: Collection[str] = ()) -> list[dict[str, Any]]:
+    """Stored trajectories as the page's script reads them. Values become text: JavaScript would round big numbers."""
+    if not run.has(name):
+        return []
+    with run.reading(name) as stored:
+        for program in stored["programs"]:
+            program["group"], program["oracle"] = group, program["candidate"] in oracles
+            for row in program["rows"]:
+                row |= {key: [(name, as_text(row[key][name])) for name in row[key]] for key in ("inputs", "labels")}
+                row["rounds"] = [item | {"outputs": None} for item in row["rounds"]]
+        return list(stored["programs"])
 
 
-def _page(contents: Contents, charts: Sequence[Chart], featured: Loop | None, rounds: Chart | None) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+def _page(shown: dict[str, Any]) -> str:
+    template, style, script = (
+        resources.files("burnish.report").joinpath(name).read_text(encoding="utf-8")
+        for name in ("report.html.j2", "report.css", "browser.js")
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    style, script = _asset("report.css"), _asset("browser.js")
-    policy = (
-        f"default-src 'none'; style-src {_hash_source(style)}; script-src {_hash_source(script)}; "
-        "base-uri 'none'; form-action 'none'"
-    )
-    return environment.from_string(_asset("report.html.j2")).render(
-        run=contents,
-        charts=charts,
-        featured=featured,
-        rounds=rounds,
-        loops=loops_table(contents.loops),
-        # The two commands share one ledger, so the larger total is the later one.
-        spend=spend_text(max(contents.spends, key=lambda spent: spent["calls"])),
-        style=style,
-        script=script,
-        policy=policy,
-    )
+    hashes = [base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (style, script)]
+    policy = "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; base-uri 'none'; form-action 'none'"
+    pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return pages.from_string(template).render(shown, style=style, script=script, policy=policy.format(*hashes))

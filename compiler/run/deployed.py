@@ -8,7 +8,7 @@ from burnish.run.folder import RunFolder
 from burnish.run.opened import restore, rows_unseen
 from burnish.run.programs import is_trained, read_program
 from burnish.run.record import record_task
-from burnish.run.result import DEPLOYED, RunResult
+from burnish.run.result import DEPLOYED
 from burnish.runtime.errors import InputError
 from burnish.task.connected import ConnectedTask
 from burnish.task.schema import IN_PYTHON, Task
@@ -37,7 +37,7 @@ def baseline_of(connected: ConnectedTask) -> Candidate:
     loaded = connected.loaded
     if (run := deployed_run(loaded.task)) is None:
         return PLAIN
-    standing = run.parse("result.json", RunResult).recommended_standing
+    standing = run.result().recommended_standing
     candidate = replace(standing.candidate(), name=DEPLOYED)
     if candidate in connected.factory.programs:
         return candidate

@@ -14,6 +14,7 @@ import pydantic
 
 from burnish.programs.saved import SAVING, read_json, write_json
 from burnish.run import task_files
+from burnish.run.result import RunResult
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.task.file import validate_task
@@ -22,6 +23,7 @@ from burnish.task.schema import IN_PYTHON, Task
 log = logging.getLogger("burnish")
 
 T = TypeVar("T", bound=pydantic.BaseModel)
+_WRITERS = {"ablation": "ablate", "calibration": "calibrate", "correction": "read the sheet"}
 _RESULT = ("result.json", "program.json", "candidates.json", "task.json", "trajectories.json", "report.html")
 
 
@@ -42,7 +44,7 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give --out a folder.")
         ours = ("task.json", "program.json", "result.json", "report.html", "ablation.csv", "ablation.md")
-        if not self.ledger.exists() and (found := [name for name in ours if (self.path / name).exists()]):
+        if not self.ledger.exists() and (found := [name for name in ours if self.has(name)]):
             try:
                 read_json(self.path / "task.json")
             except InputError:
@@ -58,7 +60,7 @@ class RunFolder:
                 f"Another burnish is already running in {self.path}. Wait for it, or choose another --out."
             ) from None
         try:
-            if (self.path / "result.json").exists() and _is_newer(self.path / "result.json"):
+            if self.has("result.json") and _is_newer(self.path / "result.json"):
                 read_json(self.path / "result.json")
             for leftover in self.path.glob(".*.json.????????.tmp"):  # of a write that a kill cut short
                 leftover.unlink()
@@ -80,16 +82,37 @@ class RunFolder:
     def read(self, name: str) -> dict[str, Any]:
         return read_json(self.existing() / name)
 
-    def parse(self, name: str, kind: type[T]) -> T:
-        """A stored result, as its type."""
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    @contextlib.contextmanager
+    def reading(self, name: str) -> Iterator[dict[str, Any]]:
+        """A stored document. If it turns out to have the wrong shape, the error names it."""
         try:
-            return kind.model_validate(self.read(name))
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            cause = f"it lacks '{place}'" if first["type"] == "missing" else f"{place}: {first['msg'].lower()}"
-            command = "ablate" if "ablation" in name else "compile"
+            yield self.read(name)
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            for fault in error.errors()[:1] if isinstance(error, pydantic.ValidationError) else ():
+                place = ".".join(map(str, fault["loc"]))
+                cause = f"it lacks '{place}'" if fault["type"] == "missing" else f"{place}: {fault['msg'].lower()}"
+            command = next((verb for start, verb in _WRITERS.items() if name.startswith(start)), "compile")
             raise InputError(f"{self.path / name} is damaged ({cause}). Restore it, or {command} again.") from None
+
+    def parse(self, name: str, kind: type[T]) -> T:
+        with self.reading(name) as stored:
+            return kind.model_validate(stored)
+
+    def result(self) -> RunResult:
+        return self.parse("result.json", RunResult)
+
+    def ablations(self) -> list["RunFolder"]:
+        """Each ablation once. Format 1 kept its only one at the top of the run, and format 2 a copy of its latest."""
+        kept = sorted(file.parent for file in self.path.glob("ablations/*/ablation.json"))
+        if self.has("ablation.json") and self.path / self.read("ablation.json").get("folder", "") not in kept:
+            kept.append(self.path)
+        return list(map(RunFolder, kept))
 
     def test_answers(self) -> Any:
         """The winner's trajectories on the test rows, beside the baseline's answers."""
@@ -107,7 +130,7 @@ class RunFolder:
     def save(self, documents: Mapping[str, Mapping[str, Any]]) -> None:
         """Store the documents of a result as one change, so that a kill leaves all the old ones or all the new."""
         changed = {name: document for name, document in documents.items() if not self.holds(name, document)}
-        if (self.path / "result.json").exists() and changed.keys() & {"program.json", "trajectories.json"}:
+        if self.has("result.json") and changed.keys() & {"program.json", "trajectories.json"}:
             self._keep_earlier()
         if changed:
             scratch = self._scratch()
@@ -125,7 +148,7 @@ class RunFolder:
     def _keep_earlier(self) -> None:
         scratch, earlier = self._scratch(), self.path / "earlier"
         for name in _RESULT:
-            if (self.path / name).exists():
+            if self.has(name):
                 shutil.copy(self.path / name, scratch)
         earlier.mkdir(exist_ok=True)
         last = max((int(item.name) for item in earlier.iterdir() if item.name.isdecimal()), default=0)
@@ -139,8 +162,7 @@ class RunFolder:
 
     def task(self) -> Task:
         """The task as it was compiled. Code that has since changed or moved comes from the run's own copy."""
-        record = self.read("task.json")
-        try:
+        with self.reading("task.json") as record:
             described, original = dict(record["task"]), Path(record["folder"])
             project = task_files.task_folder(record, self.home.resolve())
             found = {
@@ -153,8 +175,6 @@ class RunFolder:
                 described["plugins"] = [found[file] for file in described["plugins"]]
             if isinstance(described.get("prompt"), str):
                 described["prompt"] = found[described["prompt"]]
-        except (KeyError, TypeError, AttributeError):
-            raise InputError(f"{self.path / 'task.json'} is damaged. Restore it, or compile again.") from None
         if described.get("metric") == IN_PYTHON:
             described["metric"] = f"{IN_PYTHON}:"
         return validate_task(described, str(self.path / "task.json"), project or original)

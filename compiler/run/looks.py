@@ -9,6 +9,7 @@ from typing import Any
 from burnish.evals.data.splits import digest, identity
 from burnish.programs.saved import read_json, write_json
 from burnish.run.folder import RunFolder
+from burnish.runtime.errors import InputError
 from burnish.task.schema import Task
 
 _SHARED = 0.1  # two looks are at the same rows if they share this much of the smaller set
@@ -37,6 +38,6 @@ def count_look(run: RunFolder, task: Task, command: str, subject: str, rows: Seq
     look = seen.get(subject, new)
     for file, looks in stored.items():
         if look not in looks:
-            with contextlib.suppress(OSError):  # the task's folder may be read-only
+            with contextlib.suppress(OSError, InputError):  # the task's folder may be read-only
                 write_json(file, {"looks": [*looks, look]}, private=False)
     return int(look["number"])

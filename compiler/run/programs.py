@@ -7,7 +7,6 @@ from typing import Any
 
 from burnish.programs.saved import SavedProgram, read_candidate, read_json, read_recommended, restore_program
 from burnish.run.folder import RunFolder
-from burnish.run.result import RunResult
 from burnish.runtime.loop import Check
 
 log = logging.getLogger("burnish")
@@ -30,7 +29,7 @@ def say_which(path: str | Path, saved: SavedProgram) -> None:
     """Tell the user which of a run's programs is in use. It is a warning where that is not the proven winner."""
     if not (Path(path) / "result.json").exists():
         return
-    result, name = RunFolder(path).parse("result.json", RunResult), saved.evidence.get("candidate")
+    result, name = RunFolder(path).result(), saved.evidence.get("candidate")
     if name != result.recommended:
         log.warning("Using %s. The run recommends %s (verdict: %s).", name, result.recommended, result.verdict)
     elif name != result.winner.id:

@@ -193,6 +193,25 @@ class RunResult(BaseModel):
         return self.verdict in PASSED
 
     @property
+    def tested(self) -> dict[str, Summary]:
+        """The baseline on the test rows, and the winner if it is another program."""
+        winner = {} if self.verdict == "baseline_kept" else {"winner": self.test.of("winner")}
+        return {"baseline": self.test.of("baseline")} | winner
+
+    @property
+    def rivals(self) -> dict[str, Rival]:
+        """The other programs that ran on the test rows, by what the user is told they are."""
+        found: dict[str, Rival] = {}
+        if self.sampling and self.sampling.samples > 1:
+            found[f"sampling ({self.sampling.program}, {self.sampling.samples})"] = self.sampling
+        return found | ({"the critic's model alone": self.critic_alone} if self.critic_alone else {})
+
+    @property
+    def breakdowns(self) -> tuple[Breakdown | None, Breakdown | None]:
+        """The winner's, and the baseline's if that is another program."""
+        return self.breakdown, None if self.verdict == "baseline_kept" else self.baseline_breakdown
+
+    @property
     def recommended_standing(self) -> Standing:
         return next(item for item in self.candidates if item.id == self.recommended)
 
@@ -228,3 +247,8 @@ class AblationResult(BaseModel):
     warnings: list[str]
     spent: Spent
     folder: str = "."
+
+    @property
+    def is_priced(self) -> bool:
+        costs = [item.usd_per_query for item in (self.baseline, *self.cells)]
+        return None not in costs and any(costs)

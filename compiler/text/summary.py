@@ -3,33 +3,44 @@
 import shlex
 from pathlib import Path
 
-from burnish.evals.verdict import Cost, Summary
+from burnish.evals.verdict import Cost
 from burnish.models.spend import Spent
 from burnish.run.result import HeldOut, LoopDiagnosis, RunResult
 from burnish.text.breakdown import breakdown_lines
-from burnish.text.saving import gap_interval, margin_headline, saving_lines
+from burnish.text.tables import span
 
-HEADLINES = {
+_HEADLINES = {
     "improved": "The winner beats the baseline on unseen rows.",
     "inconclusive": "The winner could not be told from the baseline on unseen rows.",
     "worse": "The winner did worse than the baseline on unseen rows.",
     "baseline_kept": "Nothing was worth its extra tokens, so the baseline stays.",
 }
+_MARGIN_HEADLINES = {
+    "improved": "The winner beats the baseline on unseen rows, {cost}.",
+    "as_good": "The winner is within {margin} of the baseline on unseen rows, {cost}.",
+    "inconclusive": "The winner was not shown to be both cheaper than the baseline and within {margin} of it.",
+    "worse": "The winner is more than {margin} behind the baseline on unseen rows.",
+    "baseline_kept": "Nothing cheaper was likely to be within {margin}, so the baseline stays.",
+}
+_EXPORT_FILES = {"python": "program.py", "dspy": "state.json", "markdown": "prompts.md"}
 
 
 def headline(result: RunResult) -> str:
     if finding := result.voided_by:
         return f"The winner's score does not count. {finding.what}."
-    return margin_headline(result, result.margin) if result.margin else HEADLINES[result.verdict]
+    if not (margin := result.margin):
+        return _HEADLINES[result.verdict]
+    ratio = result.test.cost_ratio
+    cost = "at no cost" if not ratio else f"at {ratio:.0%} of its cost" if ratio >= 0.01 else "at under 1% of its cost"
+    if result.reference and result.verdict == "as_good":
+        return f"The winner agrees with {result.reference} on {result.test.winner:.1%} of unseen rows, {cost}."
+    points = "1 point" if margin == 0.01 else f"{100 * margin:g} points"
+    return _MARGIN_HEADLINES[result.verdict].format(cost=cost, margin=points)
 
 
-def choice_lines(result: RunResult) -> list[str]:
-    """What won, and what every command will use."""
-    no_model = "" if result.winner.models else " It calls no model at all: your own labelled rows answer the task."
-    recommended = f"Recommended: the {'winner' if result.passed else 'baseline'} ({result.recommended})."
-    if result.recommended != result.winner.id:
-        recommended += " To use the winner all the same, give --candidate winner."
-    return [f"Winner: {result.winner.describe()}.{no_model}", recommended]
+def alarms(result: RunResult) -> list[str]:
+    """What must be read even before the verdict."""
+    return [f"{item.what}." for item in result.findings if item.kind == "fallen_baseline"]
 
 
 def other_warnings(result: RunResult) -> list[str]:
@@ -37,9 +48,8 @@ def other_warnings(result: RunResult) -> list[str]:
     return [text for text in result.warnings if text != result.advice]
 
 
-def alarm(result: RunResult) -> str | None:
-    """What must be read even before the verdict."""
-    return next((f"{item.what}." for item in result.findings if item.kind == "fallen_baseline"), None)
+def gap_interval(test: HeldOut) -> str:
+    return f"{100 * test.confidence:.4g}% interval {span(test.interval, '+')}"
 
 
 def spend_text(spent: Spent) -> str:
@@ -58,10 +68,52 @@ def seconds_text(test: HeldOut, side: str) -> str:
     return f", {seconds.p50:.2f} s (p95 {seconds.p95:.2f})" if seconds and seconds.p95 else ""
 
 
-def tested(result: RunResult) -> list[tuple[str, Summary]]:
-    """The baseline, and the winner if it is another program."""
-    sides = [("baseline", result.test.of("baseline")), ("winner", result.test.of("winner"))]
-    return sides[: 1 if result.verdict == "baseline_kept" else 2]
+def _saving_lines(result: RunResult) -> list[str]:
+    """What the winner saves, if the task sought a saving or the winner is a cascade."""
+    test, in_dollars = result.test, result.cost_objective == "usd"
+    if result.verdict == "baseline_kept" or (result.margin is None and test.escalated is None):
+        return []
+
+    def amount(cost: Cost) -> str:
+        if not in_dollars:
+            return f"{cost.tokens_per_query:,.0f}"
+        dollars = 1000 * (cost.usd_per_query or 0)
+        return f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.3g}"
+
+    unit = "per 1,000 queries" if in_dollars else "tokens a query"
+    lines = [
+        f"Cost: {amount(test.of('baseline'))} {unit} before, {amount(test.of('winner'))} after.",
+        f"Gap: {100 * test.difference:+.1f} points ({gap_interval(test)}).",
+    ]
+    if test.escalated is not None:
+        lines.append(f"{test.escalated:.0%} of queries are escalated to the last stage.")
+    if result.pays_back_after is not None:
+        lines.append(f"This compile has paid for itself after {result.pays_back_after:,} queries.")
+    return lines
+
+
+def outcome_lines(result: RunResult) -> list[str]:
+    """What follows the headline, here and in the report: what is saved, what won, and what every command will use."""
+    no_model = "" if result.winner.models else " It calls no model at all: your own labelled rows answer the task."
+    recommended = f"Recommended: the {'winner' if result.passed else 'baseline'} ({result.recommended})."
+    if result.recommended != result.winner.id:
+        recommended += " To use the winner all the same, give --candidate winner."
+    trusted = [result.judge.note] if result.judge and result.judge.trusted else []
+    return [*_saving_lines(result), f"Winner: {result.winner.describe()}.{no_model}", recommended, *trusted]
+
+
+def _test_lines(result: RunResult) -> list[str]:
+    test, programs = result.test, {**result.tested, **result.rivals}.items()
+    lines = [
+        f"On {test.rows}, as agreement with {result.reference}:" if result.reference else f"On {test.rows}:",
+        *(f"  {name:<28}{it.score:>7.1%}  {cost_text(it, 7)}{seconds_text(test, name)}" for name, it in programs),
+    ]
+    if result.verdict != "baseline_kept" and not _saving_lines(result):
+        lines.append(
+            f"  The difference is {100 * test.difference:+.1f} points ({gap_interval(test)}); "
+            f"{test.fixed} rows fixed, {test.broken} broken."
+        )
+    return lines
 
 
 def _loop_lines(loop: LoopDiagnosis) -> list[str]:
@@ -72,52 +124,21 @@ def _loop_lines(loop: LoopDiagnosis) -> list[str]:
             f"  The {judge.who} caught {judge.caught} of {judge.wrong} wrong drafts, "
             f"and faulted {judge.false_alarms} of {judge.right} right ones."
         )
-    unread = [
-        f"{counts['unparseable']} of {counts['calls']} {role}"
-        for role, counts in loop.problems.items()
-        if counts.get("unparseable")
-    ]
+    unread = [f"{n['unparseable']} of {n['calls']} {role}" for role, n in loop.problems.items() if n.get("unparseable")]
     return lines + ([f"  Replies that could not be read: {', '.join(unread)}."] if unread else [])
 
 
-def _test_lines(result: RunResult) -> list[str]:
-    test, sampling, programs = result.test, result.sampling, tested(result)
-    programs += (
-        [(f"sampling ({sampling.program}, {sampling.samples})", sampling)] if sampling and sampling.samples > 1 else []
-    )
-    programs += [("the critic's model alone", result.critic_alone)] if result.critic_alone else []
-    lines = [
-        f"On {test.rows}, as agreement with {result.reference}:" if result.reference else f"On {test.rows}:",
-        *(f"  {name:<28}{it.score:>7.1%}  {cost_text(it, 7)}{seconds_text(test, name)}" for name, it in programs),
-    ]
-    if result.verdict != "baseline_kept" and not saving_lines(result):
-        lines.append(
-            f"  The difference is {100 * test.difference:+.1f} points ({gap_interval(test)}); "
-            f"{test.fixed} rows fixed, {test.broken} broken."
-        )
-    return lines
-
-
-_EXPORTS = {
-    "python": "--format python --out program.py",
-    "dspy": "--format dspy --out state.json",
-    "markdown": "--format markdown --out prompts.md",
-}
-
-
 def summary(result: RunResult, run: Path) -> str:
-    folder = shlex.quote(str(run))
+    folder, kind = shlex.quote(str(run)), result.format_for(result.recommended)
     return "\n".join([
-        *filter(None, [alarm(result)]),
+        *alarms(result),
         f"Verdict: {result.verdict}. {headline(result)}",
-        *saving_lines(result),
-        *choice_lines(result),
+        *outcome_lines(result),
         "",
         *_test_lines(result),
         "",
-        *breakdown_lines(result.breakdown, None if result.verdict == "baseline_kept" else result.baseline_breakdown),
+        *breakdown_lines(*result.breakdowns),
         *(line for loop in result.diagnosis.loops[:2] for line in _loop_lines(loop)),
-        *([result.judge.note] if result.judge and result.judge.trusted else []),
         *(f"Warning: {warning}" for warning in other_warnings(result)),
         f"Tried {len(result.candidates)} candidates. This run has spent {spend_text(result.spent)}.",
         f"Advice: {result.advice}",
@@ -125,5 +146,5 @@ def summary(result: RunResult, run: Path) -> str:
         "Next:",
         f"  open {shlex.quote(str(run / 'report.html'))}",
         f"  burnish run {folder} --input ROWS",
-        *([f"  burnish export {folder} {_EXPORTS[kind]}"] if (kind := result.format_for(result.recommended)) else []),
+        *([f"  burnish export {folder} --format {kind} --out {_EXPORT_FILES[kind]}"] if kind else []),
     ])  # fmt: skip

@@ -79,11 +79,8 @@ class Benchmark:
         files = {f"{split}.jsonl": _json_lines(rows) for split, rows in splits.items()}
         if (scoring := self.folder / "scoring.py").exists():
             files[scoring.name] = scoring.read_text(encoding="utf-8")
-        try:
-            for name, text in {**files, "task.yaml": task}.items():
-                write_atomically(folder / name, text)
-        except OSError as error:
-            raise InputError(f"{folder} cannot be written ({error.strerror}). Choose another folder.") from error
+        for name, text in {**files, "task.yaml": task}.items():
+            write_atomically(folder / name, text)
         return folder / "task.yaml"
 
 

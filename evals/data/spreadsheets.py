@@ -2,36 +2,26 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object] | Sequence[object]]) -> None:
-    """Write `rows`, each a mapping by column or a sequence in column order. None is an empty cell.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
-    """
-    table = [[row.get(column) for column in columns] if isinstance(row, Mapping) else row for row in rows]
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     buffer = io.StringIO()
     # Quotes keep a cell whole, so that no formula starts after a semicolon or tab inside it.
-    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in [columns, *table])
+    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in [columns, *rows])
     text = buffer.getvalue()
-    try:
-        # Excel reads UTF-8 only after a byte order mark; other readers are spared it where it is not needed.
-        write_atomically(path, text if text.isascii() else "\ufeff" + text)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written ({error.strerror}). Choose another file.") from error
+    # Excel reads UTF-8 only after a byte order mark; other readers are spared it where it is not needed.
+    write_atomically(path, text if text.isascii() else "\ufeff" + text)
 
 
 def _cell(value: object) -> object:
-    if value is None or isinstance(value, int | float):
-        return value
-    text = str(value)
-    if hasattr(value, "__float__"):  # NumPy's scalars, decimals
-        return value
-    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r")) else text
+    is_formula = isinstance(value, str) and (
+        value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
+    )
+    return f"'{value}" if is_formula else value

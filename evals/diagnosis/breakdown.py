@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from burnish.evals.metrics.compare import field_values, shared_items, spelled_value
 from burnish.evals.metrics.labels import accepted_answers, class_key
+from burnish.runtime.constraints import resolved
 from burnish.runtime.prompts import Field, as_text
 from burnish.runtime.replies.choices import final_choice
 from burnish.runtime.replies.values import kinds_of
@@ -21,11 +22,7 @@ _LARGE_LOSS = 0.25  # of the rows of a class that the baseline found
 _FALSE_ALARMS = 0.1  # at most this share of runs name a class that only luck changed
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Tally(_Frozen):
+class Tally(BaseModel):
     """A class or a field. The labels have it `support` times; the program gave it `predicted` times."""
 
     name: str
@@ -37,7 +34,7 @@ class Tally(_Frozen):
     f1: float
 
 
-class Confusion(_Frozen):
+class Confusion(BaseModel):
     """`count` rows of the class `label` were given `predicted`, which is None where they got no answer."""
 
     label: str
@@ -45,7 +42,7 @@ class Confusion(_Frozen):
     count: int
 
 
-class Classes(_Frozen):
+class Classes(BaseModel):
     """The classes of one field, the largest first. The means are over those that have a row."""
 
     field: str
@@ -55,7 +52,7 @@ class Classes(_Frozen):
     confusions: list[Confusion]
 
 
-class Breakdown(_Frozen):
+class Breakdown(BaseModel):
     """`by_class` has an entry for each field whose values are classes. `field_f1` pools all of `by_field`."""
 
     by_class: list[Classes]
@@ -63,7 +60,7 @@ class Breakdown(_Frozen):
     field_f1: float | None
 
 
-class LostClass(_Frozen):
+class LostClass(BaseModel):
     """Of the `support` rows of a class, how many the baseline found, and how many the winner did.
 
     `by_guessing` says that the baseline found them only by giving that answer to many other rows: the winner has
@@ -96,11 +93,8 @@ def break_down(
     pairs = [_pair(fields, row, given or {}) for row, given in zip(rows, outputs, strict=True)]
     closed = {path for item in fields for path in _closed_paths(item.schema, item.name, item.schema)}
     paths = list(dict.fromkeys(path for wanted, _ in pairs for path in wanted))
-    by_class = [
-        _classes(path, pairs, from_prose=compare == "choice")
-        for path in paths
-        if path in closed or (compare != "number" and _has_classes(path, pairs))
-    ]
+    classed = [path for path in paths if path in closed or (compare != "number" and _has_classes(path, pairs))]
+    by_class = [_classes(path, pairs, from_prose=compare == "choice") for path in classed]
     has_fields = len(fields) > 1 or any(path != fields[0].name for path in paths)
     by_field = _fields(pairs, prefix=f"{fields[0].name}." if len(fields) == 1 else "") if has_fields else []
     if not by_class and not by_field:
@@ -167,7 +161,7 @@ def _closed_paths(schema: dict[str, Any], path: str, root: dict[str, Any], depth
         yield path
     elif depth:
         parts = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
-        parts += [root["$defs"][schema["$ref"].rpartition("/")[2]]] if "$ref" in schema else []
+        parts += [resolved(schema, root)] if "$ref" in schema else []
         parts += [schema["items"]] if "enum" in schema.get("items", {}) or "$ref" in schema.get("items", {}) else []
         for part in parts:
             yield from _closed_paths(part, path, root, depth - 1)
@@ -220,16 +214,9 @@ def _classes(path: str, pairs: list[_Pair], from_prose: bool) -> Classes:
         if len(wanted - given) == 1 and len(given - wanted) <= 1:
             confused[min(wanted - given), min(given - wanted, default=None)] += 1
     classes = _tallies(support, predicted, right)
-    return Classes(
-        field=path,
-        classes=classes,
-        macro_f1=fmean(item.f1 for item in classes),
-        macro_recall=fmean(item.recall for item in classes),
-        confusions=[
-            Confusion(label=label, predicted=other, count=count)
-            for (label, other), count in confused.most_common(_MOST_CONFUSIONS)
-        ],
-    )
+    f1, recall = fmean(item.f1 for item in classes), fmean(item.recall for item in classes)
+    confusions = [Confusion(label=a, predicted=b, count=n) for (a, b), n in confused.most_common(_MOST_CONFUSIONS)]
+    return Classes(field=path, classes=classes, macro_f1=f1, macro_recall=recall, confusions=confusions)
 
 
 def _fields(pairs: list[_Pair], prefix: str) -> list[Tally]:

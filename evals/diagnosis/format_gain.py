@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from burnish.evals.data.rows import inputs_of
 from burnish.evals.evaluator import Outcome
@@ -23,8 +23,6 @@ class FormatGain(BaseModel):
 
     `share` is the part of the net gain that those rows make up.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     extent: Literal["only", "mostly"]
     share: float

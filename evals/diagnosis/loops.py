@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -63,12 +64,8 @@ def diagnose(
         row, outcome = pair
         drafts = [item for item in outcome.trajectory.rounds if not item.partial] if outcome.trajectory else []
         known = outcome.outputs if evaluator.repeats == 1 else ()
-        return [
-            (outcome.score, item)
-            if item.outputs == known
-            else (evaluator.score_outputs(program.signature, row, item.outputs), item)
-            for item in drafts
-        ]
+        score = partial(evaluator.score_outputs, program.signature, row)
+        return [(outcome.score if item.outputs == known else score(item.outputs), item) for item in drafts]
 
     paths = map_threads(scored, list(zip(rows, outcomes, strict=True)), evaluator.threads)
     scores = [[score for score, _ in path] for path in paths]

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,7 @@ def lost_call(calls: Sequence[Call]) -> Call | None:
 
 
 class Unanswered:
-    """A row that any program got a reply for is left out: there the fault lay in a demo, or in a prompt's length."""
+    """Collects the rows that no program got a reply for. Where one did, the fault lay in a demo or a long prompt."""
 
     def __init__(self) -> None:
         self._answered: set[str] = set()
@@ -67,11 +66,9 @@ def _seen_from(base: Path, place: str) -> str:
 
 def failure_warnings(rows: list[FailedRow]) -> list[str]:
     """One sentence for each kind of problem."""
-    kinds = defaultdict(list)
-    for item in rows:
-        kinds[item.problem].append(item)
     warnings = []
-    for same in kinds.values():
+    for problem in dict.fromkeys(item.problem for item in rows):
+        same = [item for item in rows if item.problem == problem]
         named = ", ".join(item.row for item in same[:_MOST_NAMED]) + ", and more" * (len(same) > _MOST_NAMED)
         count = "1 row got no reply, and scores" if len(same) == 1 else f"{len(same):,} rows got no reply, and score"
         warnings.append(f"{count} 0: {named}. {same[0].cause}.")

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from burnish.evals.judges.people_labels import Case, Labels
-from burnish.evals.statistics import Floats, mean_interval, paired_difference
+from burnish.evals.statistics import Floats, mean_interval, paired_difference, t_factor
 
 FEWEST_CASES = 20
 LEAST_KAPPA, LEAST_KAPPA_BOUND = 0.6, 0.4
@@ -22,10 +22,6 @@ class Bias(BaseModel):
 
     size: float
     interval: tuple[float, float]
-
-    def exceeds(self, size: float) -> bool:
-        """Whether the whole interval lies further than `size` from zero."""
-        return self.interval[0] > size or self.interval[1] < -size
 
 
 class Agreement(BaseModel):
@@ -46,8 +42,9 @@ class Agreement(BaseModel):
     doubts: list[str] = []
 
     def biases_over(self, size: float) -> list[str]:
+        """The biases whose whole interval lies further than `size` from zero."""
         biases = {"length": self.length_bias, "position": self.position_bias, "self-preference": self.self_preference}
-        return [name for name, bias in biases.items() if bias and bias.exceeds(size)]
+        return [name for name, it in biases.items() if it and (it.interval[0] > size or it.interval[1] < -size)]
 
     @property
     def standing(self) -> str:
@@ -149,16 +146,11 @@ def _kappa(said: Floats, truth: Floats, distinct: _SameOutputs, *, graded: bool)
     return value, (min(low, value), max(high, value))
 
 
-def _readable_means(said: Floats) -> Floats:
-    """Each row's mean mark, or NaN where none could be read."""
-    means: Floats = np.ma.masked_invalid(said).mean(axis=1).filled(np.nan)
-    return means
-
-
 def _vote_bias(said: Floats, people: Floats, side: Floats, distinct: _SameOutputs) -> Bias | None:
     """The judge's share of votes for one side (1 the first output, -1 the second, 0 neither), less people's."""
     side = np.where(side == 0, np.nan, side)
-    judge, theirs = (distinct.means(0.5 + side * (votes - 0.5)) for votes in (_readable_means(said), people))
+    readable = np.ma.masked_invalid(said).mean(axis=1).filled(np.nan)
+    judge, theirs = (distinct.means(0.5 + side * (votes - 0.5)) for votes in (readable, people))
     if not (known := ~np.isnan(judge)).any():
         return None
     gap = paired_difference(judge[known], theirs[known])
@@ -175,8 +167,6 @@ def _position_bias(for_first_shown: Floats, distinct: _SameOutputs) -> Bias | No
 
 def _rating_bias(said: Floats, people: Floats, trait: Floats, distinct: _SameOutputs) -> Bias | None:
     """What a trait adds to the judge's rating among outputs that people rated alike, by least squares."""
-    from scipy.special import stdtrit
-
     table = np.stack([distinct.means(values) for values in (said, trait, people, np.ones(len(said)))], axis=1)
     table = table[~np.isnan(table[:, 0])]
     ratings, causes, freedom = table[:, 0], table[:, 1:], len(table) - 3
@@ -185,5 +175,5 @@ def _rating_bias(said: Floats, people: Floats, trait: Floats, distinct: _SameOut
     solver = np.linalg.pinv(causes)
     errors = ratings - causes @ solver @ ratings
     size = float(solver[0] @ ratings)
-    half = float(stdtrit(freedom, 0.975)) * math.sqrt((solver[0] ** 2 @ errors**2) * len(table) / freedom)
+    half = t_factor(freedom) * math.sqrt((solver[0] ** 2 @ errors**2) * len(table) / freedom)
     return Bias(size=round(size, 12) + 0.0, interval=(size - half, size + half))

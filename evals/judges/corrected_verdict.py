@@ -11,14 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from burnish.evals.statistics import FEWEST_GROUPS, Floats
+from burnish.evals.statistics import FEWEST_GROUPS, Floats, t_factor
 from burnish.evals.verdict import verdict_of
 
 _WORST_MISS = 2.0  # a loss where a win was foretold
 
 
 class Correction(BaseModel):
-    """`difference` is the share of rows on which people prefer the winner, less the share for the baseline."""
+    """`difference` is the share of rows on which people prefer the winner, less the share for the baseline.
+
+    Once it is stored in a run, `answers` is a hash of the test answers that were voted on.
+    """
 
     verdict: str
     difference: float
@@ -27,12 +30,12 @@ class Correction(BaseModel):
     labelled: int
     n: int
     weight: float
+    answers: str = ""
+    warnings: list[str] = []
 
 
 def _half_width_by_group(foretold: Floats, voted: list[int], misses: Floats, groups: Sequence[str]) -> float:
     """From how far the estimate moves when each group in turn is left out: the jackknife."""
-    from scipy.special import stdtrit
-
     members = np.unique(np.array(groups, dtype=object), return_inverse=True)[1]
     count, differing = int(members.max()) + 1, members[: len(foretold)]
     votes_in = np.bincount(members[voted])
@@ -46,7 +49,7 @@ def _half_width_by_group(foretold: Floats, voted: list[int], misses: Floats, gro
 
     level = without_each(members[voted], misses) / without_each(members[voted])
     estimates = (without_each(differing, foretold) + level * without_each(differing)) / without_each(members)
-    return float(stdtrit(freedom, 0.975)) * math.sqrt((count - 1) * float(estimates.var()))
+    return t_factor(freedom) * math.sqrt((count - 1) * float(estimates.var()))
 
 
 def correct(
@@ -63,15 +66,13 @@ def correct(
     share, spread = len(gains) / rows, float(everywhere.var())
 
     def estimate(weight: float) -> tuple[float, tuple[float, float]]:
-        from scipy.special import stdtrit
-
         misses, freedom = people - weight * sampled, n - 1 - (weight > 0)
         mean = min(max(float(misses.mean() + weight * everywhere.mean()), -1.0), 1.0)
         if freedom < 1:
             return share * mean, (-1.0, 1.0)
         # One imagined miss keeps a short run of votes that all went as foretold from giving an interval of no width.
         variance = (n * float(misses.var()) + _WORST_MISS**2) / freedom / n + weight**2 * spread / len(gains)
-        half = float(stdtrit(freedom, 0.975)) * math.sqrt(share**2 * variance + mean**2 * share * (1 - share) / rows)
+        half = t_factor(freedom) * math.sqrt(share**2 * variance + mean**2 * share * (1 - share) / rows)
         if len(set(groups)) < len(groups):
             half = max(half, _half_width_by_group(weight * everywhere, list(votes), misses, groups))
         return share * mean, (max(share * mean - half, -1.0), min(share * mean + half, 1.0))

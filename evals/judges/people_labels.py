@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from burnish.evals.data.columns import missing_column
 from burnish.evals.data.rows import inputs_of, make_rows
 from burnish.evals.readers import Table, column_key
 from burnish.runtime.errors import InputError
@@ -83,7 +84,7 @@ def read_labels(
     found, everything = ", ".join(table.columns[:30]), _Columns(table.columns)
     label = column and everything.one(column)
     if column and not label:
-        raise InputError(f'{table.source} has no column "{column}" (found: {found}). Name the labels in --labels.')
+        raise missing_column(table, column, "Name the labels in --labels.")
     sources = {item.name: everything.one(mapping.get(item.name, item.name), item.name) for item in inputs}
     if len(inputs) == 1:
         sources = {name: source or everything.one(*_INPUTS) for name, source in sources.items()}

@@ -11,7 +11,7 @@ import pytest
 
 import burnish
 from burnish.check import preflight
-from burnish.commands.init import init
+from burnish.commands.compiling import init
 from burnish.init import write_task
 from burnish.init.roles import Unclear
 from burnish.programs.layout import answered_rows

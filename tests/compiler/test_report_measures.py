@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnish.report.charts import score_charts
-from burnish.report.measures import Measures, Point, pareto_front, slices
+from burnish.report.figures import score_charts
+from burnish.report.measures import Measures, Point, grids_of, pareto_front
 from burnish.report.prompt_diff import word_diff
 
 
@@ -33,7 +33,7 @@ def test_a_grid_never_mixes_other_settings_and_the_race_gives_the_winners():
     points = [point(critic="model", iterations=n, rows=64) for n in (1, 2)]
     points += [point(critic="check", iterations=n, winner=n == 2) for n in (1, 2)]
     tuned = [point(critic="check", iterations=n, optimizer="bootstrap") for n in (1, 2)]
-    (grid,) = slices([measures(points + tuned, raced=True)], "self_refine", "feedback")
+    (grid,) = grids_of([measures(points + tuned, raced=True)], "self_refine", "feedback")
     assert grid.points == points[2:]
 
 
@@ -41,7 +41,7 @@ def test_the_ablation_is_preferred_where_it_has_a_grid():
     points = [point(iterations=n) for n in (1, 2)]
     race = measures(points, raced=True)
     for cells, raced in ((points, False), (points[:1], True)):
-        (grid,) = slices([race, measures(cells, raced=False)], "self_refine", "feedback")
+        (grid,) = grids_of([race, measures(cells, raced=False)], "self_refine", "feedback")
         assert grid.source.raced is raced
 
 

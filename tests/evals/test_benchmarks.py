@@ -153,7 +153,7 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: find("sentiment_reversal").rows(wrong), "x.jsonl:1: .*neither positive nor negative"),
         (lambda: find("toy_story").rows(wrong), "Leave out --data"),
         (lambda: find("acronym").write(tmp_path, limit=0), "--rows 1 or more"),
-        (lambda: find("acronym").write(wrong), "cannot be written"),
+        (lambda: find("acronym").write(wrong), "Cannot write"),
     ]:
         with pytest.raises(InputError, match=message):
             attempt()

@@ -6,9 +6,7 @@ import pytest
 from scipy.stats import binomtest
 
 from burnish.evals.data.spreadsheets import write_csv
-from burnish.evals.judges.blind_sheets import VOTE_COLUMN, read_sheet, write_sheet
-from burnish.evals.judges.model_votes import ask_vote, judge_pairs
-from burnish.evals.judges.pairs import Pair
+from burnish.evals.judges.blind_ab import VOTE_COLUMN, Pair, ask_vote, judge_pairs, read_sheet, write_sheet
 from burnish.runtime.errors import InputError, Outage
 
 # The refined output is the good one in seven pairs and the poor one in three; two more pairs are identical.
@@ -28,8 +26,8 @@ def cells(path):
         return list(csv.reader(stream))
 
 
-def filled_in(path, seed=0):
-    write_sheet(PAIRS, path, seed)
+def filled_in(path):
+    write_sheet(PAIRS, path)
     header, *rows = cells(path)
     return header, [[*row[:4], " a" if "good" in row[2] else "B"] for row in rows]
 
@@ -101,7 +99,7 @@ def test_votes_are_read_from_prose(reply, vote):
 
 
 def test_the_sheet_hides_the_key_and_balances_the_places(tmp_path):
-    write_sheet(PAIRS, tmp_path / "sheet.csv", 0)
+    write_sheet(PAIRS, tmp_path / "sheet.csv")
     header, *rows = cells(tmp_path / "sheet.csv")
     assert header == ["item", "input", "A", "B", VOTE_COLUMN]
     assert len(rows) == 10
@@ -111,16 +109,16 @@ def test_the_sheet_hides_the_key_and_balances_the_places(tmp_path):
 
 @pytest.mark.parametrize(("encoding", "delimiter"), [("utf-8-sig", ","), ("cp1252", ";"), ("utf-16", "\t")])
 def test_a_sheet_is_read_back_as_spreadsheets_save_it(tmp_path, encoding, delimiter):
-    header, rows = filled_in(path := tmp_path / "sheet.csv", seed=3)
+    header, rows = filled_in(path := tmp_path / "sheet.csv")
     save(path, [header, *reversed(rows), [""] * 5], encoding, delimiter)
-    result = read_sheet(PAIRS[::-1], path, 3)
+    result = read_sheet(PAIRS[::-1], path)
     assert (result.wins, result.losses, result.ties, result.unjudged) == (7, 3, 2, 0)
 
 
 def test_a_half_done_sheet_leaves_the_rest_unjudged(tmp_path):
     header, rows = filled_in(path := tmp_path / "sheet.csv")
     save(path, [header, [*rows[0][:4], "TIE"], [*rows[1][:4], ""]])
-    result = read_sheet(PAIRS, path, 0)
+    result = read_sheet(PAIRS, path)
     assert (result.ties, result.unjudged) == (3, 9)
 
 
@@ -136,20 +134,19 @@ def test_a_half_done_sheet_leaves_the_rest_unjudged(tmp_path):
 def test_a_faulty_sheet_is_explained(tmp_path, edit, message):
     save(path := tmp_path / "sheet.csv", edit(*filled_in(path)))
     with pytest.raises(InputError, match=message):
-        read_sheet(PAIRS, path, 0)
+        read_sheet(PAIRS, path)
 
 
-@pytest.mark.parametrize(("pairs", "seed"), [(PAIRS, 1), ([*PAIRS, Pair(99, "x", "y", "z")], 0)])
-def test_another_seed_or_run_cannot_unblind_a_sheet_wrongly(tmp_path, pairs, seed):
+def test_another_run_cannot_unblind_a_sheet_wrongly(tmp_path):
     header, rows = filled_in(path := tmp_path / "sheet.csv")
     save(path, [header, *rows])
-    with pytest.raises(InputError, match="the run and seed that wrote it"):
-        read_sheet(pairs, path, seed)
+    with pytest.raises(InputError, match="the run that wrote it"):
+        read_sheet([*PAIRS, Pair(99, "x", "y", "z")], path)
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
     texts = ["=1+1", "+1", "-1", "@x", " =1", "\t1"]
-    rows = [*([text, -0.5] for text in texts), {"n": np.int64(-2)}, ["a;=1", np.float64(0.25)]]
+    rows = [*([text, -0.5] for text in texts), [None, np.int64(-2)], ["a;=1", np.float64(0.25)]]
     write_csv(path := tmp_path / "table.csv", ["=text", "n"], rows)
     assert path.read_text().splitlines() == [
         '"\'=text","n"',

@@ -1,7 +1,9 @@
-"""What people's labels showed, in words."""
+"""What people's labels and a blind A/B showed, in words."""
 
 from burnish.evals.judges.agreement import Bias
-from burnish.run.calibrations import Calibration, StoredCorrection
+from burnish.evals.judges.blind_ab import Preference
+from burnish.evals.judges.corrected_verdict import Correction
+from burnish.run.calibrations import Calibration
 from burnish.text.tables import span
 
 
@@ -31,10 +33,22 @@ def calibration_text(found: Calibration) -> str:
     return "\n".join([*lines, f"The judge is {found.standing}."])
 
 
-def correction_text(correction: StoredCorrection) -> str:
+def correction_text(correction: Correction) -> str:
     return (
         f"Corrected verdict: {correction.verdict}. By people's votes on {correction.labelled:,} of the "
         f"{correction.n:,} test rows, the winner's wins less its losses are {100 * correction.difference:+.1f} points "
         f"(95% interval {span(correction.interval, '+')}; "
         f"from the votes alone, {span(correction.labels_only_interval, '+')})."
     )
+
+
+def preference_text(result: Preference) -> str:
+    text = (
+        f"Blind A/B by {result.judge}: {result.wins} for the winner, {result.losses} for the baseline, "
+        f"{result.ties} ties ({result.identical} identical), {result.unjudged} unjudged."
+    )
+    if result.win_rate is not None:
+        text += f" Win rate {result.win_rate:.0%} ({span(result.win_interval)})."
+    if result.order_bias is not None:
+        text += f" The answer shown first got {result.order_bias:.0%} of the votes."
+    return text
