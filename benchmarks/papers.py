@@ -19,7 +19,7 @@ from statistics import fmean
 import burnish
 from burnish.analysis.rivals import MOST_SAMPLES, critic_answering
 from burnish.bench import write_task
-from burnish.evals.benchmarks import find
+from burnish.evals.benchmarks.catalog import find
 from burnish.evals.verdict import compare, summarise
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.search_spec import SearchSpace

@@ -1,6 +1,5 @@
 """`burnish bench`: a benchmark's task written out, and its paper's methods measured on its test rows."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from pydantic import BaseModel
 
 from burnish import ab
 from burnish.analysis.rivals import critic_answering
-from burnish.evals.benchmarks import BENCHMARKS, Benchmark, find
+from burnish.evals.benchmarks.catalog import BENCHMARKS, PREFERRED, Benchmark, find
 from burnish.evals.diagnosis.loops import Problems, problems
 from burnish.evals.judges.blind_ab import Preference
 from burnish.evals.verdict import Comparison, Summary, compare, summarise
@@ -29,39 +28,22 @@ from burnish.text import tables
 from burnish.text.judging import preference_text
 
 # The columns of each paper's table, beside the plain program. ProRefine's plain instructions ask for steps: its CoT.
-METHODS = {
-    "prorefine": ("textgrad", "no_verifier", "verifier", "oracle"),
-    "self_refine": ("self_refine",),
-    "self_questioning": ("scratchpad", "self_questioning"),
+# Each has its paper, its program, the settings that it fixes, and its teleprompter.
+COLUMNS: dict[str, tuple[str, str, dict[str, list[Any]], str | None]] = {
+    "textgrad": ("prorefine", "direct", {}, "textgrad"),
+    "no_verifier": ("prorefine", "prorefine", {"gate": ["none"]}, None),
+    "verifier": ("prorefine", "prorefine", {"gate": ["verifier"]}, None),
+    "oracle": ("prorefine", "prorefine", {"gate": ["oracle"]}, None),
+    "self_refine": ("self_refine", "self_refine", {}, None),
+    "scratchpad": ("self_questioning", "scratchpad", {}, None),
+    "self_questioning": ("self_questioning", "self_questioning", {}, None),
 }
-# Each column's program, the settings that the column fixes, and its teleprompter.
-COLUMNS: dict[str, tuple[str, dict[str, list[Any]], str | None]] = {
-    "textgrad": ("direct", {}, "textgrad"),
-    "no_verifier": ("prorefine", {"gate": ["none"]}, None),
-    "verifier": ("prorefine", {"gate": ["verifier"]}, None),
-    "oracle": ("prorefine", {"gate": ["oracle"]}, None),
-    **{name: (name, {}, None) for name in ("self_refine", "scratchpad", "self_questioning")},
-}
-
-
-def listing() -> tuple[dict[str, Any], str]:
-    rows = [[item.name, item.paper, item.summary] for item in BENCHMARKS.values()]
-    return {"benchmarks": list(BENCHMARKS)}, tables.as_text([["benchmark", "paper", "what"], *rows])
 
 
 def named(names: str) -> list[Benchmark]:
     """Benchmarks by name; a paper's name stands for all of its own."""
     groups = ([item for item in BENCHMARKS.values() if item.paper == name] or [find(name)] for name in names.split(","))
     return [item for group in groups for item in group]
-
-
-def dump(benchmarks: Sequence[Benchmark], file: Path, data: Path | None, count: int | None, seed: int) -> int:
-    """Write test rows, and then the other splits' if more are asked for."""
-    if len(benchmarks) != 1:
-        raise InputError("--dump writes one benchmark's rows. Name one.")
-    rows = benchmarks[0].first_rows(count, data, seed) if count else benchmarks[0].rows(data, seed)["test"]
-    write_atomically(file, "".join(json.dumps(row) + "\n" for row in rows))
-    return len(rows)
 
 
 def write_task(
@@ -75,14 +57,11 @@ def write_task(
 ) -> Path:
     """Write the benchmark's task, unless that would replace a copy that someone has edited."""
     given = {key: value for key, value in changes.items() if value is not None}
-    models = None
-    if given or critic:
-        models = dict(benchmark.settings()["models"])
-        models["task"] = dict(models["task"]) | given
-        served = (
-            {} if not critic or critic.startswith("local/") else {key: given[key] for key in given if key != "model"}
-        )
-        models |= {role: {"model": critic} | served for role in ROLES if critic and role != "task"}
+    models = benchmark.settings()["models"]
+    models["task"] |= given
+    if critic:  # it is on the task model's server, unless it is embedded
+        server = {} if critic.startswith("local/") else given
+        models |= {role: server | {"model": critic} for role in ROLES if role != "task"}
     stamp = folder / ".written"
 
     def editable() -> str:
@@ -116,7 +95,7 @@ class BenchResult(BaseModel):
 
 def _program(connected: ConnectedTask, column: str, iterations: int | None) -> Program | None:
     """A column of a paper's table, with the task's first-listed settings and its most rounds."""
-    loaded, (program, fixed, optimizer) = connected.loaded, COLUMNS[column]
+    loaded, (_, program, fixed, optimizer) = connected.loaded, COLUMNS[column]
     first = settings_grid(program, loaded.task.search.listed() | fixed, loaded.traits)[0]
     rounds = iterations or max(loaded.task.search.iterations)
     candidate = replace(first.with_iterations(rounds), optimizer=optimizer)
@@ -132,10 +111,11 @@ def _measure(
     run, rows = RunFolder(loaded.task.base), loaded.splits.test
     with run.locked(), connect(loaded, run.ledger, Progress(show=True)) as connected:
         programs: dict[str, Program | None] = {"plain": connected.plain}
-        for method in METHODS[benchmark.paper]:
-            if methods is None or method in methods:
-                connected.progress.stage(f"{benchmark.name}: preparing {method}")
-                programs[method] = _program(connected, method, iterations)
+        for column in (
+            name for name in COLUMNS if COLUMNS[name][0] == benchmark.paper and name in (methods or COLUMNS)
+        ):
+            connected.progress.stage(f"{benchmark.name}: preparing {column}")
+            programs[column] = _program(connected, column, iterations)
         programs |= {"critic_alone": alone} if (alone := critic_answering(connected)) else {}
         runnable = {name: program for name, program in programs.items() if program}
         connected.progress.stage(f"{benchmark.name}: {', '.join(runnable)} on {len(rows)} test rows")
@@ -145,7 +125,7 @@ def _measure(
             name: trajectories_of(name, "test", loaded.signature, rows, found, plain)
             for name, found in outcomes.items()
         }
-        judged = benchmark.blind_ab and shown.get("self_refine")
+        judged = benchmark.measure == PREFERRED and shown.get("self_refine")
         result = BenchResult(
             name=benchmark.name,
             model=connected.lms["task"].model,
@@ -159,8 +139,8 @@ def _measure(
             },
             skipped=[name for name in programs if name not in runnable],
             blind_ab=ab.ask_judge(connected, ab.pairs_of(judged)) if judged else None,
-            published=dict(benchmark.published),
-            published_setting=benchmark.published_setting,
+            published=benchmark.published,
+            published_setting=benchmark.measure,
             spent=connected.ledger.spent(),
         )
         run.write("bench_trajectories.json", {"programs": list(shown.values())[1:]})
@@ -169,14 +149,10 @@ def _measure(
 
 
 def measure_all(
-    benchmarks: Sequence[Benchmark],
-    tasks: Sequence[Path],
-    methods: Sequence[str] | None,
-    iterations: int | None,
+    benchmarks: Sequence[Benchmark], tasks: Sequence[Path], methods: Sequence[str] | None, iterations: int | None
 ) -> list[BenchResult]:
-    known = [method for group in METHODS.values() for method in group]
-    if unknown := [method for method in methods or () if method not in known]:
-        raise InputError(f'--methods has "{unknown[0]}". Choose from: {", ".join(known)}.')
+    if unknown := [method for method in methods or () if method not in COLUMNS]:
+        raise InputError(f'--methods has "{unknown[0]}". Choose from: {", ".join(COLUMNS)}.')
     loaded_tasks = [LoadedTask(as_task(task)) for task in tasks]  # so that a refusal comes before any spending
     return [_measure(item, loaded, methods, iterations) for item, loaded in zip(benchmarks, loaded_tasks, strict=True)]
 

@@ -9,7 +9,7 @@ import sys
 import typer
 
 from burnish import __version__
-from burnish.commands import bench, compiling, judging, serve, train, using
+from burnish.commands import compiling, judging, papers, serve, using
 from burnish.runtime.errors import BurnishError
 from burnish.runtime.files import DISK_FULL
 
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 for command in (
     *(compiling.init, compiling.check, compiling.compile, using.run, using.eval, compiling.ablate, compiling.report),
-    *(using.export, serve.serve, judging.calibrate, bench.bench, judging.ab, compiling.worker, train.train),
+    *(using.export, serve.serve, judging.calibrate, papers.bench, judging.ab, compiling.worker, papers.train),
 ):
     app.command()(command)
 

@@ -40,12 +40,16 @@ def _open_file(path: Path) -> _Database:
     return _open(sa.URL.create("sqlite", database=str(path)))
 
 
-def _essence(trial: FrozenTrial) -> object:
+def _progress(trial: FrozenTrial) -> tuple[int, bool]:
+    return trial.user_attrs.get("rows", 0), trial.state.is_finished()
+
+
+def _identity(trial: FrozenTrial) -> object:
     return trial.user_attrs.get("candidate"), trial.distributions
 
 
 class StoredStudy:
-    """A contender shows as a running trial, with its rows and score so far. A rerun takes up the stored trials."""
+    """Writes the search's trials to a database. A candidate in the race is a running trial. A rerun takes them up."""
 
     def __init__(self, place: Path | sa.URL, name: str) -> None:
         self._place, self._name = place, name
@@ -76,40 +80,30 @@ class StoredStudy:
 
     def show(self, trials: Sequence[FrozenTrial], *, final: bool) -> None:
         with self._writing():
-            another_search = any(_essence(a) != _essence(b) for a, b in zip(trials, self._stored, strict=False))
+            another_search = any(_identity(a) != _identity(b) for a, b in zip(trials, self._stored, strict=False))
             if another_search or (final and len(self._stored) > len(trials)):
                 self._start(anew=True)
             for number, trial in enumerate(trials):
                 shown = copy.copy(trial)
-                if not final:
-                    shown.state = TrialState.PRUNED if trial.user_attrs.get("dropped") else TrialState.RUNNING
-                if shown.state == TrialState.RUNNING:
-                    shown.user_attrs = trial.user_attrs | ({"score": trial.values[0]} if trial.values else {})
-                    shown.values, shown.datetime_complete = None, None
+                shown.user_attrs = trial.user_attrs | ({"score": trial.values[0]} if trial.values else {})
+                if not final and trial.user_attrs.get("dropped"):
+                    shown.state = TrialState.PRUNED
+                elif not final:
+                    shown.state, shown.values, shown.datetime_complete = TrialState.RUNNING, None, None
                 if number == len(self._stored):
                     self._storage.create_new_trial(self._id, shown)
                     self._stored.append(shown)
-                else:
-                    self._update(number, shown, final)
+                elif final or _progress(shown) > _progress(self._stored[number]):
+                    self._update(number, shown)
 
-    def _update(self, number: int, trial: FrozenTrial, final: bool) -> None:
-        old = self._stored[number]
-        further = trial.user_attrs.get("rows", 0) > old.user_attrs.get("rows", 0)
-        if not (final or further or (trial.state.is_finished() and not old.state.is_finished())):
-            return
-        attributes = trial.user_attrs | (
-            {"score": trial.values[0]} if trial.values and "score" in old.user_attrs else {}
-        )
-        changed = {key: value for key, value in attributes.items() if old.user_attrs.get(key) != value}
-        ended = trial.state.is_finished() and (trial.state, trial.values) != (old.state, old.values)
-        if changed or ended:
-            trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
-            for key, value in changed.items():
+    def _update(self, number: int, trial: FrozenTrial) -> None:
+        old, self._stored[number] = self._stored[number], trial
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
+        for key, value in trial.user_attrs.items():
+            if old.user_attrs.get(key) != value:
                 self._storage.set_trial_user_attr(trial_id, key, value)
-            if ended:
-                self._storage.set_trial_state_values(trial_id, trial.state, trial.values)
-            trial.user_attrs = old.user_attrs | attributes
-            self._stored[number] = trial
+        if trial.state.is_finished() and (trial.state, trial.values) != (old.state, old.values):
+            self._storage.set_trial_state_values(trial_id, trial.state, trial.values)
 
     def close(self) -> None:
         self._storage.remove_session()

@@ -126,10 +126,7 @@ class FineTune(Teleprompter):
         }
         program = TrainedProgram(mode, reader, record)
         if checks:
-            program.training["validation"] = {
-                "n": len(checks),
-                "score": correct(program, checks) / len(checks),
-            }
+            program.training["validation"] = {"n": len(checks), "score": correct(program, checks) / len(checks)}
         return program
 
 

@@ -28,10 +28,7 @@ class TrainedProgram(dspy.Module):
     """
 
     def __init__(
-        self,
-        mode: Mode = "self_questioning",
-        reader: "Reader | None" = None,
-        training: Mapping[str, Any] | None = None,
+        self, mode: Mode = "self_questioning", reader: "Reader | None" = None, training: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__()
         if mode not in get_args(Mode):
@@ -42,12 +39,9 @@ class TrainedProgram(dspy.Module):
         return self.answer_all([{"context": context, "question": question}])[0]
 
     async def aforward(self, context: str, question: str) -> dspy.Prediction:
-        rows = [{"context": context, "question": question}]
-        return (await asyncio.to_thread(self.answer_all, rows))[0]
+        return await asyncio.to_thread(self.forward, context, question)
 
-    def answer_all(
-        self, rows: Sequence[Mapping[str, Any]], *, notes: Notes = "own", batch_size: int | None = None
-    ) -> list[dspy.Prediction]:
+    def answer_all(self, rows: Sequence[Mapping[str, Any]], *, notes: Notes = "own") -> list[dspy.Prediction]:
         """One prediction a row, with `answer` and the list of `notes`; far faster than row by row.
 
         Only `context` and `question` are read. Two ablations: `notes="forbidden"` lets the model write none,
@@ -56,19 +50,13 @@ class TrainedProgram(dspy.Module):
         if notes not in get_args(Notes):
             raise InputError(f'notes cannot be "{notes}". Choose from: {", ".join(get_args(Notes))}.')
         passages = [_passage(number, row, gold=notes == "gold") for number, row in enumerate(rows, 1)]
-        readings = self._trained().read(passages, notes, batch_size)
+        readings = self._trained().read(passages, notes)
         return [dspy.Prediction(answer=reading.answer, notes=reading.notes) for reading in readings]
 
     def save(self, folder: str | Path) -> None:
         """Write JSON and safetensors files that `load_trained` reads; `program.json` comes last."""
         self._trained().save(Path(folder))
-        record = {
-            "format": formats.TRAINED,
-            "kind": KIND,
-            "signature": "context, question -> answer",
-            "mode": self.mode,
-            "training": self.training,
-        }
+        record = {"format": formats.TRAINED, "kind": KIND, "mode": self.mode, "training": self.training}
         write_atomically(Path(folder) / "program.json", json.dumps(record, indent=2) + "\n")
 
     def _trained(self) -> "Reader":

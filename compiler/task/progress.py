@@ -10,13 +10,9 @@ from burnish.models.spend import Spent
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 class Progress:
@@ -25,6 +21,7 @@ class Progress:
     def __init__(self, *, show: bool = False) -> None:
         self._stream = sys.stderr if show else None
         self._live = show and sys.stderr.isatty()
+        self._pause = 0.2 if self._live else 10
         self._later, self._queries = 0.0, 0
         self._shown = time.monotonic()
         self._recent = deque([(self._shown, 0)])
@@ -35,10 +32,16 @@ class Progress:
         self._later = later
         self._write(text)
 
+    def note(self, text: str) -> None:
+        """Say how far a stage is, unless that was said a moment ago."""
+        if time.monotonic() - self._shown >= self._pause:
+            self._shown = time.monotonic()
+            self._write(text, detail=True)
+
     def advance(self, done: int, total: int, ledger: Ledger) -> None:
         now = time.monotonic()
         self._queries += 1
-        if self._stream is None or now - self._shown < (0.2 if self._live else 10):
+        if self._stream is None or now - self._shown < self._pause:
             return
         # One thread at a time, or an older total could be written after a newer one.
         if self._updating.acquire(blocking=False):

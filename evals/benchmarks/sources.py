@@ -1,23 +1,23 @@
 """Where each benchmark's rows come from: the hub, the original files, our own rows, or a generator."""
 
 import json
-import logging
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from burnish.evals import algorithmic, toy_story
-from burnish.evals.benchmarks.benchmark import Row, Splits
 from burnish.evals.benchmarks.execution import STDIN
 from burnish.evals.readers import Table, read_hub, read_table
 from burnish.evals.synthetic import Split
-from burnish.runtime.errors import InputError
+from burnish.runtime.errors import InputError, warn_user
 
+Row = dict[str, Any]
+Splits = dict[str, list[Row]]
 Convert = Callable[[Row], Row]
 
 MOST_CASES = 10  # each case of a script costs a process per timing
 _GENERATED: dict[Split, int] = {"train": 50, "validation": 100, "test": 100}
-_log = logging.getLogger(__name__)
 
 
 def big_bench_hard(name: str, data: Path | None, seed: int) -> Splits:
@@ -25,7 +25,7 @@ def big_bench_hard(name: str, data: Path | None, seed: int) -> Splits:
         return {"question": _text(row, "input"), "answer": _text(row, "target")}
 
     if data is None:
-        place, rows = "lukaemon/bbh", _hub("lukaemon/bbh", name, convert)["test"]
+        place, rows = "lukaemon/bbh", _hub("lukaemon/bbh", name, convert, splits=["test"])[0]
     else:
         path = _locate(data, f"{name}.json", "bbh")
         place, rows = str(path), _read(path, convert)
@@ -37,105 +37,80 @@ def big_bench_hard(name: str, data: Path | None, seed: int) -> Splits:
     return _apart(rows[:50], rows[50:150], rows[150:])
 
 
-def gsm8k(data: Path | None, seed: int) -> Splits:
+def gsm8k(name: str, data: Path | None, seed: int) -> Splits:
     def convert(row: Row) -> Row:
         _, marker, label = _text(row, "answer").rpartition("####")
         if not marker:
             raise ValueError('the answer has no "####" before its label')
         return {"question": _text(row, "question"), "answer": label.strip().replace(",", "")}
 
-    if data is None:
-        hub = _hub("openai/gsm8k", "main", convert)
-        others, test = hub["train"], hub["test"]
-    else:
-        others, test = _read_pair(data, "train.jsonl", "test.jsonl", "gsm8k", convert)
+    others, test = _files(data, "gsm8k", "train.jsonl", "test.jsonl", convert) or _hub("openai/gsm8k", "main", convert)
     return _apart(others[:200], others[200:500], test)
 
 
-def svamp(data: Path | None, seed: int) -> Splits:
+def svamp(name: str, data: Path | None, seed: int) -> Splits:
     def convert(row: Row) -> Row:
         body = _text(row, "Body")
         body += "" if body[-1] in ".?!," else ","  # such a body is the first half of the question's sentence
-        return {
-            "question": f"{body} {_text(row, 'Question')}",
-            "answer": _text(row, "Answer").removesuffix(".0"),
-        }
+        return {"question": f"{body} {_text(row, 'Question')}", "answer": _text(row, "Answer").removesuffix(".0")}
 
-    if data is None:
-        hub = _hub("ChilleD/SVAMP", None, convert)
-        return {"test": hub["train"] + hub["test"]}
-    return {"test": _read(_locate(data, "SVAMP.json", "svamp"), convert)}
+    parts = [_read(_locate(data, "SVAMP.json", "svamp"), convert)] if data else _hub("ChilleD/SVAMP", None, convert)
+    return {"test": [row for part in parts for row in part]}
 
 
-def aqua(data: Path | None, seed: int) -> Splits:
+def aqua(name: str, data: Path | None, seed: int) -> Splits:
     def convert(row: Row) -> Row:
         options = "\n".join(f"{option[0]}) {option[2:].strip()}" for option in _list(row, "options"))
         return {"question": _text(row, "question"), "options": options, "answer": _text(row, "correct")}
 
-    if data is None:
-        hub = _hub("deepmind/aqua_rat", "raw", convert, splits=("validation", "test"))
-        others, test = hub["validation"], hub["test"]
-    else:
-        others, test = _read_pair(data, "dev.json", "test.json", "aqua", convert)
+    files = _files(data, "aqua", "dev.json", "test.json", convert)
+    others, test = files or _hub("deepmind/aqua_rat", "raw", convert, splits=("validation", "test"))
     return _apart(others[:54], others[54:], test)
 
 
-def constrained_generation(data: Path | None, seed: int) -> Splits:
-    def convert(row: Row) -> Row:
-        return {"concepts": ", ".join(_list(row, "concepts"))}
-
-    test = _read(_locate(data, "*.jsonl", "commongen_hard"), convert) if data else None
-    return _shipped("constrained_generation", test, train=20, validation=100)
-
-
-def code(name: str, data: Path | None, seed: int) -> Splits:
-    return _shipped(name, _pie(_locate(data, "*.jsonl", "pie")) if data else None)
+def _review(row: Row) -> Row:
+    target = _text(row, "target_sentiment").lower()
+    if ("positive" in target) == ("negative" in target):
+        raise ValueError(f'target_sentiment is "{target}", neither positive nor negative')
+    return {"review": _text(row, "review"), "target_sentiment": target}
 
 
-def dialogue(data: Path | None, seed: int) -> Splits:
-    test = _read(_locate(data, "*.json", "fed"), lambda row: {"context": _text(row, "context")}) if data else None
-    return _shipped("dialogue", test)
+# For the benchmarks whose rows we ship: the original's file, its usual folder, and how its rows become ours.
+_ORIGINALS: dict[str, tuple[str, str, Convert]] = {
+    "constrained_generation": (
+        "*.jsonl",
+        "commongen_hard",
+        lambda row: {"concepts": ", ".join(_list(row, "concepts"))},
+    ),
+    "dialogue": ("*.json", "fed", lambda row: {"context": _text(row, "context")}),
+    "sentiment_reversal": ("*.jsonl", "yelp", _review),
+    "acronym": ("*.tsv", "acronyms", lambda row: {"title": _text(row, "Title")}),
+}
 
 
-def sentiment_reversal(data: Path | None, seed: int) -> Splits:
-    def convert(row: Row) -> Row:
-        target = _text(row, "target_sentiment").lower()
-        if ("positive" in target) == ("negative" in target):
-            raise ValueError(f'target_sentiment is "{target}", neither positive nor negative')
-        return {"review": _text(row, "review"), "target_sentiment": target}
-
-    return _shipped("sentiment_reversal", _read(_locate(data, "*.jsonl", "yelp"), convert) if data else None)
-
-
-def acronym(data: Path | None, seed: int) -> Splits:
-    test = _read(_locate(data, "*.tsv", "acronyms"), lambda row: {"title": _text(row, "Title")}) if data else None
-    return _shipped("acronym", test)
+def shipped(name: str, data: Path | None, seed: int) -> Splits:
+    """Our own rows, split by position. Original rows, when given, are all kept for testing."""
+    lines = (Path(__file__).with_name(name) / "rows.jsonl").read_text(encoding="utf-8").splitlines()
+    rows, (train, end) = list(map(json.loads, lines)), (20, 120) if name == "constrained_generation" else (8, 16)
+    test = rows[end:]
+    if data and name in _ORIGINALS:
+        pattern, folder, convert = _ORIGINALS[name]
+        test = _read(_locate(data, pattern, folder), convert)
+    elif data:
+        test = _pie(_locate(data, "*.jsonl", "pie"))
+    # FED and PIE repeat an input for each of its targets; counted twice, it would narrow the intervals.
+    return _apart(rows[:train], rows[train:end], list({json.dumps(row): row for row in test}.values()))
 
 
 def generated(name: str, data: Path | None, seed: int) -> Splits:
     if data is not None:
         raise InputError(f"{name} generates its rows and reads no file. Leave out --data.")
-    return {split: _drawn(name, split, count, seed) for split, count in _GENERATED.items()}
+    return {split: drawn(name, split, count, seed) for split, count in _GENERATED.items()}
 
 
-def more_generated(name: str, count: int, seed: int) -> list[Row]:
-    """The `count` test rows that follow those of `generated`."""
-    return _drawn(name, "test", _GENERATED["test"] + count, seed)[_GENERATED["test"] :]
-
-
-def _drawn(name: str, split: Split, count: int, seed: int) -> list[Row]:
+def drawn(name: str, split: Split, count: int, seed: int) -> list[Row]:
     draw = algorithmic.rows if name == "algorithmic" else toy_story.rows
     return [{key: value for key, value in row.items() if key != "annotated"} for row in draw(split, count, seed)]
-
-
-def _shipped(name: str, test: list[Row] | None, train: int = 8, validation: int = 8) -> Splits:
-    """Our own rows, split by position. Original rows, when given, are all kept for testing."""
-    lines = (Path(__file__).with_name(name) / "rows.jsonl").read_text(encoding="utf-8").splitlines()
-    rows, end = [json.loads(line) for line in lines], train + validation
-    if test is None:
-        return _apart(rows[:train], rows[train:end], rows[end:])
-    # FED and PIE repeat an input for each of its targets; counted twice, it would narrow the intervals.
-    return _apart(rows[:train], rows[train:end], list({json.dumps(row): row for row in test}.values()))
 
 
 def _apart(train: list[Row], validation: list[Row], test: list[Row]) -> Splits:
@@ -168,7 +143,7 @@ def _pie(path: Path) -> list[Row]:
             f"Put them in {folder}/PROBLEM_ID/ as input.0.txt, output.0.txt and so on."
         )
     if len(testable) < len(rows):
-        _log.warning("%s: left out %d rows with no test cases in %s", path, len(rows) - len(testable), folder)
+        warn_user(f"{path}: left out {len(rows) - len(testable)} rows with no test cases in {folder}")
     return testable
 
 
@@ -185,33 +160,37 @@ def _locate(data: Path, pattern: str, subfolder: str) -> Path:
     return matches[0]
 
 
-def _read_pair(data: Path, other: str, test: str, subfolder: str, convert: Convert) -> tuple[list[Row], list[Row]]:
-    """The rows of the file `other`, if it lies beside the test file, and the test rows."""
+def _files(data: Path | None, subfolder: str, other: str, test: str, convert: Convert) -> list[list[Row]]:
+    """With `data`: the rows of the file `other`, if it lies beside the test file, and the test rows."""
+    if data is None:
+        return []
     path = _locate(data.parent if data.is_file() and data.name == other else data, test, subfolder)
     beside = path.with_name(other)
-    return _read(beside, convert) if beside.exists() else [], _read(path, convert)
+    return [_read(beside, convert) if beside.exists() else [], _read(path, convert)]
 
 
 def _read(path: Path, convert: Convert) -> list[Row]:
-    return _converted(read_table(path), str(path), convert)
+    return _converted(read_table(path), convert)
 
 
-def _hub(hub_id: str, config: str | None, convert: Convert, splits: Sequence[str] = ()) -> Splits:
+def _hub(
+    hub_id: str, config: str | None, convert: Convert, splits: Sequence[str] = ("train", "test")
+) -> list[list[Row]]:
     try:
         tables = read_hub(hub_id, config)
     except InputError as error:
         raise InputError(f"{error} For a benchmark, --data PATH reads the original files instead.") from error
-    return {split: _converted(tables[split], f"{hub_id} ({split})", convert) for split in splits or tables}
+    return [_converted(tables[split], convert) for split in splits]
 
 
-def _converted(table: Table, place: str, convert: Convert) -> list[Row]:
+def _converted(table: Table, convert: Convert) -> list[Row]:
     rows = []
     for line, row in zip(table.lines, table.rows, strict=True):
         try:
             rows.append(convert(row))
         except ValueError as error:
             raise InputError(
-                f"{place}:{line}: {error}. docs/benchmarks.md lists the format that --data expects."
+                f"{table.source}:{line}: {error}. docs/benchmarks.md lists the format that --data expects."
             ) from error
     return rows
 

@@ -1,6 +1,6 @@
 """Greedy decoding in which the model may interrupt its reading to write a note."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -11,9 +11,9 @@ from burnish.models.trained.notes import Passage
 
 _SLACK = 2  # how far past the longest seen in training a note, an answer or all of a row's notes may run
 
-# Yields the token to read next, and is sent the model's likeliest token after it, then its likeliest
-# other than the start token.
-_Steps = Generator[int, tuple[int, int], None]
+# Yields the token to read next, or None once it is done. It is sent the model's likeliest token after that one,
+# and its likeliest other than the start token.
+_Steps = Generator[int | None, tuple[int, int], None]
 
 
 @dataclass
@@ -29,7 +29,7 @@ def read(
 
     Every row takes one token a step, be it read or written, so the cache needs no padding and no mask.
     """
-    readers = [_Reader(layout, passage, notes) for passage in passages]
+    readers = [_Row(layout, passage, notes) for passage in passages]
     # Up to here no row has a choice to make, so the whole stretch goes through the network at once.
     given = min(reader.first_choice for reader in readers)
     fed = [reader.prompt[: given + 1] for reader in readers]
@@ -40,9 +40,9 @@ def read(
         while active:
             logits = stream.feed(torch.tensor(fed, device=device))
             likeliest = logits.argmax(-1).tolist()
-            logits[:, layout.habits.start] = -torch.inf
+            logits[:, layout.style.start] = -torch.inf
             choices = zip(likeliest, logits.argmax(-1).tolist(), strict=True)
-            following = [_advance(steps.send, choice) for steps, choice in zip(active, choices, strict=True)]
+            following = [steps.send(choice) for steps, choice in zip(active, choices, strict=True)]
             unfinished = [row for row, token in enumerate(following) if token is not None]
             if 0 < len(unfinished) < len(active):
                 stream.keep(torch.tensor(unfinished, device=device))
@@ -51,14 +51,7 @@ def read(
     return [reader.reading for reader in readers]
 
 
-def _advance(send: Callable[[tuple[int, int]], int], choice: tuple[int, int]) -> int | None:
-    try:
-        return send(choice)
-    except StopIteration:
-        return None
-
-
-class _Reader:
+class _Row:
     """One row's way through its prompt."""
 
     def __init__(self, layout: Layout, passage: Passage, notes: Notes) -> None:
@@ -69,30 +62,27 @@ class _Reader:
         self.prompt = [token for run, _ in layout.segments(passage) for token in run]
         question = self.prompt.index(layout.tokenizer.control("<question>"))
         last = len(self.prompt) - 1
-        places = {
-            "vanilla": range(0),
-            "scratchpad": range(last, last + 1),
-            "self_questioning": range(question),
-        }
+        places = {"vanilla": range(0), "scratchpad": range(last, last + 1), "self_questioning": range(question)}
         self.may_write_after = places[layout.mode] if notes == "own" else range(0)
         self.first_choice = min(self.may_write_after, default=last)
-        self.allowance = _SLACK * layout.habits.note_ratio * question
+        self.allowance = _SLACK * layout.style.note_ratio * question
 
     def steps(self, first: int) -> _Steps:
-        habits, tokenizer = self.layout.habits, self.layout.tokenizer
+        style, tokenizer = self.layout.style, self.layout.tokenizer
         for position in range(first, len(self.prompt)):
             likeliest, other = yield self.prompt[position]
-            while likeliest == habits.start and position in self.may_write_after and self.allowance > 0:
-                note = [habits.start]
-                while note[-1] != habits.end:
+            while likeliest == style.start and position in self.may_write_after and self.allowance > 0:
+                note = [style.start]
+                while note[-1] != style.end:
                     likeliest, _ = yield note[-1]
-                    note.append(likeliest if len(note) < _SLACK * habits.longest_note else habits.end)
-                likeliest, other = yield habits.end
+                    note.append(likeliest if len(note) < _SLACK * style.longest_note else style.end)
+                likeliest, other = yield style.end
                 self.allowance -= len(note)
                 self.reading.notes.append(tokenizer.decode(note))
         answer: list[int] = []
         token = other  # no answer opens with the start token, so this is where notes run out or are forbidden
-        while token != tokenizer.control("<end>") and len(answer) < _SLACK * habits.longest_answer:
+        while token != tokenizer.control("<end>") and len(answer) < _SLACK * style.longest_answer:
             answer.append(token)
             token, _ = yield token
         self.reading.answer = tokenizer.decode(answer)
+        yield None

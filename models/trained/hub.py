@@ -71,14 +71,8 @@ def pretrained(name: str, window: int) -> tuple[HubNetwork, HubTokenizer]:
     return HubNetwork(inner, window), tokenizer
 
 
-def describe(network: HubNetwork, tokenizer: HubTokenizer, folder: Path) -> None:
-    """Write everything but the weights."""
-    network.inner.config.save_pretrained(folder)
-    tokenizer.inner.save_pretrained(folder)
-
-
-def described(folder: Path, window: int) -> tuple[HubNetwork, HubTokenizer]:
-    """Rebuild what `describe` wrote, with weights yet to be loaded."""
+def without_weights(folder: Path, window: int) -> tuple[HubNetwork, HubTokenizer]:
+    """Build a saved network and its tokenizer. The weights are yet to be loaded."""
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     inner = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, trust_remote_code=False)
     return HubNetwork(inner, window), HubTokenizer(folder)

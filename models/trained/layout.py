@@ -22,7 +22,7 @@ IGNORED = -100
 
 
 @dataclass(frozen=True)
-class Habits:
+class NoteStyle:
     """What the training rows show about notes and answers; the decoder knows nothing else about a task."""
 
     start: int
@@ -33,7 +33,7 @@ class Habits:
     """The most note tokens that a row had for each token of its context."""
 
     @classmethod
-    def observe(cls, passages: Sequence[Passage], tokenizer: Tokenizer) -> "Habits":
+    def observe(cls, passages: Sequence[Passage], tokenizer: Tokenizer) -> "NoteStyle":
         """Notes start and end on their own tokens where those are unambiguous, else on control tokens."""
         encode = lru_cache(maxsize=None)(tokenizer.encode)
         notes = list(map(encode, {note for passage in passages for note in passage.notes}))
@@ -57,11 +57,11 @@ class Habits:
 
 
 class Layout:
-    def __init__(self, tokenizer: Tokenizer, habits: Habits, mode: Mode) -> None:
-        self.tokenizer, self.habits, self.mode = tokenizer, habits, mode
+    def __init__(self, tokenizer: Tokenizer, style: NoteStyle, mode: Mode) -> None:
+        self.tokenizer, self.style, self.mode = tokenizer, style, mode
         self.encode = lru_cache(maxsize=2**16)(tokenizer.encode)
-        self._opening = [habits.start] * (habits.start == tokenizer.control("<note>"))
-        self._closing = [habits.end] * (habits.end == tokenizer.control("</note>"))
+        self._opening = [style.start] * (style.start == tokenizer.control("<note>"))
+        self._closing = [style.end] * (style.end == tokenizer.control("</note>"))
 
     def segments(self, passage: Passage, *, plain: bool = False) -> list[tuple[list[int], bool]]:
         """The tokens that precede the answer, in runs, each with whether it is a note."""

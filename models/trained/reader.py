@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 from burnish.models.trained import decoder
-from burnish.models.trained.layout import Habits, Layout, Mode, Notes
+from burnish.models.trained.layout import Layout, Mode, Notes, NoteStyle
 from burnish.models.trained.network import Shape, SmallNetwork
 from burnish.models.trained.notes import Passage
 from burnish.models.trained.vocabulary import Tokenizer, Vocabulary
@@ -23,17 +23,13 @@ if TYPE_CHECKING:
     from burnish.models.trained.hub import HubNetwork
 
 
-def best_device() -> torch.device:
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-
-
 @dataclass(eq=False)
 class Reader:
     network: "SmallNetwork | HubNetwork"
     layout: Layout
 
     def __post_init__(self) -> None:
-        self.network.to(best_device()).eval()
+        self.network.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Reader":
         """DSPy copies programs freely; trained weights never change, so the copies share them."""
@@ -53,20 +49,17 @@ class Reader:
             from burnish.models.trained import hub  # transformers takes seconds to import
 
             network, tokenizer = hub.pretrained(model, window)
-        return cls(network, Layout(tokenizer, Habits.observe(passages, tokenizer), mode))
+        return cls(network, Layout(tokenizer, NoteStyle.observe(passages, tokenizer), mode))
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    def read(
-        self, passages: Sequence[Passage], notes: Notes = "own", batch_size: int | None = None
-    ) -> list[decoder.Reading]:
+    def read(self, passages: Sequence[Passage], notes: Notes = "own") -> list[decoder.Reading]:
         """Answer every passage, in order. Those of like length share a batch."""
-        size = batch_size or (256 if isinstance(self.network, SmallNetwork) else 16)
+        size = 256 if isinstance(self.network, SmallNetwork) else 16
         order = sorted(range(len(passages)), key=lambda row: len(passages[row].context))
         readings: dict[int, decoder.Reading] = {}
-        self.network.eval()
         for first in range(0, len(order), size):
             rows = order[first : first + size]
             batch = [passages[row] for row in rows]
@@ -87,8 +80,8 @@ class Reader:
 
     def save(self, folder: Path) -> None:
         tokenizer = self.layout.tokenizer
-        habits = asdict(self.layout.habits)
-        record: dict[str, Any] = {"format": formats.TRAINED, "mode": self.layout.mode, "habits": habits}
+        style = asdict(self.layout.style)
+        record: dict[str, Any] = {"format": formats.TRAINED, "mode": self.layout.mode, "habits": style}
         if isinstance(self.network, SmallNetwork):
             assert isinstance(tokenizer, Vocabulary)
             record |= {"shape": asdict(self.network.shape), "tokens": tokenizer.tokens}
@@ -96,7 +89,8 @@ class Reader:
             from burnish.models.trained import hub
 
             assert isinstance(tokenizer, hub.HubTokenizer)
-            hub.describe(self.network, tokenizer, folder / "hub")
+            self.network.inner.config.save_pretrained(folder / "hub")
+            tokenizer.inner.save_pretrained(folder / "hub")
             record |= {"window": self.network.window}
         write_tensors(folder / "weights.safetensors", self.weights())
         write_atomically(folder / "reader.json", json.dumps(record, indent=1))
@@ -115,8 +109,8 @@ class Reader:
             else:
                 from burnish.models.trained import hub
 
-                network, tokenizer = hub.described(folder.resolve(strict=True) / "hub", record["window"])
-            reader = cls(network, Layout(tokenizer, Habits(**record["habits"]), record["mode"]))
+                network, tokenizer = hub.without_weights(folder.resolve(strict=True) / "hub", record["window"])
+            reader = cls(network, Layout(tokenizer, NoteStyle(**record["habits"]), record["mode"]))
             reader.restore(read_tensors(folder / "weights.safetensors")[0])
         except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise InputError(

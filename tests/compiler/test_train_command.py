@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from burnish import train as training
-from burnish.commands.train import train
+from burnish.commands.papers import train
 from burnish.evals import toy_story
 from burnish.programs.trained import load_trained
 from burnish.runtime.errors import InputError

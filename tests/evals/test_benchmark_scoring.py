@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from burnish.evals import metrics, sandbox
-from burnish.evals.benchmarks import find, sentiment
+from burnish.evals.benchmarks import sentiment
+from burnish.evals.benchmarks.catalog import find
 from burnish.evals.benchmarks.execution import Outcome, find_program, passes, run_cases
 from burnish.runtime.errors import InputError
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from burnish.evals.benchmarks import BENCHMARKS, find, sources
+from burnish.evals.benchmarks import sources
+from burnish.evals.benchmarks.catalog import BENCHMARKS, find
 from burnish.evals.readers import read_table
 from burnish.runtime.errors import InputError
 
@@ -152,7 +153,6 @@ def test_mistakes_are_explained(tmp_path):
         (lambda: find("gsm8k").rows(wrong), r'x.jsonl:1: there is no column "answer" \(found: review'),
         (lambda: find("sentiment_reversal").rows(wrong), "x.jsonl:1: .*neither positive nor negative"),
         (lambda: find("toy_story").rows(wrong), "Leave out --data"),
-        (lambda: find("acronym").write(tmp_path, limit=0), "--rows 1 or more"),
         (lambda: find("acronym").write(wrong), "Cannot write"),
     ]:
         with pytest.raises(InputError, match=message):

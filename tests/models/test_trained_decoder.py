@@ -5,7 +5,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from burnish.models.trained import decoder  # noqa: E402
-from burnish.models.trained.layout import Habits, Layout  # noqa: E402
+from burnish.models.trained.layout import Layout, NoteStyle  # noqa: E402
 from burnish.models.trained.notes import Passage  # noqa: E402
 from burnish.models.trained.vocabulary import Vocabulary  # noqa: E402
 
@@ -33,7 +33,7 @@ class Scripted:
 
 def layout_for(mode):
     vocabulary = Vocabulary.learn(PASSAGES)
-    return Layout(vocabulary, Habits.observe(PASSAGES, vocabulary), mode)
+    return Layout(vocabulary, NoteStyle.observe(PASSAGES, vocabulary), mode)
 
 
 def by_heart(layout):
@@ -78,6 +78,6 @@ def test_forbidden_notes_are_not_written_however_likely():
 @pytest.mark.parametrize("mode", ["scratchpad", "self_questioning"])
 def test_a_model_that_never_stops_writing_is_stopped(mode):
     layout = layout_for(mode)
-    stream = Scripted(layout, lambda seen: layout.habits.start)
+    stream = Scripted(layout, lambda seen: layout.style.start)
     assert all(reading.notes for reading in read(stream, layout))
     assert max(map(len, stream.seen)) < 60

@@ -3,7 +3,7 @@ import pytest
 
 from burnish.evals import algorithmic, toy_story
 from burnish.models.trained.batches import Batches
-from burnish.models.trained.layout import IGNORED, Habits, Layout
+from burnish.models.trained.layout import IGNORED, Layout, NoteStyle
 from burnish.models.trained.notes import Passage
 from burnish.models.trained.vocabulary import Vocabulary
 from burnish.runtime.errors import InputError
@@ -13,7 +13,7 @@ PROGRAM = Passage.annotated("e = 3; [[print e e = 3;]] e ++; [[print e e = 4;]]"
 
 def layout_for(passages, mode="self_questioning"):
     vocabulary = Vocabulary.learn(passages)
-    return Layout(vocabulary, Habits.observe(passages, vocabulary), mode)
+    return Layout(vocabulary, NoteStyle.observe(passages, vocabulary), mode)
 
 
 def shown(layout, tokens):
@@ -49,7 +49,7 @@ def test_each_mode_puts_the_notes_in_their_place(mode, plain, inputs, taught):
 def test_a_context_reads_the_same_whole_as_between_its_notes(task, start, end):
     passages = [Passage.from_row(row) for row in task.rows("train", 100)]
     layout = layout_for(passages)
-    assert shown(layout, [layout.habits.start, layout.habits.end]) == start + end
+    assert shown(layout, [layout.style.start, layout.style.end]) == start + end
     for passage in passages:
         whole = layout.encode(passage.context)
         assert whole == [token for piece in passage.pieces for token in layout.encode(piece)]

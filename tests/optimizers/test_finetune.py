@@ -70,7 +70,7 @@ def test_labels_and_gold_notes_in_a_row_do_not_reach_the_decoder(program):
 def test_batched_single_and_async_calls_agree(program):
     rows = [{"context": row["context"], "question": "Lamp?"} for row in lamps(3) + lamps(1)]
     singly = [program(**row).toDict() for row in rows]
-    assert [prediction.toDict() for prediction in program.answer_all(rows, batch_size=4)] == singly
+    assert [prediction.toDict() for prediction in program.answer_all(rows)] == singly
     assert asyncio.run(program.deepcopy().acall(**rows[0])).toDict() == singly[0]
 
 
@@ -142,7 +142,7 @@ def test_gpt2s_architecture_and_tokenizer_learn_a_row_with_its_notes(tmp_path):
     FineTune(recipe).compile(TrainedProgram(), trainset=[row]).save(tmp_path / "out")
 
     loaded = load_trained(tmp_path / "out")
-    assert loaded.reader.layout.habits.start == tokenizer.encode(" print")[0]
+    assert loaded.reader.layout.style.start == tokenizer.encode(" print")[0]
     prediction = loaded(context="e = 3;", question="print e")
     assert prediction.toDict() == {"answer": "e = 3;", "notes": ["print e e = 3;"]}
 
@@ -164,7 +164,7 @@ def test_bad_requests_are_explained(tmp_path):
 def test_without_torch_everything_imports_and_training_names_the_extra():
     script = (
         "import sys; sys.modules.update(torch=None, transformers=None, safetensors=None)\n"
-        "import burnish.commands.train, burnish.train as t, pathlib\n"
+        "import burnish.commands.papers, burnish.train as t, pathlib\n"
         "t.FineTune().compile(t.TrainedProgram(), trainset=t.algorithmic.rows('train', 2))"
     )
     stderr = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False).stderr
