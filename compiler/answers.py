@@ -44,7 +44,7 @@ def answer_rows(
         program = restore(connected, run, candidate) if is_run(run) else connected.plain
         loaded, marked, watchdog = connected.loaded, MarkedRows(), Watchdog()
         rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column, loaded.task.data.encoding)
-        check, done = marking_check(loaded), dict[int, Result]()
+        check, done = marking_check(loaded) or program.check, dict[int, Result]()
 
         def answer(index: int) -> None:
             with watchdog.on(rows[index], "program"):

@@ -12,7 +12,7 @@ from burnish.exports.choice import best_format
 from burnish.programs.saved import save_program
 from burnish.run.deployed import baseline_of, refuse_overwriting
 from burnish.run.folder import RunFolder
-from burnish.run.record import TaskRecord, record_task
+from burnish.run.record import TaskRecord, record_task, stores_check
 from burnish.runtime.errors import warn_user
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
@@ -54,7 +54,7 @@ def _search_and_test(connected: ConnectedTask, run: RunFolder, record: TaskRecor
     if proof.cut_short:
         store.refuse_replacing(run, record)
     programs = {item.id: save_program(connected.factory.build(item), "") for item in (choice.winner, choice.baseline)}
-    formats = {name: best_format(item, check_is_stored="check" in record["code"]) for name, item in programs.items()}
+    formats = {name: best_format(item, check_is_stored=stores_check(record)) for name, item in programs.items()}
     result = explain(connected, choice, proof, store.look_at(run, connected, record, choice, proof), formats)
     store.save_run(run, connected, record, choice, proof, result)
     if not connected.ledger.paid.calls:

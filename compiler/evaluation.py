@@ -152,9 +152,8 @@ def _evaluate_log(
         raise InputError(f"No query in {table.source} got a reply ({codes}). The server's output has the cause.")
     table = Table(table.columns, [table.rows[i] for i in places], [table.lines[i] for i in places], table.source)
     name = read_program(run, candidate).evidence.get("candidate")
-    traffic = summarise_traffic(
-        list(logged.values()), as_compiled(RunFolder(run), loaded.check, name), checked=bool(loaded.check)
-    )
+    rules = [str(rule) for rule in loaded.rules.rules] if loaded.rules else []
+    traffic = summarise_traffic(list(logged.values()), as_compiled(RunFolder(run), loaded.check, name), rules)
 
     scored: dict[str, Any] = {"score": None, "interval": None, "n": 0, "scored_by": None}
     metric = loaded.metric_spec

@@ -200,6 +200,7 @@ class Evaluator:
             raise Outage(down.cause)  # going round a model that is down is not what the program usually does
         self._unanswered.note(row, path.calls, answered=path.outputs is not None)
         readable = typed_outputs(program.signature, path.outputs) is not None
-        score, feedback = self.score(row, prediction) if readable else (0.0, "The reply could not be read.")
+        unread = path.withheld if path.answer.outputs and path.withheld else "The reply could not be read."
+        score, feedback = self.score(row, prediction) if readable else (0.0, unread)
         outputs = path.outputs if readable else None
         return Outcome(score, outputs, path, path.usage, feedback, context["trace"])

@@ -12,6 +12,7 @@ from dspy.predict.parameter import Parameter
 from burnish.models.dspy_client import keep_prices_offline
 from burnish.models.spec import ModelRole
 from burnish.programs.adapter import has_value, prompt_of
+from burnish.programs.checks import as_entries, read_rules
 from burnish.programs.layout import Layout, pool_of
 from burnish.programs.method import Method
 from burnish.programs.query import Query
@@ -22,8 +23,10 @@ from burnish.runtime.loop import Check
 from burnish.runtime.messages import SETTINGS
 from burnish.runtime.plan import Plan, adrive, drive
 from burnish.runtime.prompts import HISTORY, Prompt, task_and_input
+from burnish.runtime.rules.check import Rules
 from burnish.runtime.user_prompt import UserPrompt
 from burnish.signatures.fields import fields_of, task_signature, validators_of, with_instruction
+from burnish.signatures.roles import QUESTION
 
 # The role in a task's `models` that answers each prompt.
 MODEL_ROLES = {
@@ -104,6 +107,7 @@ class Program(Method, dspy.Module):
 
     `source` is a signature, a `dspy.Predict`, another program (its first step is copied), or any module.
     `lms` maps task, feedback, optimizer and verifier to models; a missing role uses the task's, then DSPy's.
+    `check` is a function, or a list of rules as in a task file.
     `prompt` is the user's own, which the draft then sends. `adapter` is the one that a module runs with; given
     one, a `dspy.Predict` is a module too. A program built from another has its prompt, pool and adapter.
     Every prediction carries its `trajectory`. Where no reply could be read, its outputs are None.
@@ -153,6 +157,8 @@ class Program(Method, dspy.Module):
             self._need_own_draft("A prompt")
             self.layout = replace(self.layout, template=prompt)
             self.draft_step.signature = with_instruction(self.signature, prompt.instruction)
+        if isinstance(entries := as_entries(check), list):
+            self.check = read_rules(entries, self.signature)
         self.cast()
         for role, examples in (demos or {}).items():
             if role in self.steps():
@@ -190,12 +196,21 @@ class Program(Method, dspy.Module):
         """Hold one named predictor for each role in use, and none that an optimizer would tune in vain."""
         if self.needs_check() and self.check is None:
             raise InputError(f"This {self.method} program needs a check. Pass check=your_function.")
-        roles = self.roles()
+        roles = self.roles() | ({"verifier": QUESTION} if self.count_questions() else {})
         for role in list(MODEL_ROLES)[1:]:
             if role not in roles or (role == "refine" and self.module is not None):
                 self.__dict__.pop(f"{role}_step", None)
             elif f"{role}_step" not in vars(self):
                 setattr(self, f"{role}_step", dspy.Predict(roles[role]))
+
+    def applied_check(self) -> Check | None:
+        """The check as far as it changes the answers. Where the loop has no use for it, that is its `must` rules."""
+        return self.check.musts() if isinstance(self.check, Rules) and not self.needs_check() else self.check
+
+    def count_questions(self) -> int:
+        """How many questions its check puts to a model, about each draft that it judges."""
+        check = self.applied_check()
+        return len(check.questions) if isinstance(check, Rules) else 0
 
     def steps(self) -> dict[str, Any]:
         """The predictors, by role."""
@@ -289,7 +304,7 @@ class Program(Method, dspy.Module):
         """The program as the driver runs it."""
         parts = tuple(part.plan() for part in self.parts())
         validators = validators_of(self.signature)
-        return Plan(type(self).loop, self.loop_settings(), self.prompts(), self.check, validators, parts)
+        return Plan(type(self).loop, self.loop_settings(), self.prompts(), self.applied_check(), validators, parts)
 
     def answer(self, inputs: dict[str, Any], *, draw: int = 0, oracle: Check | None = None) -> Any:
         """`forward`, for an evaluator: another `draw` shares no reply, and an `oracle` stands in for the check."""

@@ -10,6 +10,7 @@ import dspy
 import pydantic
 
 from burnish.config.strict import Strict
+from burnish.programs.checks import read_rules
 from burnish.programs.layout import Layout
 from burnish.programs.methods import METHODS
 from burnish.programs.program import MODEL_ROLES, Program, clone
@@ -21,6 +22,7 @@ from burnish.runtime.files import write_atomically
 from burnish.runtime.loop import Check
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.prompts import Field, Prompt
+from burnish.runtime.rules.check import FUNCTION, Rules
 from burnish.signatures.fields import (
     fields_of,
     signature_of,
@@ -57,6 +59,7 @@ class SavedProgram(Strict):
 
     `shared_pool` is the key of a pool whose rows are stored apart, once for all of a run's candidates.
     `validated` names the outputs whose types have validators, which are code too.
+    `rules` are those that it applies, in the task file's form.
     """
 
     format: int = formats.RUN
@@ -69,6 +72,7 @@ class SavedProgram(Strict):
     adapter: str | None = None
     shared_pool: str | None = None
     validated: list[str] = []
+    rules: list[dict[str, Any]] = []
     parts: list["SavedProgram"] = []
     # It changes no answer, so it is kept as it is, and cannot stop a program from loading.
     evidence: Annotated[Evidence, pydantic.GetPydanticSchema(lambda _, schema: schema(dict[str, Any]))] = {}
@@ -77,6 +81,11 @@ class SavedProgram(Strict):
     @classmethod
     def _upgraded(cls, stored: Any) -> Any:
         return upgraded_program(stored)
+
+    @property
+    def needs_function(self) -> bool:
+        """Whether it cannot run without a check that is the user's code."""
+        return any(FUNCTION in entry for entry in self.rules) if self.rules else self.needs_check
 
     def tree(self) -> list["SavedProgram"]:
         """Itself, and every program inside it."""
@@ -124,7 +133,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def save_program(program: Program, name: str, evidence: Evidence | None = None) -> SavedProgram:
-    state = None
+    state, check = None, program.applied_check()
     if program.module is not None:
         bare = clone(program.module)
         bare.set_lm(None)
@@ -139,6 +148,7 @@ def save_program(program: Program, name: str, evidence: Evidence | None = None) 
             "module_state": state,
             "adapter": type(program.adapter).__name__ if state is not None and program.adapter else None,
             "validated": list(type_validators(program.signature)),
+            "rules": [rule.entry for rule in check.rules] if isinstance(check, Rules) else [],
             "parts": [save_program(part, name) for part in program.parts()],
             "evidence": evidence or {},
         }
@@ -256,6 +266,19 @@ def _cast(saved: SavedProgram, lms: Mapping[str, Any], others: Collection[str]) 
     return cast
 
 
+def _saved_check(saved: SavedProgram, source: str, check: Any, folders: tuple[str, ...]) -> Check | None:
+    """The task's rules if they are passed in, and else the saved ones, with the caller's functions in their order."""
+    if isinstance(check, Rules) or not saved.rules:
+        return check if saved.needs_check or saved.rules else None
+    functions = [it for it in (check if isinstance(check, list | tuple) else [check]) if callable(it)]
+    wanted = [entry[FUNCTION] for entry in saved.rules if FUNCTION in entry]
+    if wanted and len(functions) != len(wanted):
+        raise InputError(f"{source} uses these functions as checks: {', '.join(wanted)}. Pass them: check=[f, ...].")
+    draft = saved.prompts["draft"]
+    signature = signature_of(draft.inputs, draft.outputs, draft.instruction)
+    return read_rules(saved.rules, signature, folders, lambda _: source, lambda *_: functions.pop(0))
+
+
 def restore_program(
     saved: SavedProgram,
     source: str,
@@ -264,10 +287,11 @@ def restore_program(
     check: Check | None = None,
     signature: Any = None,
     module: Any = None,
+    folders: tuple[str, ...] = (".",),
 ) -> Program:
-    """The module that `saved` describes. Code that it needs, the caller passes in."""
+    """The module that `saved` describes. Code that it needs, the caller passes in. `folders` hold its rules' files."""
     draft = saved.prompts["draft"]
-    if saved.needs_check and check is None:
+    if saved.needs_function and check is None:
         raise InputError(f"{source} uses a check, and loading runs no code of its own. Pass it: load(path, check=f).")
     if saved.module_state is not None and module is None:
         raise InputError(f"{source} wraps your own module. Pass one: load(path, module=YourModule()).")
@@ -276,7 +300,7 @@ def restore_program(
             f"{source} was compiled with validators on {', '.join(saved.validated)}, which are code, and are not "
             "applied. Pass them: load(path, signature=YourSignature)."
         )
-    kind = method_of(saved, source)
+    kind, check = method_of(saved, source), _saved_check(saved, source, check, folders)
     adapter = {"adapter": adapter_named(saved.adapter, source)} if saved.adapter else {}
     own = signature and _own_signature(saved, signature, source)
     lms, others = lms or {}, set(saved.model_names()) - set(MODEL_ROLES.values())
@@ -297,15 +321,16 @@ def restore_program(
     try:
         own = own or signature_of(draft.inputs, draft.outputs, draft.instruction)
         wrapped = saved.module_state is not None
-        used_check = check if saved.needs_check else None
         options: dict[str, Any] = adapter | saved.settings
         cast = _cast(saved, lms, others)
-        program = kind.assemble(module if wrapped else own, parts, signature=own, check=used_check, lms=cast, **options)
+        program = kind.assemble(module if wrapped else own, parts, signature=own, check=check, lms=cast, **options)
         program.model_names = {MODEL_ROLES[role]: prompt.model for role, prompt in saved.prompts.items()}
         program.layout = Layout.of(draft)
         if program.module is not None:
             program.module.load_state(saved.module_state)
         for role, step in program.steps().items():
+            if role == "verifier" and role not in saved.prompts:  # the task's check has gained a question
+                continue
             prompt = saved.prompts[role]  # type: ignore[index]
             if role == "refine":
                 step.signature = with_instruction(step.signature, prompt.instruction)

@@ -120,7 +120,7 @@ class ModuleRun(BaseCallback):
         lines = [] if self._step.instruction in (None, self._task.instruction) else [self._step.instruction or ""]
         for draft, feedback in self._step.inputs.get(HISTORY, ()):
             lines += [
-                f"An earlier attempt: {draft}",
+                f"An earlier attempt: {draft}" if draft else "An earlier attempt was turned down.",
                 f"Feedback on it: {feedback}" if feedback else "Improve on it.",
             ]
         return "\n".join(lines)

@@ -65,7 +65,8 @@ class Round:
 class Trajectory:
     """How a program reached its answer, `rounds[chosen]`, and why it `stopped`.
 
-    The driver fills in its `calls`, and whether the answer was `cut_off` before its end.
+    The driver fills in its `calls`, whether the answer was `cut_off` before its end, a model's `replies` to the
+    check's questions, and why the answer is `withheld`, if it breaks a `must` rule. It then has no `outputs`.
     """
 
     rounds: list[Round]
@@ -73,6 +74,8 @@ class Trajectory:
     stopped: str
     calls: list[Call] = field(default_factory=list)
     cut_off: bool = False
+    replies: dict[str, str] = field(default_factory=dict)
+    withheld: str = ""
 
     @property
     def answer(self) -> Round:
@@ -80,7 +83,7 @@ class Trajectory:
 
     @property
     def outputs(self) -> dict[str, Any] | None:
-        return self.answer.outputs
+        return None if self.withheld else self.answer.outputs
 
     @property
     def usage(self) -> Usage:
@@ -144,11 +147,6 @@ def apply_check(check: Check | None, inputs: dict[str, Any], outputs: dict[str, 
         name, rule = getattr(check, "__name__", "function"), "a bool, a score from 0 to 1, or (score, message)"
         raise BadCheckResult(f"The check {name} returned {result!r:.200}, but a check must return {rule}.")
     return float(score), str(message or ("" if score == 1 else "The answer does not meet the requirements."))
-
-
-def check_draft(job: Job, draft: Answer) -> tuple[float, str]:
-    """A draft's score and message: by its types, and then by the job's check, if it has one."""
-    return (0.0, draft.fault) if draft.fault else apply_check(job.check, job.inputs, draft.outputs)
 
 
 def best_round(rounds: list[Round]) -> int:

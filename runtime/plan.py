@@ -8,6 +8,7 @@ from burnish.runtime.errors import ModelError, Outage
 from burnish.runtime.loop import Answer, Call, Check, Job, Loop, Round, Run, Trajectory
 from burnish.runtime.messages import Usage
 from burnish.runtime.prompts import Prompt, Step, for_query
+from burnish.runtime.rules.check import keeping_musts, with_replies
 from burnish.runtime.validators import Validators, validated
 
 Asked = TypeVar("Asked")
@@ -31,13 +32,16 @@ def steps_of(
     inputs: dict[str, Any],
     outages: tuple[type[Exception], ...] = (Outage, ModelError),
     place: tuple[int, ...] = (),
+    replies: dict[str, str] | None = None,
 ) -> Steps:
     """Every model call that a plan and its parts make for one query, each with the job that it belongs to.
 
     One of the `outages`, thrown in at a step, ends only the optional part that the step is in.
     """
-    job = Job(inputs, for_query(plan.prompts, inputs), plan.check, len(plan.parts), place)
+    replies = {} if replies is None else replies  # the parts share them, so that no question is asked twice
+    job = Job(inputs, for_query(plan.prompts, inputs), with_replies(plan.check, replies), len(plan.parts), place)
     loop = plan.loop(job, **plan.settings)
+    loop = loop if place else keeping_musts(job, loop)
     calls: list[Call] = []
     unfinished: set[str] = set()
     result: Any = None
@@ -46,11 +50,11 @@ def steps_of(
             effect = loop.send(result)
         except StopIteration as end:
             path: Trajectory = end.value
-            return replace(path, calls=calls, cut_off=path.answer.draft in unfinished)
+            return replace(path, calls=calls, cut_off=path.answer.draft in unfinished, replies=replies)
         if isinstance(effect, Run):
             survivable = outages if effect.optional else ()
             try:
-                result = yield from steps_of(plan.parts[effect.part], inputs, outages, (*place, effect.part))
+                result = yield from steps_of(plan.parts[effect.part], inputs, outages, (*place, effect.part), replies)
             except survivable as error:
                 result = Trajectory([Round("", None)], 0, "outage", [Call("draft", Usage(usd=0), "outage", str(error))])
             text = result.answer.draft

@@ -202,8 +202,14 @@ def _turns(prompt: Prompt, values: Mapping[str, Any], ask_again: str, *, whole: 
         first += [f"\n{item.request}" for item in prompt.outputs if item.request]
         turns[:1] = [{"role": "user", "content": "\n".join(first)}]
     for draft, feedback in values.get(HISTORY, ()):
-        turns.append({"role": "assistant", "content": draft})
-        turns.append({"role": "user", "content": f"{feedback} {ask_again}".strip()})
+        if draft:
+            turns.append({"role": "assistant", "content": draft})
+            turns.append({"role": "user", "content": f"{feedback} {ask_again}".strip()})
+        else:  # a small model copies a draft that it is shown
+            note = f"An earlier answer was turned down. {feedback}".strip()
+            if turns and turns[-1]["role"] == "user" and isinstance(turns[-1]["content"], str):
+                note = f"{turns.pop()['content']}\n\n{note}"
+            turns.append({"role": "user", "content": note})
     return turns
 
 

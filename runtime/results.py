@@ -7,6 +7,7 @@ from typing import Any
 from burnish.runtime.cells import cell_at
 from burnish.runtime.errors import InputError, warn_user
 from burnish.runtime.loop import BadCheckResult, Check, Trajectory, apply_check
+from burnish.runtime.rules.check import with_replies
 
 RAW, FAILED_CHECK, ERROR, CUT_OFF = "_raw", "_failed_check", "_error", "_cut_off"
 MARKS = {ERROR: "got no reply", CUT_OFF: "were cut off", FAILED_CHECK: "failed a check", RAW: "could not be read"}
@@ -28,11 +29,13 @@ def result_of(
         if check is None or (loop_checks and path.answer.passed):
             return result
         try:
-            score, message = apply_check(check, inputs, path.outputs)
+            score, message = apply_check(with_replies(check, path.replies), inputs, path.outputs)
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a faulty check must not lose a paid answer)
             score, message = 0.0, str(error) if isinstance(error, BadCheckResult) else f"The check raised {error!r}."
         return result if score == 1 else {**result, FAILED_CHECK: message}
     result = {**dict.fromkeys(names), RAW: path.answer.draft, **unfinished}
+    if path.withheld and result[RAW].strip():
+        return {**result, RAW: "", FAILED_CHECK: path.withheld}
     for call in path.calls:
         if call.role in ("draft", "refine") and call.problem in NO_REPLY and not result[RAW].strip():
             return {**result, ERROR: call.cause or NO_REPLY[call.problem]}

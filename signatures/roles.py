@@ -86,6 +86,12 @@ VERIFY = _role(
         bool, request='Work it out yourself in one line, and compare. End with "Correct: yes" or "Correct: no".'
     ),
 )
+QUESTION = _role(
+    "Answer the question about the draft.",
+    "input draft question",
+    reasoning=_output(str, "why, in one line"),
+    answer=_output(bool, request='Say why in one line. End with "Answer: yes" or "Answer: no".'),
+)
 TAKE_NOTES = _role(
     "You are reading a long text in pieces, and will forget the old ones. "
     "Ask yourself what the new text changes "

@@ -75,6 +75,8 @@ class _Bound:
         if program.parts():
             return sum(map(self.query, program.parts()), Spend())
         prompts, calls = program.prompts(), program.most_calls(self.inputs)
+        if questions := program.count_questions():
+            calls["verifier"] = questions * (calls["draft"] + calls.get("refine", 0) + 1)
         caps = {role: prompt.max_tokens or FIRST_CAP for role, prompt in prompts.items()}
         rounds = calls.get("refine", 0) or 1
         carried = _CARRIED * rounds * sum(caps.values()) + 500 * rounds  # drafts, feedback, and a check's messages

@@ -1,5 +1,6 @@
 """A compile's result: its figures, its findings, and the verdict that follows from both."""
 
+from burnish.analysis.rule_rates import rule_rates
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -73,6 +74,7 @@ def explain(
         return judge(other, choice, task.seed, task.margin or 0.0, look)[0] in PASSED
 
     verdict, test = judge(proof, choice, task.seed, task.margin or 0.0, look)
+    test.rules = if_affordable("the rate of each rule", rule_rates) or []
     candidates = standings(choice, loaded.traits)
     rows = proof.rows
     if loaded.by_reference and choice.baseline == PLAIN:  # so that a class which the winner never finds still shows

@@ -23,10 +23,11 @@ from burnish.run.folder import RunFolder
 from burnish.run.looks import count_look
 from burnish.run.record import TaskRecord
 from burnish.run.result import RunResult
-from burnish.run.task_files import keep_copies
+from burnish.run.task_files import databases_of, keep_copies
 from burnish.run.trajectories import trajectories_of
 from burnish.runtime import formats
 from burnish.runtime.errors import BudgetExhausted, InputError
+from burnish.runtime.files import write_atomically
 from burnish.signatures.fields import to_plain
 from burnish.task.connected import ConnectedTask
 
@@ -129,6 +130,8 @@ def save_run(
         "result.json": result.model_dump(mode="json"),
     }
     keep_copies(record, base, run.code)
+    for name, content in databases_of(connected.loaded.check).items():
+        write_atomically(run.databases / name, content, private=True)
     run.save(documents)
 
 

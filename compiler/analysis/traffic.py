@@ -23,6 +23,7 @@ class Conduct(Cost):
 
     check_pass_rate: float | None = None
     escalated: float | None = None
+    rules: dict[str, float] = {}  # the share of answers that pass each
 
 
 class Traffic(Conduct):
@@ -59,18 +60,23 @@ def as_compiled(run: RunFolder, check: Check | None, candidate: str | None) -> C
     result = run.result()
     if candidate not in (None, result.winner.id):
         standing = next(item for item in result.candidates if item.id == candidate)
-        return Conduct(**{name: getattr(standing, name) for name in Cost.model_fields})
+        rules = {item.rule: item.baseline for item in result.test.rules if candidate == result.baseline}
+        return Conduct(**{name: getattr(standing, name) for name in Cost.model_fields}, rules=rules)
     rows = run.test_answers()["rows"]
     passes = [_passes(row, check) for row in rows if check]
     cost = {name: getattr(result.test.of("winner"), name) for name in Cost.model_fields}
-    return Conduct(**cost, check_pass_rate=fmean(passes) if passes else None, escalated=result.test.escalated)
+    rules = {item.rule: item.winner for item in result.test.rules}
+    rate = fmean(passes) if passes else None
+    return Conduct(**cost, check_pass_rate=rate, escalated=result.test.escalated, rules=rules)
 
 
-def summarise_traffic(records: Sequence[Record], run: Conduct, *, checked: bool) -> Traffic:
-    """`checked` says that the task has a check."""
+def summarise_traffic(records: Sequence[Record], run: Conduct, rules: Sequence[str]) -> Traffic:
+    """`rules` are the names of the task's, in order."""
     replied = [record for record in records if record.replied]
     cost, escalated = costs(list(map(as_outcome, replied))), fmean(item.stopped == ESCALATED for item in replied)
-    passes = [float(record.passed) for record in replied if checked]
+    passes = [float(record.passed) for record in replied if rules]
+    verdicts = zip(*(record.rules for record in replied if record.rules), strict=False)
+    decided = {rule: [it for it in column if it is not None] for rule, column in zip(rules, verdicts, strict=False)}
     in_dollars = cost.usd_per_query is not None and run.usd_per_query
     here, there = (item.usd_per_query or 0 if in_dollars else item.tokens_per_query for item in (cost, run))
     return Traffic(
@@ -78,6 +84,7 @@ def summarise_traffic(records: Sequence[Record], run: Conduct, *, checked: bool)
         check_pass_rate=fmean(passes) if passes else None,
         check_pass_interval=mean_interval(passes) if passes else None,
         escalated=escalated if escalated or run.escalated is not None else None,
+        rules={rule: fmean(column) for rule, column in decided.items() if column},
         queries=len(records),
         replied=len(replied),
         errors=Counter(record.error for record in records if record.error),

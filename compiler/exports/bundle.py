@@ -18,9 +18,12 @@ from burnish.exports.companions import check_file, neighbours, types_file
 from burnish.exports.own_loop import loop_source
 from burnish.exports.replay import Replayed, replay_file
 from burnish.exports.source import Source
-from burnish.run.task_files import MOST_DATA_BYTES
+from burnish.run.record import stores_check
+from burnish.run.task_files import MOST_DATA_BYTES, databases_of
 from burnish.runtime.errors import BurnishError, InputError
 from burnish.runtime.files import write_atomically
+from burnish.runtime.rules.check import Rule, Rules
+from burnish.task.schema import functions_in
 
 ROWS_MARK = "burnish_rows"  # the first key of a file of rows, by which a later export knows that it may replace it
 
@@ -67,8 +70,9 @@ class Bundle:
 
 def _home(source: Source, key: str) -> Path:
     """Where the files beside the task's check or signature are: in the run, if its copy of the code is in use."""
-    file = Path((split_reference(str(getattr(source.task, key))) or ("",))[0])
-    is_copy = file.is_relative_to(source.run.code) and split_reference(str(source.record["task"][key]))
+    now, then = (it | functions_in(it.get("check")) for it in (dict(source.task), dict(source.record["task"])))
+    file = Path((split_reference(str(now[key])) or ("",))[0])
+    is_copy = file.is_relative_to(source.run.code) and split_reference(str(then[key]))
     return file.parent if is_copy else source.folder_of(key)
 
 
@@ -99,20 +103,29 @@ def _replay(source: Source, file: Path, rows: list[Replayed]) -> None:
                 raise FileNotFoundError(errno.ENOENT, "No such database", name)
 
 
+def _learned(source: Source) -> Rules | None:
+    return Rules(tuple(map(Rule.read, source.saved.rules))) if source.saved.rules else None
+
+
 def _gathered(source: Source, name: str, with_check: bool) -> Bundle:
     stem, bundle = re.sub(r"\W", "_", name.removesuffix(".py")), Bundle()
-    check = f"{stem}_check.py" if with_check else ""
+    check = (source.loaded.check or _learned(source)) if with_check else None
+    stored = [key for key in functions_in(source.task.check) if key in source.record["code"]]
+    functions = {key: f"{stem}_{key}.py" for key in stored if with_check}
     types = f"{stem}_types.py" if source.has_validators else ""
     pools = {pool.digest: pool.rows for pool in source.saved.pools()}
     rows = f"{stem}_rows.json" if pools else ""
-    bundle.files[name] = python.program_file(source, python.Companions(check, types, rows))
+    bundle.files[name] = python.program_file(source, python.Companions(functions, types, rows), check)
     if rows:
         bundle.files[rows] = json.dumps({ROWS_MARK: True} | pools)
         count = max(map(len, pools.values()))
         bundle.notes.append(f"{rows} holds {count:,} of your rows, so only you can read it. Keep it beside {name}.")
-    if check:
-        bundle.files[check] = code = check_file(source)
-        bundle.bring(code, _home(source, "check"), "The check needs")
+    for key, file in functions.items():
+        bundle.files[file] = code = check_file(source, key)
+        bundle.bring(code, _home(source, key), "The check needs")
+    bundle.files |= databases_of(check)
+    if isinstance(check, Rules) and any(rule.name == "python" for rule in check.rules):
+        bundle.notes.append("It runs the model's code to test it, so it needs Linux with bubblewrap.")
     if types:
         bundle.files[types] = code = types_file(source)
         bundle.bring(code, _home(source, "signature"), "The validators need")
@@ -148,11 +161,11 @@ def _proved(source: Source, name: str, rows: list[Replayed], with_check: bool) -
 
 def python_bundle(source: Source, name: str, rows: list[Replayed]) -> Bundle:
     """A check that the loop does not need only marks answers, so a program whose check cannot travel goes without."""
-    if source.saved.needs_check or source.task.check is None:
-        return _proved(source, name, rows, source.saved.needs_check)
+    if (is_needed := bool(source.saved.needs_check or source.saved.rules)) or source.task.check is None:
+        return _proved(source, name, rows, is_needed)
     if source.task.runs_code:
         cause = "It runs code that a model wrote."
-    elif "check" not in source.record["code"]:
+    elif not stores_check(source.record):
         cause = "It is not a function at the top of a file."
     else:
         try:

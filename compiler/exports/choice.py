@@ -33,7 +33,7 @@ def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | N
             "Use --format python, or burnish.load(RUN), which gives a dspy.Module."
         )
     if kind == "python":
-        if saved.needs_check and not check_is_stored:
+        if saved.needs_function and not check_is_stored:
             return (
                 "This program's check is a lambda, a closure or an object, so it cannot be copied. "
                 "Define it at the top of a file and compile again, or use burnish.load(RUN, check=...)."
@@ -59,7 +59,7 @@ def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | N
 
 
 def _module_refusal(saved: SavedProgram, kind: str) -> str | None:
-    load = "burnish.load(RUN, module=YourModule()" + (", check=your_check)" if saved.needs_check else ")")
+    load = "burnish.load(RUN, module=YourModule()" + (", check=your_check)" if saved.needs_function else ")")
     if kind in ("json", "markdown") or (kind == "dspy" and is_one_pass(saved)):
         return None
     if is_one_pass(saved):

@@ -26,8 +26,8 @@ def _sliced(text: str, name: str) -> str:
     return joined(map(pruned, parts))
 
 
-def check_file(source: Source) -> str:
-    check = source.record["code"]["check"]
+def check_file(source: Source, key: str) -> str:
+    check = source.record["code"][key]
     return f"{CHECK_HEADER}\n\n{_sliced(check['source'], check['name'])}"
 
 

@@ -17,6 +17,7 @@ from burnish.exports.source import Source, read_source
 from burnish.models.engine.embedded import converted_weights
 from burnish.models.roles import is_embedded
 from burnish.programs.program import Program
+from burnish.run.record import stores_check
 from burnish.runtime import formats
 from burnish.runtime.client.native import NATIVE_PACKAGE
 from burnish.runtime.client.servers import url_variable
@@ -93,7 +94,7 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
     if format not in FORMATS:
         raise InputError(f'There is no format "{format}". Choose from: {", ".join(FORMATS)}.')
     source, out = read_source(Path(run), candidate), Path(out)
-    if why := refusal(source.saved, format, check_is_stored="check" in source.record["code"]):
+    if why := refusal(source.saved, format, check_is_stored=stores_check(source.record)):
         raise InputError(why.replace("(RUN", f"({str(run)!r}"))
     if format != "prompty" and out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file's name.")
@@ -111,7 +112,8 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
         files, notes = _dspy(source, program, out) if format == "dspy" else _document(source, program, out, format)
     for path, content in files.items():
         holds_rows = source.saved.pools() and (format != "python" or path.name.endswith("_rows.json"))
-        write_atomically(path, content, private=bool(holds_rows))
+        if not (isinstance(content, bytes) and path.is_file() and path.read_bytes() == content):  # it may be in use
+            write_atomically(path, content, private=bool(holds_rows))
     matched = f"{sum(len(row.requests) for row in rows)} requests and every answer match"
     matched = "each first request matches. No tool was run" if program.module_tools() else matched
     verified = f"Verified on {len(rows)} recorded rows: {matched}."

@@ -13,9 +13,12 @@ from burnish.runtime import companions, standalone
 from burnish.runtime.client import native
 from burnish.runtime.embeddings import ENCODER_LIBRARIES
 from burnish.runtime.errors import InputError
+from burnish.runtime.loop import Check
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.plan import Plan
 from burnish.runtime.prompts import Field
+from burnish.runtime.rules.check import FUNCTION, Rules
+from burnish.runtime.rules.kinds import RULE_KINDS
 
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list[Any]"}
 
@@ -66,9 +69,12 @@ async def arun(
 
 @dataclass(frozen=True)
 class Companions:
-    """The names of the files beside an export. One that the program does not have is empty."""
+    """The names of the files beside an export. One that the program does not have is empty.
 
-    check: str = ""
+    `checks` has a file for each function in the check, by the key of its code in the run.
+    """
+
+    checks: dict[str, str]
     types: str = ""
     rows: str = ""
 
@@ -117,7 +123,7 @@ def _plan(saved: SavedProgram) -> Plan:
         code(loop_source(METHODS[saved.program]).name),
         saved.settings,
         dict(saved.prompts.items()),
-        code("CHECK") if saved.needs_check else None,
+        code("CHECK") if saved.needs_check else code("CHECK.musts()") if saved.rules else None,
         code("VALIDATORS or {}") if saved.validated else {},
         tuple(map(_plan, saved.parts)),
     )
@@ -131,7 +137,23 @@ def _companion(file: str, name: str, without: str) -> str:
     return f"from_companion(__file__, {file!r}, {name!r}, {without!r})" if file else "None"
 
 
-def _entry(source: Source, beside: Companions) -> str:
+def _check(source: Source, beside: Companions, check: Check | None) -> str:
+    def function(key: str) -> Any:
+        name = source.record["code"][key]["name"] if key in beside.checks else ""
+        without = "" if source.saved.needs_function else "no answer is checked"
+        return _Code(_companion(beside.checks.get(key, ""), name, without))
+
+    if not isinstance(check, Rules):
+        return _literal(function("check"))
+    rules = tuple(
+        dataclasses.replace(rule, function=function(f"check_{number}")) if rule.name == FUNCTION else rule
+        for number, rule in enumerate(check.rules, start=1)
+    )
+    folders: Any = _Code("(import_beside(__file__),)")
+    return _literal(Rules(rules, folders)) + ("\nallow_code()" if any(rule.name == "python" for rule in rules) else "")
+
+
+def _entry(source: Source, beside: Companions, check: Check | None) -> str:
     draft = source.saved.prompts["draft"]
     names = [item.name for item in draft.inputs]
     if bad := [item.name for item in (*draft.inputs, *draft.outputs) if not item.name.isidentifier()]:
@@ -139,10 +161,9 @@ def _entry(source: Source, beside: Companions) -> str:
     complete, base_url = (f"{name}_" if name in names else name for name in ("complete", "base_url"))
     parameters = [f"{item.name}: {_annotation(item)}" for item in draft.inputs]
     parameters += [f"{complete}: Complete | None = None", f"{base_url}: str | None = None"]
-    check_name = source.record["code"]["check"]["name"] if beside.check else ""
     return _ENTRY.format(
         outputs="\n".join(f"    {item.name}: {_annotation(item)} | None" for item in draft.outputs),
-        check=_companion(beside.check, check_name, "" if source.saved.needs_check else "no answer is checked"),
+        check=_check(source, beside, check),
         validators=_companion(beside.types, "VALIDATORS", "no validator is applied"),
         rows=f"data_beside(__file__, {beside.rows!r})" if beside.rows else "None",
         parameters="\n".join(f"    {parameter}," for parameter in parameters),
@@ -152,9 +173,12 @@ def _entry(source: Source, beside: Companions) -> str:
     )
 
 
-def program_file(source: Source, beside: Companions) -> str:
+def program_file(source: Source, beside: Companions, check: Check | None) -> str:
     loops, pools = [loop_source(method) for method in source.methods], source.saved.pools()
     modules = [standalone.__name__, companions.__name__, *(name for loop in loops for name in loop.modules)]
+    used = [rule.name for rule in check.rules] if isinstance(check, Rules) else []
+    tests = [RULE_KINDS[name].test for name in used if name in RULE_KINDS]
+    modules += [getattr(test, "func", test).__module__ for test in tests]
     needed = {Pool.__module__: bool(pools), native.__name__: source.calls_own_api()}
     imports, runtime = join_modules(modules, left_out=[name for name in needed if not needed[name]])
     packages = [*ENCODER_LIBRARIES] if any(pool.embeddings for pool in pools) else []
@@ -168,7 +192,7 @@ def program_file(source: Source, beside: Companions) -> str:
         f'def plan() -> "Plan":\n    return {_literal(_plan(source.saved), "    ")}\n',
         runtime,
         *dict.fromkeys(f"\n{loop.text}" for loop in loops if loop.text),
-        _entry(source, beside),
+        _entry(source, beside, check),
         'if __name__ == "__main__":\n    sys.exit(_PROGRAM.main())\n',
     ]
     return "\n\n".join(blocks)

@@ -109,7 +109,7 @@ def replay_module(source: Source) -> tuple[Program, list[Replayed]]:
         saved,
         str(source.run.path),
         lms=lms,
-        check=source.loaded.check if saved.needs_check else None,
+        check=source.loaded.check if saved.needs_check or saved.rules else None,
         signature=source.loaded.signature if wraps or source.has_validators else None,
         module=source.loaded.module if wraps else None,
     )

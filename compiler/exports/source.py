@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from burnish.config.user_code import split_reference
 from burnish.models.ledger import stored_address
 from burnish.models.roles import is_embedded, remote_for
 from burnish.programs.methods import METHODS
@@ -15,6 +14,7 @@ from burnish.run.folder import RunFolder
 from burnish.run.opened import task_of
 from burnish.run.programs import is_trained, read_program, say_which
 from burnish.run.record import StoredRecord
+from burnish.run.task_files import code_file
 from burnish.runtime.client.endpoint import Address
 from burnish.runtime.errors import InputError
 from burnish.task.loaded import LoadedTask
@@ -54,8 +54,7 @@ class Source:
 
     def folder_of(self, key: str) -> Path:
         """Where the task's check or signature was. One given in Python names no file: there, where the compile ran."""
-        file, _ = split_reference(str(self.record["task"][key])) or ("", "")
-        return self.task.base / Path(file).parent
+        return self.task.base / Path(code_file(self.record, key)).parent
 
     def address(self, role: str) -> Address:
         """How the run reached a model, with what it had to adapt. Only variables' names are here, never keys."""

@@ -11,7 +11,7 @@ from burnish.run.record import record_task
 from burnish.run.result import DEPLOYED
 from burnish.runtime.errors import InputError
 from burnish.task.connected import ConnectedTask
-from burnish.task.schema import IN_PYTHON, Task
+from burnish.task.schema import IN_PYTHON, Task, functions_in
 
 
 def deployed_run(task: Task) -> RunFolder | None:
@@ -43,13 +43,14 @@ def baseline_of(connected: ConnectedTask) -> Candidate:
         return candidate
     _require_same_models(loaded.task, run, standing.models)
     saved = read_program(run.path)
-    for key, used in (("check", saved.needs_check), ("module", saved.module_state is not None)):
+    for key, used in (("check", saved.needs_function), ("module", saved.module_state is not None)):
         if used and getattr(loaded.task, key) is None:
             raise InputError(
                 f"{loaded.task.where('baseline')} uses a {key}, and this task has none. Name it under {key}."
             )
     program = connected.factory.programs[candidate] = restore(connected, run.path)
-    if saved.needs_check and run.read("task.json")["code"].get("check") != record_task(loaded)["code"].get("check"):
+    earlier, code = run.read("task.json")["code"], record_task(loaded)["code"]
+    if saved.needs_function and any(earlier.get(key) != code.get(key) for key in functions_in(loaded.task.check)):
         loaded.warn(f"The check's file has changed since {loaded.task.baseline}, which runs here with the new one.")
     for name, rows in (("validation", loaded.splits.validation), ("test", loaded.splits.test)):
         if shown := len(rows) - len(unseen := rows_unseen(program, rows)):

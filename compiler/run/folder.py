@@ -18,7 +18,7 @@ from burnish.run.result import RunResult
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
 from burnish.task.file import validate_task
-from burnish.task.schema import IN_PYTHON, Task
+from burnish.task.schema import IN_PYTHON, Task, with_functions
 
 log = logging.getLogger("burnish")
 
@@ -36,6 +36,7 @@ class RunFolder:
         is_earlier = full.parent.name == "earlier" and (full.parents[1] / "ledger.sqlite").exists()
         self.home = full.parents[1] if is_earlier else self.path
         self.ledger, self.code = self.home / "ledger.sqlite", self.home.resolve() / "code"
+        self.databases = self.code / "databases"
         self.study, self.report = self.path / "study.sqlite", self.path / "report.html"
 
     @contextlib.contextmanager
@@ -169,15 +170,17 @@ class RunFolder:
                 file: task_files.file_with(source, file, project, self.code, original)
                 for file, source in task_files.sources_of(record).items()
             }
-            for key, code in record["code"].items():
-                described[key] = f"{found[task_files.code_file(record, key)]}:{code['name']}"
+            files = {key: found[task_files.code_file(record, key)] for key in record["code"]}
+            code = {key: f"{files[key]}:{item['name']}" for key, item in record["code"].items()}
+            described |= {key: code[key] for key in code.keys() & described.keys()}
+            described["check"] = with_functions(described.get("check"), code)
             if "plugins" in described:
                 described["plugins"] = [found[file] for file in described["plugins"]]
             if isinstance(described.get("prompt"), str):
                 described["prompt"] = found[described["prompt"]]
         if described.get("metric") == IN_PYTHON:
             described["metric"] = f"{IN_PYTHON}:"
-        return validate_task(described, str(self.path / "task.json"), project or original)
+        return validate_task(described, str(self.path / "task.json"), project or original).with_copies(self.databases)
 
 
 def _is_newer(path: Path) -> bool:

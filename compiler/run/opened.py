@@ -25,7 +25,7 @@ from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.models import with_model
 from burnish.task.progress import Progress
-from burnish.task.schema import IN_PYTHON, ROLES, Task
+from burnish.task.schema import IN_PYTHON, ROLES, Task, functions_in
 
 
 def task_of(run: Path, candidate: str | None = None, model: Mapping[str, Any] | None = None) -> Task:
@@ -37,10 +37,11 @@ def task_of(run: Path, candidate: str | None = None, model: Mapping[str, Any] | 
         rebuilt = signature_of(plain.inputs, plain.outputs, plain.instruction)
         if all(info.annotation is not Any for info in rebuilt.fields.values()):  # else cells would go unparsed
             changes["signature"] = rebuilt
-    if task.check == IN_PYTHON and not saved.needs_check and task.metric != "check":
-        changes["check"] = None
     task = task.model_copy(update=changes)
-    if lost := [key for key in ("signature", "check", "module") if getattr(task, key) == IN_PYTHON]:
+    lost = [key for key in ("signature", "module") if getattr(task, key) == IN_PYTHON]
+    if IN_PYTHON in functions_in(task.check).values() and (saved.needs_function or task.metric == "check"):
+        lost.append("check")
+    if lost:
         raise InputError(
             f"{run} holds no copy of its {lost[0]}, which was not defined at the top of a file. "
             f"Use burnish.load(path, {lost[0]}=...)."
@@ -107,7 +108,7 @@ def connect_to(
 def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -> Program:
     """A run's recommended program or named candidate, on a task's code and models."""
     saved, loaded = read_program(run, candidate), connected.loaded
-    check = loaded.check if saved.needs_check else None
+    check = loaded.check if saved.needs_check or saved.rules else None
     others = {name: connected.model_named(name, "task") for name in saved.model_names() if name not in ROLES}
     lms = connected.plain.lms | others
     return restore_program(saved, str(run), lms=lms, check=check, signature=loaded.signature, module=loaded.module)

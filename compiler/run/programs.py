@@ -55,7 +55,7 @@ def load(
     """A run's recommended program, or a `program.json`, as a `dspy.Module`. Loading runs no code but what is passed in.
 
     `lm` is a model, or a mapping from task, feedback, optimizer and verifier to models; by default DSPy's own.
-    Pass `check` or `module` if the program has one, and `signature` to have it verified and get its types back.
+    Pass `check` or `module` if the program needs your code, and `signature` to have it verified and get its types back.
     """
     if is_trained(path):
         from burnish.programs.trained import load_trained
@@ -63,4 +63,5 @@ def load(
         return load_trained(path)
     lms = lm if isinstance(lm, Mapping) else {} if lm is None else {"task": lm}
     say_which(path, saved := read_program(path, candidate))
-    return restore_program(saved, str(path), lms=lms, check=check, signature=signature, module=module)
+    folders = (str(RunFolder(path if Path(path).is_dir() else Path(path).parent).databases), ".")
+    return restore_program(saved, str(path), lms=lms, check=check, signature=signature, module=module, folders=folders)

@@ -15,10 +15,11 @@ from burnish.evals.data.splits import Splits, digest, load_splits
 from burnish.models.roles import name_of
 from burnish.models.spec import ModelSpec
 from burnish.run.source_code import slice_source
+from burnish.runtime.rules.check import Rules
 from burnish.task.loaded import LoadedTask
-from burnish.task.schema import IN_PYTHON, Task
+from burnish.task.schema import IN_PYTHON, Task, functions_in, with_functions
 
-CODE_KEYS = ("signature", "module", "metric", "check")
+CODE_KEYS = ("signature", "module", "metric")
 
 
 class Code(TypedDict):
@@ -86,13 +87,16 @@ def _plain_splits(loaded: LoadedTask) -> Splits:
 def record_task(loaded: LoadedTask) -> TaskRecord:
     """The resolved task, with its code, data hashes and library versions. It holds no key."""
     task = loaded.task
-    described = task.model_dump(exclude_unset=True, exclude={*CODE_KEYS, "models", "alternatives", "data"}, mode="json")
-    code: dict[str, Code] = {}
-    for key in CODE_KEYS:
-        if (value := getattr(task, key)) is not None:
-            described[key] = value if isinstance(value, str) else IN_PYTHON
-            if source := source_of(value, task.base):
-                code[key] = {"name": source[1], "source": source[0]}
+    apart = {*CODE_KEYS, "check", "models", "alternatives", "data"}
+    described = task.model_dump(exclude_unset=True, exclude=apart, mode="json")
+    given = {key: getattr(task, key) for key in CODE_KEYS if getattr(task, key) is not None} | functions_in(task.check)
+    references = {key: value if isinstance(value, str) else IN_PYTHON for key, value in given.items()}
+    sources = {key: source_of(value, task.base) for key, value in given.items()}
+    code = {key: Code(name=source[1], source=source[0]) for key, source in sources.items() if source}
+    described |= {key: references[key] for key in CODE_KEYS if key in references}
+    if task.check is not None:
+        entries = [rule.entry for rule in loaded.check.rules] if isinstance(loaded.check, Rules) else None
+        described["check"] = with_functions(entries, references)
     if loaded.schemas:
         described["schemas"] = loaded.schemas
     if loaded.metric_spec.name:
@@ -122,6 +126,11 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
         "fingerprint": _hash(json.dumps([deciding, code | files, _hashed(_plain_splits(loaded))], sort_keys=True)),
         "versions": {name: version(name) for name in ("burnish", "dspy", "optuna")},
     }
+
+
+def stores_check(record: TaskRecord) -> bool:
+    """Whether a run holds the code of every function in its task's check."""
+    return functions_in(record["task"].get("check")).keys() <= record["code"].keys()
 
 
 def has_python_model(task: Task) -> bool:

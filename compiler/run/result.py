@@ -45,6 +45,14 @@ class Seconds(BaseModel):
     p95: float
 
 
+class RuleRate(BaseModel):
+    """The share of the test rows on which each program's answer passes a declared rule."""
+
+    rule: str
+    baseline: float
+    winner: float
+
+
 class HeldOut(BaseModel):
     """The winner beside the baseline on the test rows. `interval` is the paired difference's, at `confidence`."""
 
@@ -71,6 +79,7 @@ class HeldOut(BaseModel):
     looks: int = 1
     confidence: float = 0.95
     seconds: dict[str, Seconds] = {}
+    rules: list[RuleRate] = []
 
     @property
     def rows(self) -> str:

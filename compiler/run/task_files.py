@@ -13,6 +13,10 @@ from typing import Any
 from burnish.config.text_files import decode_text
 from burnish.config.user_code import split_reference
 from burnish.runtime.files import write_atomically
+from burnish.runtime.loop import Check
+from burnish.runtime.rules.check import Rules
+from burnish.runtime.rules.files import find_databases
+from burnish.task.schema import functions_in
 
 MOST_DATA_BYTES = 100_000_000
 
@@ -26,7 +30,8 @@ def sources_of(record: Record) -> dict[str, str]:
 
 
 def code_file(record: Record, key: str) -> str:
-    return (split_reference(record["task"][key]) or (f"{key}_from_python.py",))[0]
+    reference = (record["task"] | functions_in(record["task"].get("check")))[key]
+    return (split_reference(reference) or (f"{key}_from_python.py",))[0]
 
 
 def _copy_in(folder: Path, file: str, source: str) -> Path:
@@ -66,6 +71,15 @@ def keep_copies(record: Record, base: Path, copies: Path) -> None:
         for path, content in (contents | {copy: source.encode("utf-8", "backslashreplace")}).items():
             if not path.exists() or path.read_bytes() != content:
                 write_atomically(path, content, private=True)
+
+
+def databases_of(check: Check | None) -> dict[str, bytes]:
+    """The SQLite files that a check's rules name, by their names as copies. One that is too large is not copied."""
+    found: dict[str, Path] = {}
+    if isinstance(check, Rules):
+        for rule in (rule for rule in check.rules if rule.name == "sql"):
+            found |= find_databases(rule.argument, check.folders)
+    return {name: path.read_bytes() for name, path in found.items() if path.stat().st_size <= MOST_DATA_BYTES}
 
 
 def task_folder(record: Record, run: Path) -> Path | None:

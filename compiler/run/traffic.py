@@ -40,6 +40,7 @@ class Record(pydantic.BaseModel):
     input_tokens: int = 0
     output_tokens: int = 0
     usd: float | None = None
+    rules: list[bool | None] = []  # whether the answer passed each of the task's
 
     @property
     def tokens(self) -> int:
@@ -47,8 +48,8 @@ class Record(pydantic.BaseModel):
 
     @property
     def replied(self) -> bool:
-        """An unreadable reply is the program's own failure. Any other error says nothing of its quality."""
-        return self.error in (None, "unreadable_reply")
+        """An unreadable or withheld reply is the program's own failure. Any other error says nothing of its quality."""
+        return self.error in (None, "unreadable_reply", "broken_rule")
 
     @property
     def passed(self) -> bool:

@@ -20,6 +20,7 @@ Code = Literal[
     "program_error",
     "model_error",
     "unreadable_reply",
+    "broken_rule",
     "shutting_down",
 ]
 STATUSES: dict[Code, int] = {
@@ -37,6 +38,7 @@ STATUSES: dict[Code, int] = {
     "program_error": 500,
     "model_error": 502,
     "unreadable_reply": 502,
+    "broken_rule": 502,
     "shutting_down": 503,
 }
 # OpenAI's clients try again after any 429 or 5xx, and each try would be paid for or refused like the first.
@@ -47,6 +49,7 @@ _HEADERS: dict[Code, dict[str, str]] = {
     "insufficient_quota": _FINAL,
     "program_error": _FINAL,
     "unreadable_reply": _FINAL,
+    "broken_rule": _FINAL,
 }
 
 

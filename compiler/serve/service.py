@@ -7,7 +7,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ from burnish.run.programs import is_trained, load, read_program
 from burnish.run.traffic import Record, TrafficLog, program_id
 from burnish.runtime.errors import BudgetExhausted, InputError, ModelError, Outage
 from burnish.runtime.loop import Trajectory
-from burnish.runtime.results import result_of
+from burnish.runtime.results import FAILED_CHECK, result_of
+from burnish.runtime.rules.check import Rules
 from burnish.serve.errors import Failure
 from burnish.signatures.fields import to_plain
 from burnish.task.connected import connect
@@ -41,7 +42,7 @@ Respond = Callable[[dict[str, Any]], tuple[dict[str, Any], Trajectory | None]]
 
 @dataclass
 class Service:
-    """`signature` is the task's. `program` names the program in the log.
+    """`signature` is the task's. `program` names the program in the log, which also has the `rules` passed.
 
     `abandoned` says that the server stopped while a thread was still at work on a query.
     """
@@ -52,6 +53,7 @@ class Service:
     respond: Respond
     ledger: Ledger
     traffic: TrafficLog | None
+    rules: Rules | None = None
     abandoned: bool = False
     _warned: dict[str, float] = field(default_factory=dict)
 
@@ -75,6 +77,8 @@ class Service:
     def _fill(self, record: Record, inputs: dict[str, Any]) -> Failure | None:
         try:
             outputs, path = self.respond(inputs)
+            if path and self.traffic and self.rules:
+                record.rules = self._passed(self.rules, inputs, path, FAILED_CHECK not in outputs)
         except (Exception, SystemExit) as error:
             return self._failure(error, record.id)
         if path:
@@ -86,6 +90,14 @@ class Service:
                 return _unanswered(path)
         record.outputs = outputs
         return None
+
+    def _passed(self, rules: Rules, inputs: dict[str, Any], path: Trajectory, is_unmarked: bool) -> list[bool | None]:
+        if is_unmarked and path.outputs is not None and not rules.questions:
+            return [True] * len(rules.rules)
+        with contextlib.suppress(Exception, SystemExit):  # a faulty function has marked the answer already
+            given = to_plain(given_inputs(self.signature, inputs))
+            return replace(rules, replies=path.replies).passed(given, path.answer.outputs)
+        return []
 
     def _failure(self, error: Exception | SystemExit, request: str) -> Failure:
         """The cause goes only to the operator: it may name a private server, or quote another user's text."""
@@ -114,6 +126,8 @@ def _unanswered(path: Trajectory) -> Failure:
         return Failure("model_error", "A model failed on this query, on every try.")
     if problems and set(problems) == {"overflow"}:
         return Failure("context_length_exceeded", "The inputs are too long for the model's context. Send less.")
+    if path.withheld and path.answer.draft.strip():
+        return Failure("broken_rule", "The answer did not pass a rule that it must, so it is withheld.")
     said = path.rounds[path.chosen].draft[:500]
     return Failure("unreadable_reply", f"The model gave no answer ({', '.join(dict.fromkeys(problems))}): {said!r}")
 
@@ -145,7 +159,8 @@ def open_service(
         models = {role: spec for role, spec in task.models.items() if role != "judge"}
         loaded = LoadedTask(task.model_copy(update={"concurrency": most, "models": models}))
         with connect(loaded, ledger) as connected:
-            program, check = restore(connected, run, candidate), loaded.check
+            program = restore(connected, run, candidate)
+            check = loaded.check or program.check
             for spec in map(task.model_for, read_program(run, candidate).model_names()):
                 if cap.usd < math.inf and price_of(spec) is None:
                     raise InputError(
@@ -160,7 +175,7 @@ def open_service(
                 return result_of(path, (), given, check, loop_checks=program.needs_check()), path
 
             named = program_id(read_program(run, candidate), task)
-            yield Service(task.name, loaded.signature, named, respond, ledger, traffic)
+            yield Service(task.name, loaded.signature, named, respond, ledger, traffic, loaded.rules)
 
 
 def _trained(run: Path) -> Respond:

@@ -69,10 +69,11 @@ class ConnectedTask:
     def plain_with(self, prompt: UserPrompt | None) -> Program:
         loaded = self.loaded
         lms: dict[str, Model] = {role: lm for role, lm in self.lms.items() if role != "judge"}
+        has_musts = isinstance(loaded.task.check, list) and any("must" in entry for entry in loaded.task.check)
+        shared: dict[str, Any] = {"check": loaded.check if has_musts else None, "lms": lms, "demos": self._demos}
         if loaded.module is None:
-            return Direct(loaded.signature, prompt=prompt, lms=lms, demos=self._demos)
-        adapter = configured_adapter()
-        return Direct(loaded.module, signature=loaded.signature, adapter=adapter, lms=lms, demos=self._demos)
+            return Direct(loaded.signature, prompt=prompt, **shared)
+        return Direct(loaded.module, signature=loaded.signature, adapter=configured_adapter(), **shared)
 
     @property
     def _demos(self) -> Demos:

@@ -107,7 +107,7 @@ def _keys_at(key: Key) -> list[str]:
 def _explain(error: Any, source: str, lines: dict[Key, int]) -> str:
     key, kind = error["loc"], error["type"]
     # Pydantic adds the names of union branches to a location; they are not keys of the file.
-    text_or_code = key[:1] in (("signature",), ("metric",), ("check",))
+    text_or_code = key[:1] in (("signature",), ("metric",))
     key = key[:1] if text_or_code else tuple(part for part in key if part != "[key]")
     place = locate(source, lines, key)
     if text_or_code and kind not in ("missing", "value_error"):

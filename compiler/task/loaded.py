@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,17 @@ from burnish.evals.metrics.spec import Metric, MetricSpec, Scoring
 from burnish.models.roles import may_charge, name_of, price_of
 from burnish.models.spend import Spend
 from burnish.optimizers.space import Space
+from burnish.programs.checks import read_rules
 from burnish.programs.method import TaskTraits
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
+from burnish.runtime.rules.check import FUNCTION, Rules
 from burnish.signatures.fields import task_signature
 from burnish.signatures.schemas import Schema, read_schema, with_schema
 from burnish.signatures.user_prompt import PromptSpec, UserPrompt, read_prompt, stray_placeholders
 from burnish.task.file import read_task
 from burnish.task.judge import criteria_of, rater_of
-from burnish.task.schema import ROLES, Task
+from burnish.task.schema import IN_PYTHON, ROLES, Task
 
 log = logging.getLogger("burnish")
 
@@ -52,10 +54,14 @@ class LoadedTask:
                 log.warning("%s", message)
 
     def _code(self, key: str) -> Any:
-        value = getattr(self.task, key)
-        found = load_object(value, self.task.base, self.task.where(key)) if isinstance(value, str) else value
+        return self._load(getattr(self.task, key), self.task.where(key))
+
+    def _load(self, value: Any, place: str) -> Any:
+        if value == IN_PYTHON:  # a run could not store it, and whoever opened the run can do without
+            return None
+        found = load_object(value, self.task.base, place) if isinstance(value, str) else value
         if found is not None and not callable(found):
-            raise InputError(f"{self.task.where(key)} names a {type(found).__name__}. Name a function or a class.")
+            raise InputError(f"{place} names a {type(found).__name__}. Name a function or a class.")
         return found
 
     @cached_property
@@ -103,7 +109,20 @@ class LoadedTask:
 
     @cached_property
     def check(self) -> Check | None:
-        return self._code("check")  # type: ignore[no-any-return]
+        task = self.task
+        if not isinstance(task.check, list):
+            return self._code("check")  # type: ignore[no-any-return]
+        if any("python" in entry for entry in task.check):
+            sandbox.require_permission()
+        return read_rules(task.check, self.signature, task.folders, partial(task.where, "check"), self._load)
+
+    @cached_property
+    def rules(self) -> Rules | None:
+        """The check as rules. A lone function is a list of one."""
+        check = self.check
+        if check is None or isinstance(check, Rules):
+            return check
+        return read_rules([{FUNCTION: self.task.check}], self.signature, load=self._load)
 
     @cached_property
     def module(self) -> Any:
@@ -160,7 +179,7 @@ class LoadedTask:
         if self.metric_spec.needs_check and self.check is None:
             raise InputError(
                 f"{self.task.where('metric')} is {self.metric_spec.name}, and the task has no check. "
-                "Add check: file.py:function."
+                "Add rules under check, or check: file.py:function."
             )
         rater = rater_of(self.task, judge) if self.metric_spec.calls_judge else judge
         return self.metric_spec.build(Scoring(self.signature, rows, self.check, rater, self.criteria))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     AliasPath,
+    BeforeValidator,
     Field,
     PrivateAttr,
     ValidationInfo,
@@ -21,6 +22,8 @@ from burnish.evals.metrics.registry import METRICS
 from burnish.models.roles import may_charge, price_of
 from burnish.models.spec import ModelRole, ModelSpec, PriceSpec
 from burnish.optimizers.search_spec import SearchSpace
+from burnish.programs.checks import as_entries
+from burnish.runtime.rules.check import FUNCTION
 from burnish.signatures.roles import PromptRole
 from burnish.signatures.user_prompt import PromptSpec
 
@@ -54,7 +57,7 @@ class Task(Strict):
     data: Data
     metric: str | Callable[..., Any] = "exact_match"
     judge: str | CompiledJudge | None = None
-    check: str | Callable[..., Any] | None = None
+    check: Annotated[Any, BeforeValidator(as_entries)] = None
     aspects: dict[str, str] = Field(default={}, max_length=30)
     scale: int = Field(default=10, ge=2, le=100)
     context: str | None = None
@@ -73,6 +76,7 @@ class Task(Strict):
     seed: int = Field(default=0, ge=0, lt=2**32)
 
     _base: Path = PrivateAttr(default_factory=Path.cwd)
+    _copies: Path | None = PrivateAttr(None)
     _source: str = PrivateAttr("the task")
     _lines: dict[tuple[str | int, ...], int] = PrivateAttr(default_factory=dict)
 
@@ -123,6 +127,15 @@ class Task(Strict):
         return self._base
 
     @property
+    def folders(self) -> tuple[str, ...]:
+        """Where the files that its rules name may be. A run's task falls back on the run's copies."""
+        return tuple(str(folder) for folder in (self._base, self._copies) if folder)
+
+    def with_copies(self, folder: Path) -> Self:
+        self._copies = folder
+        return self
+
+    @property
     def file(self) -> str | None:
         """The name of the task file in that folder, if the task was read from one."""
         return Path(self._source).name if self._lines else None
@@ -154,6 +167,21 @@ class Task(Strict):
         if not (price_of(own) or may_charge(own)) and any(price_of(spec) and may_charge(spec) for spec in others):
             own = own.model_copy(update={"price": PriceSpec(input=0, output=0)})
         return own
+
+
+def functions_in(check: Any) -> dict[str, Any]:
+    """The user's functions in a task's check, each by the key of its code in a run."""
+    if not isinstance(check, list):
+        return {} if check is None else {"check": check}
+    return {f"check_{number}": entry[FUNCTION] for number, entry in enumerate(check, start=1) if FUNCTION in entry}
+
+
+def with_functions(check: Any, others: dict[str, Any]) -> Any:
+    """A task's check, with other functions under some of those keys."""
+    if not isinstance(check, list):
+        return others.get("check", check)
+    keyed = {f"check_{number}": entry for number, entry in enumerate(check, start=1)}
+    return [entry | {FUNCTION: others[key]} if key in others else entry for key, entry in keyed.items()]
 
 
 def locate(source: str, lines: dict[tuple[str | int, ...], int], key: tuple[str | int, ...]) -> str:

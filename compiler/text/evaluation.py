@@ -1,5 +1,6 @@
 """What `burnish eval` found, in words."""
 
+from burnish.text.tables import one_line
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,6 +43,9 @@ def _traffic_lines(traffic: Traffic) -> list[str]:
         f"  {'':<18}{'the log':>9}{'the run':>9}",
         *(f"  {name:<18}{figure:>9}{compiled.get(name, '-'):>9}" for name, figure in _figures(traffic).items()),
     ]
+    for rule, share in traffic.rules.items():
+        before = f"{traffic.run.rules[rule]:.1%}" if rule in traffic.run.rules else "-"
+        lines.append(f"  {'passed':<18}{share:>9.1%}{before:>9}  {one_line(rule, 60)}")
     if traffic.cost_ratio is not None:
         lines.append(f"A query costs {traffic.cost_ratio:.2f} times what the run measured.")
     if traffic.errors:

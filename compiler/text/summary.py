@@ -1,5 +1,7 @@
 """A result in words for a newcomer: what won, by how much, how sure, at what cost, and what to type next."""
 
+from textwrap import indent
+from burnish.text.tables import Table, as_text, one_line
 import shlex
 from pathlib import Path
 
@@ -128,6 +130,11 @@ def _loop_lines(loop: LoopDiagnosis) -> list[str]:
     return lines + ([f"  Replies that could not be read: {', '.join(unread)}."] if unread else [])
 
 
+def rules_table(result: RunResult) -> Table:
+    rates = [[one_line(it.rule, 60), f"{it.baseline:.1%}", f"{it.winner:.1%}"] for it in result.test.rules]
+    return [["rows that pass", "baseline", "winner"], *rates]
+
+
 def summary(result: RunResult, run: Path) -> str:
     folder, kind = shlex.quote(str(run)), result.format_for(result.recommended)
     return "\n".join([
@@ -136,6 +143,7 @@ def summary(result: RunResult, run: Path) -> str:
         *outcome_lines(result),
         "",
         *_test_lines(result),
+        *([indent(as_text(rules_table(result)), "  ")] if result.test.rules else []),
         "",
         *breakdown_lines(*result.breakdowns),
         *(line for loop in result.diagnosis.loops[:2] for line in _loop_lines(loop)),

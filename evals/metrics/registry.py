@@ -1,5 +1,6 @@
 """The metrics that a task can name."""
 
+from burnish.evals.metrics.sql import by_result_set
 from typing import Any
 
 from burnish.config.registry import Registry
@@ -23,8 +24,9 @@ _BUILT_IN = (
     _labelled("choice", votes_by="choice"),
     _labelled("f1"),
     _labelled("field_f1", exact_labels=True),
+    MetricSpec("sql", by_result_set, needs_labels=True),
     MetricSpec("coverage", lambda given: by_coverage(given.signature)),
     MetricSpec("judge", lambda given: Judge(given.criteria, given.signature, given.judge), calls_judge=True),
-    MetricSpec("check", lambda given: by_check(given.check, given.signature), needs_check=True),
+    MetricSpec("check", lambda given: by_check(given.check, given.signature, given.judge), needs_check=True),
 )
 METRICS = Registry("metric", {spec.name: spec for spec in _BUILT_IN})

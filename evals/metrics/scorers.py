@@ -8,6 +8,7 @@ from burnish.evals.data.rows import inputs_of
 from burnish.evals.metrics import compare as metrics
 from burnish.evals.metrics.labels import accepted_answers
 from burnish.evals.metrics.spec import Metric
+from burnish.programs.checks import answered_by
 from burnish.runtime.constraints import listed_labels
 from burnish.runtime.loop import Check, apply_check
 from burnish.runtime.prompts import Field
@@ -67,11 +68,12 @@ def by_coverage(signature: Any) -> Metric:
     return lambda example, prediction, trace=None: metrics.coverage(example[concepts], prediction[output])
 
 
-def by_check(check: Check | None, signature: Any) -> Metric:
+def by_check(check: Check | None, signature: Any, judge: Any = None) -> Metric:
     assert check is not None
 
     def metric(example: Any, prediction: Any, trace: Any = None) -> Any:
-        score, message = apply_check(check, inputs_of(example), outputs_of(signature, prediction))
+        inputs, outputs = inputs_of(example), outputs_of(signature, prediction)
+        score, message = apply_check(answered_by(judge, check, inputs, outputs), inputs, outputs)
         return dspy.Prediction(score=score, feedback=message)
 
     return metric

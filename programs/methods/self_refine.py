@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from burnish.config.strict import Size, Strict
+from burnish.config.strict import Strict
 from burnish.programs.method import Iterations, SettingValues, TaskTraits
 from burnish.programs.program import Program
 from burnish.runtime.loop import Check
@@ -13,13 +13,15 @@ from burnish.runtime.loops.self_refine import self_refine
 from burnish.signatures import roles
 from burnish.signatures.fields import has_rules
 
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
+
 
 class SelfRefineSettings(Strict):
     iterations: Iterations = 2
     feedback: Literal["actionable", "generic", "none"] = "actionable"
     critic: Literal["check", "model", "both"] = "model"
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
-    history: Annotated[Size | None, BeforeValidator(lambda value: None if value == "all" else value)] = None
+    history: Annotated[Count | None, BeforeValidator(lambda value: None if value == "all" else value)] = None
 
 
 class SelfRefine(Program):
@@ -42,7 +44,7 @@ class SelfRefine(Program):
         "threshold": (None,),
         "history": (None,),
     }
-    contrasts = {"history": (None, 1), "threshold": (0.5, 0.7, 0.9)}
+    contrasts = {"history": (None, 1, 0), "threshold": (0.5, 0.7, 0.9)}
     refines = True
 
     def __init__(
@@ -61,7 +63,8 @@ class SelfRefine(Program):
     @classmethod
     def describe(cls, settings: SettingValues) -> str:
         critic = settings["critic"].replace("both", "check and the model")
-        return super().describe({**settings, "critic": critic, "s": "s" * (settings["iterations"] != 1)})
+        text = super().describe({**settings, "critic": critic, "s": "s" * (settings["iterations"] != 1)})
+        return f"{text}, without the draft" if settings.get("history") == 0 else text
 
     @classmethod
     def by_default(cls, task: TaskTraits) -> bool:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Generator
 
-from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory, check_draft
+from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory
 from burnish.runtime.prompts import Step, is_constrained
+from burnish.runtime.rules.check import check_draft
 
 _NOTHING_FOUND = re.compile(
     r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.IGNORECASE
@@ -80,7 +81,7 @@ def _verify(job: Job, draft: Answer, instruction: str | None) -> Generator[Step,
     """Judge a whole answer: by the check where there is one, else by the verifier model."""
     score, message = 0.0, None
     if job.check is not None:
-        score, message = check_draft(job, draft)
+        score, message = yield from check_draft(job, draft)
     elif draft.outputs is not None:
         verdict = yield Step("verifier", job.about(draft.text))
         score = float(verdict.values.get("correct", False))

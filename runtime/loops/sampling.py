@@ -5,11 +5,12 @@ from collections import Counter
 from typing import Any
 
 from burnish.runtime.constraints import listed_labels
-from burnish.runtime.loop import Job, Loop, Round, Trajectory, best_round, check_draft
+from burnish.runtime.loop import Job, Loop, Round, Trajectory, best_round
 from burnish.runtime.prompts import Step, as_text
 from burnish.runtime.replies.amounts import final_amount
 from burnish.runtime.replies.answers import normal_text, stated_answer
 from burnish.runtime.replies.choices import final_choice
+from burnish.runtime.rules.check import check_draft
 
 
 def direct(job: Job) -> Loop:
@@ -29,7 +30,7 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
     rounds = []
     for index in range(samples):
         draft = yield _draw(job, index, temperature)
-        score, message = check_draft(job, draft)
+        score, message = yield from check_draft(job, draft)
         rounds.append(Round(draft.text, draft.outputs, score, score == 1, message))
         if score == 1:
             return Trajectory(rounds, index, "passed")

@@ -3,8 +3,9 @@
 from collections.abc import Generator
 from dataclasses import replace
 
-from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory, best_round, check_draft
+from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory, best_round
 from burnish.runtime.prompts import HISTORY, Step
+from burnish.runtime.rules.check import check_draft
 
 GENERIC_FEEDBACK = "This answer could be better."
 
@@ -12,7 +13,7 @@ GENERIC_FEEDBACK = "This answer could be better."
 def self_refine(
     job: Job, *, iterations: int, feedback: str, critic: str, threshold: float | None, history: int | None
 ) -> Loop:
-    """`feedback` changes only what the rewriter sees; scoring, stopping and selection stay the same."""
+    """`feedback` and `history` change only what the rewriter sees. With a `history` of 0, that is no draft."""
     rounds: list[Round] = []
     asked: list[Step] = []
     draft = yield Step("draft", job.inputs)
@@ -25,6 +26,8 @@ def self_refine(
             return Trajectory(rounds, best_round(rounds), "iterations")
 
         shown = [[item.draft.strip() or "(no answer)", _worded(item, feedback)] for item in rounds]
+        if history == 0:
+            shown = [["", note] for note in dict.fromkeys(note for _, note in shown)]
         for keep in range(min(history or len(shown), len(shown)), 0, -1):
             step = Step("refine", {**job.inputs, HISTORY: shown[-keep:]})
             if step in asked:
@@ -46,7 +49,7 @@ def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) ->
     verdicts: list[tuple[float, bool]] = []
     notes: list[str] = []
     if critic != "model" or draft.outputs is None:
-        score, message = check_draft(job, draft)
+        score, message = yield from check_draft(job, draft)
         verdicts.append((score, score >= (threshold if threshold and critic == "check" else 1)))
         notes.append(message)
     if critic != "check" and draft.outputs is not None:

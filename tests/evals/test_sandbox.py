@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from burnish.evals import sandbox
-from burnish.evals.sandbox import Containment, Limits, run_python
+from burnish.runtime import sandbox
+from burnish.evals.sandbox import Limits, run_python
 from burnish.runtime.errors import InputError
 
 
@@ -19,26 +19,13 @@ def allowed():
     sandbox.allow_code(False)
 
 
-def use(monkeypatch, bubblewrap, seccomp):
-    available = sandbox.containment()
-    if bubblewrap > available.bubblewrap or seccomp > available.seccomp:
-        pytest.skip("this machine lacks that guard")
-    monkeypatch.setattr(sandbox, "containment", lambda: Containment(bubblewrap, seccomp))
-
-
-@pytest.fixture(params=[True, False], ids=["bubblewrap", "bare"])
-def either_level(request, monkeypatch):
-    use(monkeypatch, request.param, sandbox.containment().seccomp)
-
-
 def test_nothing_runs_until_it_is_allowed():
     sandbox.allow_code(False)
     with pytest.raises(InputError, match="--allow-code"):
         run_python("print(1)")
 
 
-@pytest.mark.usefixtures("either_level")
-class TestAtEveryLevel:
+class TestAProgram:
     def test_a_script_reads_its_input_and_uses_the_standard_library(self):
         result = run_python("import decimal, math\nprint(input().upper(), math.isqrt(17))\nexit()", "café\n")
         assert (result.status, result.stdout, result.problem) == ("ok", "CAFÉ 4\n", "")
@@ -64,7 +51,6 @@ class TestAtEveryLevel:
     def test_a_sleeper_is_stopped(self):
         assert run_python("import time; time.sleep(30)", limits=Limits(wall_seconds=0.2)).status == "time"
 
-    @pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux caps address space")
     def test_memory_is_limited(self):
         assert run_python("bytearray(200 * 2**20)", limits=Limits(memory_bytes=100 * 2**20)).status == "memory"
 
@@ -106,27 +92,21 @@ class TestAtEveryLevel:
         assert [int(result.stdout) for result in results] == list(range(0, 36, 3))
 
 
-@pytest.mark.parametrize(
-    ("bubblewrap", "seccomp", "reached"), [(True, False, False), (False, True, False), (False, False, True)]
-)
-def test_either_guard_alone_blocks_the_network(monkeypatch, bubblewrap, seccomp, reached):
-    use(monkeypatch, bubblewrap, seccomp)
+def test_the_network_and_your_files_are_out_of_reach(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        result = run_python(f"import socket; socket.socket().connect({server.getsockname()})")
-    assert result.ok == reached
+        assert not run_python(f"import socket; socket.socket().connect({server.getsockname()})").ok
+    (diary := tmp_path / "diary").write_text("private")
+    assert run_python(f"print(open({str(diary)!r}).read())").problem.startswith("FileNotFoundError")
 
 
-@pytest.mark.parametrize("bubblewrap", [True, False])
-def test_only_bubblewrap_hides_files(monkeypatch, tmp_path, bubblewrap):
-    use(monkeypatch, bubblewrap, sandbox.containment().seccomp)
-    (tmp_path / "diary").write_text("private")
-    result = run_python(f"print(open({str(tmp_path / 'diary')!r}).read())")
-    assert result.stdout == ("" if bubblewrap else "private\n")
-    assert ("can read and change your files" in sandbox.containment().describe()) != bubblewrap
-
-
-def test_a_broken_bubblewrap_lowers_the_level(monkeypatch, tmp_path):
-    (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
-    (tmp_path / "bwrap").chmod(0o755)
+@pytest.mark.parametrize("bubblewrap", [None, "#!/bin/sh\nexit 1\n"], ids=["absent", "broken"])
+def test_code_that_cannot_be_confined_does_not_run(monkeypatch, tmp_path, bubblewrap):
+    if bubblewrap:
+        (tmp_path / "bwrap").write_text(bubblewrap)
+        (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert sandbox.containment.__wrapped__().level in ("filtered", "limited")
+    sandbox.containment.cache_clear()
+    (diary := tmp_path / "diary").write_text("private")
+    with pytest.raises(InputError, match="cannot be confined here"):
+        run_python(f"import os; os.remove({str(diary)!r})")
+    assert diary.exists()

@@ -1,5 +1,6 @@
 """docs/task.schema.json is the task's own schema, with the manual's words. Run this file to rewrite it."""
 
+from burnish.runtime.rules.kinds import RULE_KINDS
 import json
 import re
 from pathlib import Path
@@ -52,7 +53,10 @@ def editor_schema():
     task = untitled(Task.model_json_schema())
     classes = task["$defs"] | {"Task": task}
     keys = {name: part.get("properties", {}) for name, part in classes.items()}
-    keys["Task"] |= dict.fromkeys(("signature", "module", "check"), TEXT)
+    keys["Task"] |= dict.fromkeys(("signature", "module"), TEXT)
+    names = {"enum": [*RULE_KINDS, "ask", "function", "field", "must"]}
+    rule = {"type": ["string", "object"], "propertyNames": names}
+    keys["Task"]["check"] = rule | {"type": ["string", "object", "array"], "items": rule}
     keys["Task"]["metric"] = {"anyOf": [{"enum": list(METRICS.built_in)}, TEXT | {"pattern": ":"}]}
     keys["Task"]["schemas"]["additionalProperties"] = TEXT
     models = keys["Task"]["models"]

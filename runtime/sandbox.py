@@ -1,6 +1,7 @@
-"""Runs model-written Python in a limited child process. docs/sandbox.md states what is contained."""
+"""Runs model-written Python in a confined child process, or not at all. docs/checks.md states what is contained."""
 
 import functools
+import inspect
 import os
 import shutil
 import signal
@@ -11,9 +12,9 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Literal
 
+from burnish.runtime.confinement import CHILD_IMPORTS, refuse_system_calls, run_limited
 from burnish.runtime.errors import InputError
 
 Status = Literal["ok", "error", "time", "memory", "output"]
@@ -21,7 +22,7 @@ Status = Literal["ok", "error", "time", "memory", "output"]
 _MEGABYTE = 2**20
 _SCRATCH_BYTES = 16 * _MEGABYTE
 _SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")
-_allowed = threading.Event()
+_code_allowed = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -60,90 +61,69 @@ class Execution:
         return limits.get(self.status, "")
 
 
-@dataclass(frozen=True)
 class Containment:
-    """The guards that work on this machine, beyond the resource limits that always apply."""
+    """What holds wherever code runs at all."""
 
-    bubblewrap: bool
-    seccomp: bool
-
-    @property
-    def level(self) -> Literal["isolated", "filtered", "limited"]:
-        if self.bubblewrap:
-            return "isolated"
-        return "filtered" if self.seccomp else "limited"
+    level = "isolated"
 
     def describe(self) -> str:
-        return {
-            "isolated": "Model-written code runs with no network and no view of your files.",
-            "filtered": "Model-written code runs with no network, but it can read and change your files. "
-            "Install bubblewrap to hide them.",
-            "limited": "Model-written code can use the network, and can read and change your files. "
-            "Run burnish in a container, or on Linux with bubblewrap.",
-        }[self.level]
+        return "Model-written code runs with no network and no view of your files."
 
 
 def allow_code(allowed: bool = True) -> None:
     """Let this process run model-written code, or with False take that back."""
     if allowed:
-        _allowed.set()
+        _code_allowed.set()
     else:
-        _allowed.clear()
+        _code_allowed.clear()
 
 
 def require_permission() -> None:
-    """Raise unless `allow_code()` was called. Call it before paying for replies that could not be scored."""
-    if not _allowed.is_set():
+    """Raise unless code is allowed and can be confined. Call it before paying for replies that could not be scored."""
+    if not _code_allowed.is_set():
         raise InputError(
             "This task runs model-written code, which is off by default. Pass --allow-code, or call "
-            "burnish.evals.sandbox.allow_code(). docs/sandbox.md says what is contained."
+            "burnish.evals.sandbox.allow_code(). docs/checks.md says what is contained."
         )
+    containment()
 
 
 @functools.cache
 def containment() -> Containment:
-    """The strongest guards under which an empty program runs. Trying is the only reliable way to know."""
-    if os.name != "posix":
-        raise InputError("Model-written code cannot be limited on this system. Use Linux, macOS or WSL.")
-    problem = ""
-    for bubblewrap in (True, False) if shutil.which("bwrap") else (False,):
-        # Only the filter keeps root from starting processes, so root never runs without it.
-        for seccomp in (True,) if os.geteuid() == 0 else (True, False):
-            guards = Containment(bubblewrap, seccomp)
-            trial = _execute("", "", Limits(), guards)
-            if trial.ok:
-                return guards
-            problem = trial.problem
-    raise InputError(f"The sandbox cannot start ({problem}). Run burnish as a user other than root, on Linux or macOS.")
+    """Raise unless an empty program runs in the sandbox. Trying is the only reliable way to know."""
+    problem = _execute("", "", Limits()).problem if shutil.which("bwrap") else "bwrap is not installed"
+    if problem:
+        raise InputError(
+            f"Model-written code cannot be confined here ({problem}), so none runs. It needs Linux with bubblewrap "
+            "(apt install bubblewrap), and in a container the right to make namespaces."
+        )
+    return Containment()
 
 
 def run_python(source: str, stdin: str = "", limits: Limits | None = None) -> Execution:
     """Run `source` as a script. A failing program is a result, not an exception. Safe from any thread."""
     require_permission()
-    return _execute(source, stdin, limits or Limits(), containment())
+    return _execute(source, stdin, limits or Limits())
 
 
-def _execute(source: str, stdin: str, limits: Limits, guards: Containment) -> Execution:
+def _execute(source: str, stdin: str, limits: Limits) -> Execution:
     with ExitStack() as stack:
         # Files, not pipes: RLIMIT_FSIZE then bounds the output, and nothing has to drain it meanwhile.
         program, given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(4))
         for stream, text in ((program, source), (given, stdin)):
             stream.write(text.encode("utf-8", "replace"))
             stream.seek(0)
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="burnish-", ignore_cleanup_errors=True))
-        home = "/scratch" if guards.bubblewrap else scratch
         process = subprocess.Popen(
-            _command(program.fileno(), limits, guards),
+            _sandbox_command(program.fileno(), limits),
             stdin=given,
             stdout=out,
             stderr=err,
             pass_fds=[program.fileno()],
-            cwd=scratch,
-            env={"HOME": home, "TMPDIR": home, "PYTHONHASHSEED": "0"},
+            env={"HOME": "/scratch", "TMPDIR": "/scratch", "PYTHONHASHSEED": "0"},
             start_new_session=True,
         )
-        cpu_seconds, overdue = _wait(process, limits.wall_seconds)
-        stdout, stderr = _read(out, limits), _read(err, limits)
+        cpu_seconds, overdue = _reap(process, limits.wall_seconds)
+        stdout, stderr = _output_of(out, limits), _output_of(err, limits)
         flooded = any(os.fstat(stream.fileno()).st_size > limits.output_bytes for stream in (out, err))
 
     killed = process.returncode in (-signal.SIGKILL, -signal.SIGXCPU, 128 + signal.SIGKILL)
@@ -159,14 +139,11 @@ def _execute(source: str, stdin: str, limits: Limits, guards: Containment) -> Ex
     return Execution(status, stdout, stderr, cpu_seconds)
 
 
-def _command(source_descriptor: int, limits: Limits, guards: Containment) -> list[str]:
+def _sandbox_command(source_descriptor: int, limits: Limits) -> list[str]:
     # A virtual environment's interpreter is a link or a copy; its base needs nothing from the project.
     python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
     numbers = (source_descriptor, limits.cpu_seconds, limits.memory_bytes, limits.output_bytes + 1)
-    command = [python, "-S", "-P", "-B", "-X", "utf8", "-c", _child_source()]
-    command += [*map(str, numbers), str(int(guards.seccomp))]
-    if not guards.bubblewrap:
-        return command
+    command = [python, "-S", "-P", "-B", "-X", "utf8", "-c", _child_source(), *map(str, numbers)]
     # As process 1 the program is bubblewrap's own child, so its CPU time reaches our wait4.
     wrapper = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--as-pid-1", "--die-with-parent"]
     wrapper += ["--cap-drop", "ALL"]
@@ -175,25 +152,16 @@ def _command(source_descriptor: int, limits: Limits, guards: Containment) -> lis
         wrapper += ["--ro-bind-try", path, path]
     for device in ("/dev/null", "/dev/urandom"):
         wrapper += ["--dev-bind", device, device]
-    wrapper += [
-        "--size",
-        str(_SCRATCH_BYTES),
-        "--tmpfs",
-        "/scratch",
-        "--chdir",
-        "/scratch",
-        "--remount-ro",
-        "/",
-    ]
+    wrapper += ["--size", str(_SCRATCH_BYTES), "--tmpfs", "/scratch", "--chdir", "/scratch", "--remount-ro", "/"]
     return wrapper + command
 
 
 @functools.cache
 def _child_source() -> str:
-    return Path(__file__).with_name("child.py").read_text(encoding="utf-8")
+    return "\n".join([CHILD_IMPORTS, *map(inspect.getsource, (refuse_system_calls, run_limited)), "run_limited()"])
 
 
-def _wait(process: subprocess.Popen[bytes], wall_seconds: float) -> tuple[float, bool]:
+def _reap(process: subprocess.Popen[bytes], wall_seconds: float) -> tuple[float, bool]:
     """Reap the child. Returns its CPU time, and whether it had to be killed."""
     deadline = time.monotonic() + wall_seconds
     try:
@@ -210,7 +178,7 @@ def _wait(process: subprocess.Popen[bytes], wall_seconds: float) -> tuple[float,
             process.wait()
 
 
-def _read(stream: IO[bytes], limits: Limits) -> str:
+def _output_of(stream: IO[bytes], limits: Limits) -> str:
     stream.seek(0)
     return stream.read(limits.output_bytes).decode("utf-8", "replace")
 
