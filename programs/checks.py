@@ -51,7 +51,7 @@ def read_rules(
             raise InputError(f"{place(number)}: {str(error).removesuffix('.')}.") from None
         if rule.name == FUNCTION:
             name = rule.argument if isinstance(rule.argument, str) else getattr(rule.argument, "__name__", FUNCTION)
-            rule = replace(rule, argument=name, function=load(rule.argument, place(number)))
+            rule = replace(rule, argument=os.path.basename(name), function=load(rule.argument, place(number)))
         rules.append(rule)
     return Rules(tuple(rules), folders)
 

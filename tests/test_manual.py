@@ -90,12 +90,12 @@ def test_every_link_leads_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    ("name", "printed"), [("data-files.md", "'Body', 'Label']"), ("sandbox.md", "Model-written code")]
+    ("name", "place", "printed"), [("data-files.md", 0, "'Body', 'Label']"), ("checks.md", -1, "Model-written code")]
 )
-def test_the_short_snippets_run(name, printed, monkeypatch, capsys):
+def test_the_short_snippets_run(name, place, printed, monkeypatch, capsys):
     monkeypatch.chdir(ROOT / "examples" / "tickets")
     try:
-        exec(blocks(ROOT / "docs" / name, "python")[0], {})
+        exec(blocks(ROOT / "docs" / name, "python")[place], {})
     finally:
         sandbox.allow_code(False)
     assert printed in capsys.readouterr().out

@@ -1,6 +1,5 @@
 """A compile's result: its figures, its findings, and the verdict that follows from both."""
 
-from burnish.analysis.rule_rates import rule_rates
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,6 +11,7 @@ from burnish.analysis.findings import findings_of, judge_standing
 from burnish.analysis.hollow_answers import hollow_answers, metric_flaws
 from burnish.analysis.loops import diagnoses
 from burnish.analysis.proof import Proof, judge, pays_back_after
+from burnish.analysis.rule_rates import rule_rates
 from burnish.evals.data.rows import with_labels
 from burnish.evals.diagnosis.breakdown import break_down, lost_classes
 from burnish.evals.diagnosis.format_gain import format_gain

@@ -1,13 +1,12 @@
 """What `burnish eval` found, in words."""
 
-from burnish.text.tables import one_line
 from collections.abc import Mapping
 from typing import Any
 
 from burnish.analysis.traffic import Conduct, Traffic
 from burnish.evals.verdict import Cost
 from burnish.text.summary import cost_text, spend_text
-from burnish.text.tables import span
+from burnish.text.tables import one_line, span
 
 
 def evaluation_text(result: Mapping[str, Any]) -> str:

@@ -1,15 +1,14 @@
 """A result in words for a newcomer: what won, by how much, how sure, at what cost, and what to type next."""
 
-from textwrap import indent
-from burnish.text.tables import Table, as_text, one_line
 import shlex
 from pathlib import Path
+from textwrap import indent
 
 from burnish.evals.verdict import Cost
 from burnish.models.spend import Spent
 from burnish.run.result import HeldOut, LoopDiagnosis, RunResult
 from burnish.text.breakdown import breakdown_lines
-from burnish.text.tables import span
+from burnish.text.tables import Table, as_text, one_line, span
 
 _HEADLINES = {
     "improved": "The winner beats the baseline on unseen rows.",

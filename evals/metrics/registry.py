@@ -1,6 +1,5 @@
 """The metrics that a task can name."""
 
-from burnish.evals.metrics.sql import by_result_set
 from typing import Any
 
 from burnish.config.registry import Registry
@@ -8,6 +7,7 @@ from burnish.evals.judges.rating import Judge
 from burnish.evals.metrics.labels import class_weights
 from burnish.evals.metrics.scorers import by_check, by_coverage, by_labels
 from burnish.evals.metrics.spec import MetricSpec
+from burnish.evals.metrics.sql import by_result_set
 
 
 def _labelled(name: str, like: str = "", **traits: Any) -> MetricSpec:

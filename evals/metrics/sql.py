@@ -11,7 +11,6 @@ from burnish.evals.metrics.spec import Metric, Scoring
 from burnish.runtime.errors import InputError
 from burnish.runtime.replies.markup import unfenced
 from burnish.runtime.rules.check import Rules
-from burnish.runtime.rules.kinds import Case
 from burnish.runtime.rules.sql import database_at, query_rows
 from burnish.signatures.fields import fields_of
 

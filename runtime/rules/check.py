@@ -1,7 +1,6 @@
 """A list of rules as one check. It is data, but for the functions of the user's own in it."""
 
 import json
-import os
 import re
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
@@ -23,7 +22,7 @@ class Rule:
     """One rule as it was declared. The `function` of one that names the user's code is None until that is passed in."""
 
     name: str
-    argument: Any = True
+    argument: Any
     field: str = ""
     must: bool = False
     function: Check | None = None
@@ -40,8 +39,9 @@ class Rule:
         return {self.name: self.argument} | {key: value for key, value in options.items() if value}
 
     def __str__(self) -> str:
+        if self.name == FUNCTION:
+            return str(self.argument)
         named = self.name if self.argument is True else f"{self.name}: {as_text(self.argument)}"
-        named = os.path.basename(self.argument) if self.name == FUNCTION else named
         return f"{named} in {self.field}" if self.field else named
 
     def argument_for(self, inputs: Mapping[str, Any]) -> Any:

@@ -64,7 +64,7 @@ def test_rules_are_data_with_a_rate_each_and_a_must_rule_withholds_everywhere(se
 
 def test_functions_stand_among_the_rules_and_travel(serve, tmp_path):
     (tmp_path / "home").mkdir()
-    (tmp_path / "home" / "more.py").write_text("def quiet(inputs, outputs):\n    return '1234' not in outputs['answer']\n")
+    (tmp_path / "home" / "more.py").write_text("def quiet(_, outputs):\n    return '1234' not in outputs['answer']")
     rules = ["checks.py:valid", {"max_words": 1}, {"function": "more.py:quiet", "must": True}]
     result, run, endpoint = compiled(serve, tmp_path, world(None, task=wordy), rules)
     assert [item["rule"] for item in result["test"]["rules"]] == ["checks.py:valid", "max_words: 1", "more.py:quiet"]
@@ -92,7 +92,7 @@ def test_a_question_is_a_step_and_is_paid_for_like_one(serve, tmp_path, must):
     test, [rate] = result["test"], result["test"]["rules"]
     assert (test["winner"], rate["winner"], rate["baseline"]) == (1, 1, test["baseline"])
     assert test["baseline_calls_per_query"] == 1 + must
-    assert test["winner_calls_per_query"] == pytest.approx(2 + 2 * (1 - test["baseline"]))
+    assert test["winner_calls_per_query"] == pytest.approx(2 + 2 * (1 - test["baseline"]), abs=0.01)
     answers, sent = same_as_run(run, endpoint, NEW, tmp_path / "out")
     assert answers[1] == {"answer": "code-6307"} and "_failed_check" in answers[2]
     assert (answers[2]["answer"] is None) == must

@@ -1,14 +1,13 @@
 """Every program here is harmless and bounded even if the guard under test fails."""
 
-import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from burnish.runtime import sandbox
 from burnish.evals.sandbox import Limits, run_python
+from burnish.runtime import sandbox
 from burnish.runtime.errors import InputError
 
 

@@ -94,7 +94,7 @@ def test_a_mistake_in_a_rule_is_named(rule, words):
 @pytest.fixture
 def shop(tmp_path):
     with sqlite3.connect(tmp_path / "shop.sqlite") as database:
-        database.executescript("CREATE TABLE item (id, name); CREATE TABLE sale (id, price); INSERT INTO item VALUES (1, 2)")
+        database.executescript("CREATE TABLE item (id, name); CREATE TABLE sale (id, price)")
     database.close()
     return tmp_path
 

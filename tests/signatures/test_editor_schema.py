@@ -1,6 +1,5 @@
 """docs/task.schema.json is the task's own schema, with the manual's words. Run this file to rewrite it."""
 
-from burnish.runtime.rules.kinds import RULE_KINDS
 import json
 import re
 from pathlib import Path
@@ -14,6 +13,7 @@ from burnish.optimizers.search_spec import dimensions
 from burnish.optimizers.tuners import TUNERS
 from burnish.programs.methods import METHODS
 from burnish.runtime.errors import InputError
+from burnish.runtime.rules.kinds import RULE_KINDS
 from burnish.task.file import validate_task
 from burnish.task.schema import Task
 
