@@ -1,0 +1,20 @@
+# yaml-language-server: $schema=../../docs/task.schema.json
+# Questions on five small databases: Defog's sql-eval and defog-data (Apache-2.0), loaded into SQLite.
+# convert.py writes the files that are named below. The check and the metric need no code of yours.
+name: sql
+signature: "database, tables, question -> sql"
+instruction: Write one SQLite query that answers the question. Reply with only the query.
+
+data:
+  path: data/questions.jsonl
+  split: {train: 12, validation: 40, test: 77}
+
+metric: sql
+check:
+  - sql: "data/{database}.sqlite"
+
+models:
+  task:
+    model: local/HuggingFaceTB/SmolLM3-3B
+    max_tokens: 200
+seed: 0
