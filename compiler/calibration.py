@@ -14,7 +14,7 @@ from burnish.evals.judges.blind_ab import ask_vote
 from burnish.evals.judges.people_labels import Case, Labels, read_labels
 from burnish.evals.judges.rating import rate
 from burnish.evals.parallel import map_threads
-from burnish.init.judge_task import write_judge_task
+from burnish.judge_task import write_judge_task
 from burnish.run.calibrations import CALIBRATION, Calibration, calibration_folder
 from burnish.run.folder import RunFolder
 from burnish.runtime.errors import InputError

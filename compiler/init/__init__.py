@@ -12,9 +12,9 @@ import yaml
 from burnish.evals.data.parts import NAMES, split_named
 from burnish.evals.data.rows import identity
 from burnish.evals.metrics.registry import METRICS
-from burnish.evals.readers import Table, column_key, read_table
+from burnish.evals.readers import Table, read_table
 from burnish.init.draft import Draft, draft_task
-from burnish.init.size import UNSIZED, Size, size_for
+from burnish.init.size import Size, size_for
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
 from burnish.task.file import validate_task
@@ -24,12 +24,8 @@ DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 def _joined(tables: list[Table]) -> Table:
-    """All the files' rows, under the first spelling of each column."""
-    first = {column_key(name): name for table in reversed(tables) for name in table.columns}
-    spelled = {name: first[column_key(name)] for table in tables for name in table.columns}
-    rows = [{spelled[name]: cell for name, cell in row.items()} for table in tables for row in table.rows]
-    lines = [line for table in tables for line in table.lines]
-    return Table(list(dict.fromkeys(spelled.values())), rows, lines, " or ".join(table.source for table in tables))
+    rows, lines = [row for it in tables for row in it.rows], [line for it in tables for line in it.lines]
+    return Table.of(rows, lines, " or ".join(table.source for table in tables))
 
 
 def _sources(files: list[Path], out: Path) -> dict[str, list[str]]:
@@ -97,7 +93,7 @@ def write_task(
     name = files[0].stem if len(files) == 1 else files[0].resolve().parent.name
     task = draft_task(name[:200] or "task", tables[0] if len(tables) == 1 else _joined(tables), label, inputs)
     given = {"model": model or DEFAULT_MODEL, "base_url": base_url, "encoding": encoding}
-    loaded = _loaded(_task_text(task, UNSIZED, files, out, **given), task, out)
+    loaded = _loaded(_task_text(task, Size(), files, out, **given), task, out)
     loaded.warn(*task.notes)
 
     written = {out: _task_text(task, size_for(loaded), files, out, **given)}

@@ -155,15 +155,17 @@ class Roles:
             offered = [item for item in offered if item in asked or item not in hidden]
         if len(offered) == 1 and not _holds_rows(offered[0]):
             return self._checked(offered)
-        reasons = {item: self._fault(item, offered) for item in offered}
-        reasons |= dict.fromkeys(self._telling([item for item in offered if not reasons[item]]), "gives the label away")
+        reasons = {item: self._why_left_out(item, offered) for item in offered}
+        reasons |= dict.fromkeys(
+            self._giving_away([item for item in offered if not reasons[item]]), "gives the label away"
+        )
         if all(reasons.values()):
             raise Unclear(self.table, "there is no column for the model to read but its label", "--input")
         if left_out := [f"{item.path} {reason}" for item, reason in reasons.items() if reason]:
             self.notes.append(f"Not given to the model: {'; '.join(left_out)}. Choose with --input.")
         return [item for item in offered if not reasons[item]]
 
-    def _telling(self, inputs: list[Column]) -> Iterator[Column]:
+    def _giving_away(self, inputs: list[Column]) -> Iterator[Column]:
         """The columns beside the main text from which the label can be told without reading it."""
         texts = [item for item in inputs if item.is_text]
         if not (self.label and texts):
@@ -179,8 +181,8 @@ class Roles:
             elif tie > _STRONG:
                 raise Unclear(self.table, f"{item.path} tells much of the label, and may be no fair input", "--input")
 
-    def _fault(self, column: Column, offered: list[Column]) -> str | None:
-        """Why a column should be no input."""
+    def _why_left_out(self, column: Column, offered: list[Column]) -> str | None:
+        """Why a column should be no input, if there is a reason."""
         asked = next((item for item in offered if item.turn == "user"), None)
         if asked and column.turn and column.path.rpartition(".")[0] == asked.path.rpartition(".")[0]:
             return "is an earlier answer" if column.turn == "assistant" and not self._is_judged(column) else None

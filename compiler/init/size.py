@@ -1,7 +1,7 @@
 """How many rows a first run uses, and a budget in which it finishes."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from burnish.evals.data.rows import inputs_of
 from burnish.models.spec import ModelSpec
@@ -16,14 +16,10 @@ _LEAST_CALLS = 5000
 _LARGEST_CONTEXT = 8192  # the default model's
 
 
-@dataclass(frozen=True)
-class Size:
-    limit: dict[str, int]
-    calls: int
+class Size(NamedTuple):
+    limit: dict[str, int] = {}
+    calls: int = _LEAST_CALLS
     context: int | None = None
-
-
-UNSIZED = Size({}, _LEAST_CALLS)
 
 
 def size_for(loaded: LoadedTask) -> Size:

@@ -15,10 +15,12 @@ from burnish.runtime.errors import InputError
 __all__ = ["Table", "TypedFloat", "column_key", "from_dataset", "read_hub", "read_table"]
 
 _UNREADABLE = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx without a password",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
-    b"%PDF-": "a PDF. Export its rows as CSV",
-    b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx without a password",
+    rb"\x1f\x8b": "compressed with gzip. Unpack it first",
+    rb"%PDF-": "a PDF. Export its rows as CSV",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
+    rb"(?i)[^\w<]*<(?:!doctype|html|\?xml)": "a web page or XML, not a table. Download or export the rows as CSV",
+    rb"\W{0,9}?```": "in a Markdown fence. Delete the lines that start with ```",
 }
 
 
@@ -32,17 +34,20 @@ def read_table(path: Path, *, expected: Collection[str] = (), encoding: str | No
     wanted = frozenset(map(column_key, expected))
     data = read_bytes(path)
     for signature, problem in _UNREADABLE.items():
-        if data.startswith(signature):
+        if re.match(signature, data[:1000]):
             raise InputError(f"{source} is {problem}.")
-    if data.startswith(b"PK\x03\x04"):
-        table = read_workbook(data, source, wanted)
-    elif suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
-        table = read_parquet(data, source)
+    is_workbook = data.startswith(b"PK\x03\x04")
+    if is_workbook or suffix == ".parquet" or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):
+        try:
+            table = read_workbook(data, source, wanted) if is_workbook else read_parquet(data, source)
+        except InputError:
+            raise
+        except Exception as error:  # the libraries let through whatever their zip, XML and Thrift parsers raise
+            kind = "an xlsx workbook" if is_workbook else "a Parquet file"
+            raise InputError(f"{source} is damaged or not {kind} ({error}). Save it again.") from error
     else:
-        text = _without_fence(decode_bytes(data, source, encoding))
+        text = decode_bytes(data, source, encoding)
         del data
-        if re.match(r"(?i)\s*<(?:!doctype|html|\?xml)", text):
-            raise InputError(f"{source} is a web page or XML, not a table. Download or export the rows as CSV.")
         if suffix in (".yaml", ".yml", ".toml") or re.match(r"\s*(?:---\n)?- \w+:\s", text):
             raise InputError(f"{source} is YAML or TOML, not a table. Save its rows as JSON or CSV.")
         if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(?:\[\s*)?\{\s*"', text):
@@ -53,11 +58,3 @@ def read_table(path: Path, *, expected: Collection[str] = (), encoding: str | No
         found = f" under its header ({', '.join(table.columns)[:200]})" if table.columns else ""
         raise InputError(f"{source} has no rows{found}. Add at least one, or name another file.")
     return table
-
-
-def _without_fence(text: str) -> str:
-    """Drop the Markdown fence around rows pasted from a chat, keeping each line's number."""
-    opening = re.match(r"\s*```\w*(?=\n)", text)
-    if opening and (closed := text.rstrip()).endswith("\n```"):
-        return "\n" * opening[0].count("\n") + closed[opening.end() : -3]
-    return text

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from burnish.evals.readers.table import MAX_UNPACKED_BYTES, Table, TypedFloat, check_size
+from burnish.evals.readers.table import MAX_UNPACKED_BYTES, Table, TypedFloat, check_size, check_unpacked
 from burnish.runtime.errors import InputError
 
 _BATCH_ROWS = 256
@@ -17,22 +17,17 @@ _BATCH_ROWS = 256
 
 def read_parquet(data: bytes, source: str) -> Table:
     import datasets
-    import pyarrow
     import pyarrow.parquet
 
-    try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
-        schema, metadata = file.schema_arrow, file.metadata
-        check_size(source, metadata.num_rows, len(schema.names))
-        if len(set(schema.names)) < len(schema.names):
-            raise InputError(f"{source}: two columns have the same name. Rename one.")
-        _check_unpacked(sum(metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), source)
-        features = datasets.Features.from_arrow_schema(schema)
-        return _table(features, file.iter_batches(_BATCH_ROWS, use_threads=False), source)
-    except InputError:
-        raise
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise InputError(f"{source} is damaged or not a Parquet file ({error}). Export it again.") from error
+    file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
+    schema, groups = file.schema_arrow, map(file.metadata.row_group, range(file.num_row_groups))
+    check_size(source, file.metadata.num_rows, len(schema.names))
+    check_unpacked(source, sum(group.total_byte_size for group in groups), MAX_UNPACKED_BYTES)
+    if len(set(schema.names)) < len(schema.names):
+        raise InputError(f"{source}: two columns have the same name. Rename one.")
+    return _table(
+        datasets.Features.from_arrow_schema(schema), file.iter_batches(_BATCH_ROWS, use_threads=False), source
+    )
 
 
 def from_dataset(dataset: Any, source: str = "dataset") -> Table:
@@ -67,19 +62,12 @@ def read_hub(hub_id: str, config: str | None = None) -> dict[str, Table]:
     return {str(name): from_dataset(split, f"{hub_id}[{name}]") for name, split in splits.items()}
 
 
-def _check_unpacked(size: int, source: str) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{source} unpacks to over the limit of {MAX_UNPACKED_BYTES:,} bytes. Keep fewer rows or columns."
-        )
-
-
 def _table(features: Any, batches: Iterable[Any], source: str) -> Table:
     rows: list[dict[str, object]] = []
     unpacked = 0
     for batch in batches:
         unpacked += batch.nbytes
-        _check_unpacked(unpacked, source)
+        check_unpacked(source, unpacked, MAX_UNPACKED_BYTES)
         rows += [{name: _plain(cell, features[name]) for name, cell in row.items()} for row in batch.to_pylist()]
     return Table(list(features), rows, list(range(1, len(rows) + 1)), source)
 

@@ -3,13 +3,14 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from burnish.evals.readers.table import MAX_NESTING, Table, TypedFloat, check_size, column_key, column_name
+from burnish.evals.readers.table import Table, TypedFloat, column_key
 from burnish.runtime.errors import InputError
 
 _BETWEEN = re.compile(r"[\s\ufeff,:]*")
+MAX_NESTING = 64
 _DEEP = f"nested deeper than the limit of {MAX_NESTING} levels. Flatten the row"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -31,8 +32,19 @@ def read_json(text: str, source: str, wanted: frozenset[str], *, one_per_line: b
         if isinstance(document, dict) and not one_per_line and (key := _key_of_rows(document, source, wanted)):
             start, document = list(_values(text, start + 1, source))[2 * list(document).index(key) + 1]
         if isinstance(document, list):
-            return _table(text, _values(text, start + 1, source), source)
-    return _table(text, values, source)
+            values = list(_values(text, start + 1, source))
+    rows, lines, line, counted = [], [], 1, 0
+    for offset, value in values:
+        line, counted = line + text.count("\n", counted, offset), offset
+        if not isinstance(value, dict):
+            raise InputError(
+                f'{source}:{line}: this row is not a JSON object. Write each as {{"question": "...", ...}}.'
+            )
+        _check_value(value, f"{source}:{line}")
+        if value:
+            rows.append(value)
+            lines.append(line)
+    return Table.of(rows, lines, source)
 
 
 def _values(text: str, start: int, source: str) -> Iterator[tuple[int, Any]]:
@@ -48,12 +60,9 @@ def _values(text: str, start: int, source: str) -> Iterator[tuple[int, Any]]:
             ) from None
         except (KeyError, RecursionError, ValueError) as error:
             line = text.count("\n", 0, at) + 1
-            causes = {
-                KeyError: f'the key "{error.args[0]}" appears twice in one object. Keep one',
-                RecursionError: _DEEP,
-            }
-            cause = causes.get(type(error), "a number has too many digits. Put quotes around it")
-            raise InputError(f"{source}:{line}: {cause}.") from None
+            twice = f'the key "{error.args[0]}" appears twice in one object. Keep one'
+            causes = {KeyError: twice, ValueError: "a number has too many digits. Put quotes around it"}
+            raise InputError(f"{source}:{line}: {causes.get(type(error), _DEEP)}.") from None
         yield at, value
         at = end
 
@@ -68,9 +77,7 @@ def _key_of_rows(document: dict[str, Any], source: str, wanted: frozenset[str]) 
     best = [key for key, count in lists.items() if count == max(lists.values())]
     if best and lists[best[0]] >= hits(document):
         if len(best) > 1:
-            raise InputError(
-                f"{source}: several keys hold rows ({', '.join(best[:8])}). Save each list as its own file."
-            )
+            raise InputError(f"{source}: several keys hold rows ({', '.join(best[:8])}). Save each as its own file.")
         return best[0]
     sizes = {len(value) if isinstance(value, list | dict) else 0 for value in document.values()}
     if len(document) > 1 and len(sizes) == 1 and sizes.pop() > 1:
@@ -80,32 +87,6 @@ def _key_of_rows(document: dict[str, Any], source: str, wanted: frozenset[str]) 
         )
     empty = [key for key, value in document.items() if value == []]
     return empty[0] if empty and not hits(document) else None
-
-
-def _table(text: str, values: Iterable[tuple[int, object]], source: str) -> Table:
-    columns: dict[str, None] = {}
-    rows, lines = list[dict[str, object]](), list[int]()
-    line, counted = 1, 0
-    for offset, value in values:
-        line, counted = line + text.count("\n", counted, offset), offset
-        place = f"{source}:{line}"
-        if not isinstance(value, dict):
-            raise InputError(f'{place}: this row is not a JSON object. Write each as {{"question": "...", ...}}.')
-        _check_value(value, place)
-        if value:
-            columns |= dict.fromkeys(value)
-            check_size(place, len(rows) + 1, len(columns))
-            rows.append(value)
-            lines.append(line)
-    # "Label" in one row and "label" in another are one column, unless a row has both.
-    spelled: dict[str, str] = {}
-    names = {name: spelled.setdefault(column_key(name), column_name(name)) for name in columns}
-    if any(len({names[name] for name in row}) < len(row) for row in rows):
-        names = {name: name for name in columns}
-    blank = dict.fromkeys(names.values())
-    return Table(
-        list(blank), [blank | {names[name]: cell for name, cell in row.items()} for row in rows], lines, source
-    )
 
 
 def _check_value(value: object, place: str, depth: int = 0) -> None:

@@ -8,9 +8,7 @@ from burnish.runtime.errors import InputError
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 20_000_000
-MAX_NESTING = 64
 MAX_UNPACKED_BYTES = 2**30
-MAX_COMPRESSION_RATIO = 200
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,17 @@ class Table:
     lines: list[int]
     source: str
 
+    @classmethod
+    def of(cls, rows: list[dict[str, object]], lines: list[int], source: str) -> "Table":
+        """Rows whose keys may differ. "Label" in one and "label" in another are one column, unless a row has both."""
+        keys, spelled = dict.fromkeys(key for row in rows for key in row), dict[str, str]()
+        check_size(source, len(rows), len(keys))
+        names = {key: spelled.setdefault(column_key(key), column_name(key)) for key in keys}
+        if any(len({names[key] for key in row}) < len(row) for row in rows):
+            names = {key: key for key in keys}
+        blank = dict.fromkeys(names.values())
+        return cls(list(blank), [blank | {names[key]: row[key] for key in row} for row in rows], lines, source)
+
     def only(self, indexes: list[int]) -> "Table":
         return Table(self.columns, [self.rows[i] for i in indexes], [self.lines[i] for i in indexes], self.source)
 
@@ -29,16 +38,11 @@ class Table:
 class TypedFloat(float):
     """A number that remembers its spelling: `str(TypedFloat("1.10"))` is `1.10`."""
 
-    __slots__ = ("spelling",)
-
     def __init__(self, spelling: str) -> None:
         self.spelling = spelling
 
     def __str__(self) -> str:
         return self.spelling
-
-    def __reduce__(self) -> tuple[type["TypedFloat"], tuple[str]]:
-        return TypedFloat, (self.spelling,)
 
 
 def column_key(name: str) -> str:
@@ -57,3 +61,8 @@ def check_size(place: str, rows: int, columns: int) -> None:
         raise InputError(f"{place}: over the limit of {MAX_COLUMNS:,} columns. Keep those that the task uses.")
     if rows * columns > MAX_CELLS:
         raise InputError(f"{place}: over the limit of {MAX_CELLS:,} cells. Keep fewer rows or columns.")
+
+
+def check_unpacked(source: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{source} unpacks to {size:,} bytes or more, over its limit of {limit:,}. Keep fewer rows.")

@@ -7,55 +7,37 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import islice
 from typing import Any
 
 from burnish.evals.readers.grid import HEADER_SEARCH_ROWS, build_table, find_header, records
-from burnish.evals.readers.table import MAX_COMPRESSION_RATIO, MAX_UNPACKED_BYTES, Table, check_size
+from burnish.evals.readers.table import MAX_UNPACKED_BYTES, Table, check_size, check_unpacked
 from burnish.runtime.errors import InputError
 
-_EXCEL_ROWS = 1_048_576
+_MOST_COMPRESSION = 200
 # A small workbook of repeated rows may well pack tighter than the ratio allows.
 _ALWAYS_UNPACKED_BYTES = 2**24
+# A script can write a formula without its result, which would read as an empty cell. A text's result may be empty.
+_UNCALCULATED = re.compile(r'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 
 def read_workbook(data: bytes, source: str, wanted: frozenset[str]) -> Table:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * len(data)))
-        if unpacked > limit:
-            raise InputError(
-                f"{source} unpacks to {unpacked:,} bytes, over the limit of {limit:,} for its size. "
-                "Save the sheet as CSV."
-            )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that it skips
-            return _read(data, source, wanted)
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise
-        raise InputError(
-            f"{source} is damaged or not an xlsx workbook ({error}). Save it again as .xlsx or CSV."
-        ) from error
-
-
-def _open(data: bytes, *, values: bool) -> Any:
     import openpyxl
 
-    return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=values, keep_links=False)
-
-
-def _read(data: bytes, source: str, wanted: frozenset[str]) -> Table:
-    with closing(_open(data, values=True)) as book:
-        sheet = _choose_sheet(book, source, wanted)
-        if sheet is None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        limit = min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED_BYTES, _MOST_COMPRESSION * len(data)))
+        check_unpacked(source, sum(member.file_size for member in archive.infolist()), limit)
+        for name in filter(re.compile(r"xl/worksheets/[^/]*").fullmatch, archive.namelist()):
+            if cell := _UNCALCULATED.search(archive.read(name).decode(errors="replace")):
+                raise InputError(
+                    f"{source}:{cell[2]}: the formula in {cell[1]}{cell[2]} has no stored result. "
+                    "Open the workbook in a spreadsheet and save it again."
+                )
+    with warnings.catch_warnings(action="ignore"):  # of the styles and extensions that openpyxl skips
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+        if (sheet := _choose_sheet(book, source, wanted)) is None:
             return Table([], [], [], source)
-        valueless: set[tuple[int, int]] = set()
-        found = list(records(_rows(sheet, source, valueless)))
-    if valueless:
-        _refuse_uncalculated(data, sheet.title, valueless, source)
+        found = list(records(_rows(sheet, source)))
     index = find_header(found[:HEADER_SEARCH_ROWS], wanted)
     header = found[index]
     check_size(f"{source}:{header.line}", len(found), len(header.cells))
@@ -67,42 +49,27 @@ def _read(data: bytes, source: str, wanted: frozenset[str]) -> Table:
 def _choose_sheet(book: Any, source: str, wanted: frozenset[str]) -> Any:
     """The visible sheet with most of the wanted columns; with no such hint, the one that starts fullest."""
     ranked = []
-    for sheet in book.worksheets:
-        if sheet.sheet_state == "visible":
-            head = list(islice(records(_rows(sheet, source, set())), HEADER_SEARCH_ROWS))
-            if head:
-                index = find_header(head, wanted)
-                hits = head[index].hits(wanted) if head[index + 1 :] else 0
-                ranked.append((hits, sum(len(record.filled) for record in head[index:]), sheet))
+    for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+        if head := list(islice(records(_rows(sheet, source)), HEADER_SEARCH_ROWS)):
+            header, *body = head[find_header(head, wanted) :]
+            ranked.append((header.hits(wanted) if body else 0, sum(len(row.filled) for row in (header, *body)), sheet))
     if not ranked:
         return None
     hits, _, best = max(ranked, key=lambda entry: entry[:2])
     rivals = [sheet.title for count, _, sheet in ranked if count == hits]
     if hits and len(rivals) > 1:
-        raise InputError(
-            f"{source}: several sheets have the task's columns ({', '.join(rivals)}). "
-            "Hide the others, or save each as a file of its own."
-        )
+        raise InputError(f"{source}: several sheets have the task's columns ({', '.join(rivals)}). Hide all but one.")
     return best
 
 
-def _rows(sheet: Any, source: str, valueless: set[tuple[int, int]]) -> Iterator[tuple[int, list[str]]]:
-    """Each row as text, with errors such as #N/A blank. Adds to `valueless` the empty cells that may be formulas."""
-    from openpyxl.cell.read_only import EMPTY_CELL
-
+def _rows(sheet: Any, source: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row as text, with errors such as #N/A blank."""
     sheet.reset_dimensions()  # some programs store a wrong size, which would cut rows off
     visited = 0
     for line, row in enumerate(sheet.iter_rows(), start=1):
-        if line > _EXCEL_ROWS:
-            raise InputError(f"{source}: the sheet has more rows than Excel allows. Save it as CSV.")
-        visited += len(row)
+        visited += len(row) + 1  # a damaged file may claim any number of empty rows
         check_size(f"{source}:{line}", visited, 1)
-        cells = []
-        for column, cell in enumerate(row):
-            is_blank = cell.value is None or cell.data_type == "e"
-            cells.append("" if is_blank else cell_text(cell.value, cell.number_format))
-            if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n":
-                valueless.add((line, column))
+        cells = ["" if it.value is None or it.data_type == "e" else cell_text(it.value, it.number_format) for it in row]
         while cells and not cells[-1]:
             cells.pop()
         yield line, cells
@@ -126,16 +93,3 @@ def cell_text(value: object, number_format: str) -> str:
         return f"{number:f}"
     with decimal.localcontext(prec=400, rounding=decimal.ROUND_HALF_UP):
         return format_decimal(number, pattern.strip(), locale="en_US")
-
-
-def _refuse_uncalculated(data: bytes, title: str, valueless: set[tuple[int, int]], source: str) -> None:
-    """A script can write a formula without its result, which would otherwise read as an empty cell."""
-    with closing(_open(data, values=False)) as book:
-        book[title].reset_dimensions()
-        for line, row in enumerate(book[title].iter_rows(), start=1):
-            for column, cell in enumerate(row):
-                if cell.data_type == "f" and (line, column) in valueless:
-                    raise InputError(
-                        f"{source}:{line}: the formula in {cell.coordinate} has no stored result. "
-                        "Open the workbook in a spreadsheet and save it again."
-                    )

@@ -33,6 +33,11 @@ _JOINED = (
     r"|[^\w\n.=]*(?: [a-z]+)?(?:,|,? and|,? to) (?:[a-z] = )?[$*]*"
     rf"| ?(?!(?:{_SETTING}|is|are|was|equals|makes?|gives?|leaves?|costs?|so|then|but|of|at|by|with)\b)[a-z]+ "
 )
+# A number that only bounds the answer, or is taken back: "at most 12", "< 12", "12 or more", "12 is wrong".
+_BOUND = r"\bthan|\bat (?:most|least)|(?:\A|:|\bis) ?(?:up to|over|under|above|below)|(?<![^\s$])[<>]=?|[≤≥]|\\[lg]eq?"
+_UNSETTLED = (
+    r"\?|\+(?![ \d(])| is (?:not|wrong|incorrect)|,? (?:or (?:more|less|fewer)|at (?:most|least)|it is(?: not|n't))\b"
+)
 # After a number, these show that the working goes on.
 _MORE_WORKING = (
     r"(?m)^[\s*$]{0,6}-?\d(?:[\d.,]*\s*$|[.)] )|(?:=|\b(?:so|thus|therefore|hence|total|altogether|in all|then|but|is"
@@ -100,17 +105,14 @@ def _amount_of(number: re.Match[str] | None) -> Amount:
     if number is None:
         return None
     text, value, (start, end) = number.string, numeral_value(number), number.span()
-    if is_doubted(text, start) or text[:start].rstrip("$*").endswith(" than "):
+    if is_doubted(text, start) or re.search(rf"(?:{_BOUND})[ $€£*]*\Z", text[max(0, start - 30) : start]):
         return None
     if formula := formula_at(text, end - 1):
         return formula
-    for other in _numbers_in(text[max(0, start - 60) : start])[-1:]:
-        if re.fullmatch(_JOINED, other.string[other.end() :]) and numeral_value(other) != value:
-            return None
-    for other in _numbers_in(text[end : end + 60])[:1]:
-        if re.fullmatch(_JOINED, other.string[: other.start()]) and numeral_value(other) != value:
-            return None
-    return None if text.startswith((" is not", " is wrong", " is incorrect", "?"), end) else value
+    beside = [(it, it.string[it.end() :]) for it in _numbers_in(text[max(0, start - 60) : start])[-1:]]
+    beside += [(it, it.string[: it.start()]) for it in _numbers_in(text[end : end + 60])[:1]]
+    is_hedged = any(re.fullmatch(_JOINED, gap) and numeral_value(other) != value for other, gap in beside)
+    return None if is_hedged or re.match(_UNSETTLED, text[end : end + 30]) else value
 
 
 def _stated_amount(cue: re.Match[str]) -> list[Amount]:

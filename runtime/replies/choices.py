@@ -49,6 +49,8 @@ _CHOICE_END = (
     r"|(?: ?\(|[,:;] | ?— ?| - )(?!(?:not?|false|or|but|(?:al)?though|if|unless|only|provided)\b)"
     r"(?:(?<=\()|\S+ \S+ \S|(?:it|absolutely|definitely|indeed)\b))"
 )
+# A sentence that ends in a bare denial denies what it began with: "Safe, it is not."
+_TAKEN_BACK = r"(?i)[^.\n\0]*(?:not|n't|never|hardly)(?: be| so| it| that| at all| say| call)*[ *]*(?:[.!\n]|\Z)"
 _PRAISE = (
     r"(?i)\W{0,3}(?: is (?:the |clearly )?(?:correct|right|best|better|answer)(?: answer| option| choice| one)?"
     r"(?:[.,!]|\s*$| because| than)| ?(?:选?项)?(?:是?正确|が正|[이가] 정답))"
@@ -133,7 +135,7 @@ def _given_among(text: str, labels: list[str]) -> str | None:
         rivals = (at for at, other in mentions[index + 1 : index + 9] if other != label)
         rival = next((at for at in rivals if after[:1] != ")" or text[at + 1 : at + 2] == ")"), None)
         is_hedged = rival and re.fullmatch(_HEDGE, text[place + 1 : rival][:200])
-        reading, ends = None if is_hedged else label, re.match(_CHOICE_END, after)
+        reading, ends = None if is_hedged else label, re.match(_CHOICE_END, after) and not re.match(_TAKEN_BACK, after)
         heads_line = "\n" in before and not before.rpartition("\n")[2].strip(" *#_`\"'[")
         if place in cues and (ends or is_hedged):
             stated.append(reading)
@@ -153,7 +155,8 @@ def read_verdict(text: str) -> bool | None:
         return text.strip() == "1"
     # "No errors" and "the correct total is" use a verdict's words, and give none.
     text = re.sub(r"(?i)\bno (?!it\b|the\b|because\b|or\b)[a-z]+|\bthe (?:correct|right)(?= \w+ is\b)", "none", text)
-    text = re.sub(r"(?i)\b(yes|no) (?=it\b|the\b)", r"\1, ", text.replace("n't ", " not "))
+    text = re.sub(r"(?i)\b(yes|no) (?=it\b|the\b)", r"\1, ", text.replace("n't", " not"))
+    text = re.sub(r"(?i)\b(no|false),(?: \w+){1,4} not\b(?=\.|\Z)", r"\1", text)  # "No, it is not" says no twice
     text = text.replace("not quite ", "not ").replace("not the ", "not ")
     for words in (_PLAIN_VERDICTS, _WORDED_VERDICTS):
         spellings = {word: str(value) for word, value in words.items()}

@@ -65,7 +65,8 @@ def _is_named(item: Field, names: str) -> bool:
 
 
 def _read_field(item: Field, value: Any) -> Any:
-    if item.name != "reasoning" and _is_blank(item, value):
+    blanks = ("", "<text>", f"{{{item.name}}}", f"<{item.description}>", f"<{shape_of(item)}>")  # or the form's echo
+    if item.name != "reasoning" and value in blanks:
         raise ValueError(f"{item.label} is missing")
     schema, kinds = item.schema | ({MEMBER_NAMES: item.members} if item.members else {}), kinds_of(item.schema)
     if not isinstance(value, str) or item.name == "reasoning":
@@ -219,12 +220,9 @@ def _sections(fields: Sequence[Field], text: str) -> tuple[dict[str, Any], str]:
     tagged = {item.name: inside for item in fields if (inside := _tagged(text, item.name))}
     if needed <= tagged.keys():
         return tagged, ""
-    labels = {}
-    for source in dict.fromkeys((text, unfenced(text))):
-        labels = {item.name: label for item in fields if (label := _find_label(item, fields, source))}
-        if labels:
-            text = source
-            break
+    if not any(_find_label(item, fields, text) for item in fields):
+        text = unfenced(text)
+    labels = {item.name: label for item in fields if (label := _find_label(item, fields, text))}
     names = sorted(labels, key=lambda name: labels[name].start())
     ends = [labels[name].start() for name in names] + [len(text)]
     return {name: _under(labels[name], end) for name, end in zip(names, ends[1:], strict=True)}, text[: ends[0]].strip()
@@ -245,8 +243,3 @@ def _unlabelled(fields: Sequence[Field], raw: dict[str, Any], text: str, preambl
         prose = rating.string[rating.end() :].lstrip("*.,;:-– \t\r\n")  # a rating, then the reasons for it
     texts = [item for item in answers if item.schema == {"type": "string"} and item.name not in raw]
     return found | ({texts[0].name: prose} if len(texts) == 1 else {})
-
-
-def _is_blank(item: Field, value: Any) -> bool:
-    """Whether a value is nothing, or an echo of the form's placeholder."""
-    return value in ("", "<text>", f"{{{item.name}}}", f"<{item.description}>", f"<{shape_of(item)}>")

@@ -52,7 +52,6 @@ SAVED = {
     "rows end in a separator": 'ticket,label\n"Café, twice\nin ""May""",007,\nNA,1.10,\n',
     "empty first column": ',ticket,label\n,"Café, twice\nin ""May""",007\n,NA,1.10\n',
     "spaces after commas": 'ticket, label\n"Café, twice\nin ""May""", "007"\nNA, 1.10',
-    "fenced": f"```csv\n{CLEAN}```\n",
 }
 
 
@@ -162,6 +161,7 @@ def test_one_object_with_the_wanted_keys_is_one_row(read):
         ("rows.csv", ",".join(f"c{i}" for i in range(2001)) + "\n1", ":1: over the limit of 2,000 columns"),
         ("rows.yaml", "tests:\n  - question: q\n", " is YAML"),
         ("rows.txt", "- question: q\n  answer: a\n", " is YAML"),
+        ("rows.csv", f"```csv\n{CLEAN}```\n", " is in a Markdown fence"),
         ("rows.csv", "<!DOCTYPE html><html>", " is a web page"),
         ("rows.csv", b"\x1f\x8b\x08", " is compressed with gzip"),
         ("rows.xls", b"\xd0\xcf\x11\xe0", " is an old or password-protected"),

@@ -103,7 +103,7 @@ def test_cut_or_swelling_parquet_is_refused(tmp_path, monkeypatch):
     path = tmp_path / "rows.parquet"
     pyarrow.parquet.write_table(pyarrow.table({"text": ["x" * 1000] * 1000}), path)
     monkeypatch.setattr(arrow, "MAX_UNPACKED_BYTES", 100_000)
-    with pytest.raises(InputError, match="unpacks to over the limit"):
+    with pytest.raises(InputError, match="over its limit of 100,000"):
         read_table(path)
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match="damaged or not a Parquet file"):
