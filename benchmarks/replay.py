@@ -15,8 +15,8 @@ import optuna
 
 from burnish.evals.evaluator import Outcome
 from burnish.optimizers.allowance import Allowance
-from burnish.optimizers.race import Contender, choose
-from burnish.optimizers.samplers import BayesSampler
+from burnish.optimizers.goal import Goal
+from burnish.optimizers.race import Contender, Race
 from burnish.optimizers.search import Searcher
 from burnish.optimizers.space import Space
 from burnish.optimizers.study import quietly
@@ -49,15 +49,18 @@ class Meter:
         self.uncached += sum(calls.values())
         return score, sum(calls.values())
 
-    def entry(self, candidate, rows):
+    def contender(self, candidate, rows):
         scores, costs = zip(*(self.run(candidate, row) for row in rows), strict=True)
-        return Contender(candidate, (candidate.iterations,), list(scores), list(costs))
+        return Contender(candidate, candidate.iterations, list(scores), list(costs))
 
 
 def grid(table, rows, seed):
     """Every candidate on every row, chosen by burnish's rule."""
     meter = Meter(table)
-    return choose([meter.entry(candidate, rows) for candidate in table.space]).candidate, meter
+    baseline, *others = (meter.contender(candidate, rows) for candidate in table.space)
+    race = Race(Goal(len(rows)), baseline, measure=None)
+    race.contenders += others
+    return race.leader().candidate, meter
 
 
 def tpe(table, rows, seed, trials=None, tokens=math.inf):
@@ -66,7 +69,7 @@ def tpe(table, rows, seed, trials=None, tokens=math.inf):
 
     def objective(trial):
         tried.append(table.space.draw(trial.suggest_categorical))
-        score = fmean(meter.entry(tried[-1], rows).scores)
+        score = fmean(meter.contender(tried[-1], rows).scores)
         if meter.tokens >= tokens:
             trial.study.stop()
         return score
@@ -84,7 +87,7 @@ class Tokens(Allowance):
         super().__init__()
         self.meter, self.tokens, self.share = meter, tokens, share
 
-    def is_tight(self, share=None):
+    def has_used(self, share):
         return self.meter.tokens > self.share * self.tokens
 
     def hold_for(self, *_, **__):
@@ -95,7 +98,7 @@ class Tokens(Allowance):
 def burnish_search(table, rows, seed, sampler=None, tokens=math.inf, share=EXPLORING):
     """The product's own search, with the table standing in for programs and their evaluator."""
     meter, space = Meter(table), copy.copy(table.space)
-    if sampler and not isinstance(sampler, BayesSampler):
+    if sampler:
         space.spec = space.spec.model_copy(update={"trials": MOST_TRIALS})
 
     def outcome(candidate, row):
@@ -105,15 +108,15 @@ def burnish_search(table, rows, seed, sampler=None, tokens=math.inf, share=EXPLO
     def build(candidate):
         return SimpleNamespace(candidate=candidate, judged_by=lambda: None)
 
-    plain = SimpleNamespace(prompts=dict)
-    factory = SimpleNamespace(plain=plain, build=build, has_learned=lambda _: True, learn=lambda *_: True)
+    factory = SimpleNamespace(build=build, has_learned=lambda _: True, learn=lambda *_: True)
     evaluator = SimpleNamespace(
-        table=lambda programs, batch: [[outcome(item.candidate, row) for row in batch] for item in programs],
+        run=lambda pairs: [outcome(program.candidate, row) for program, row in pairs],
         weigh=lambda _: None,
         metric=None,
     )
     training = Training([], rows, evaluator, seed=seed)
-    choice = Searcher(space, factory, training, sampler=sampler, allowance=Tokens(meter, tokens, share)).run()
+    allowance = Tokens(meter, tokens, share)
+    choice = Searcher(space, factory, training, Goal(len(rows)), sampler=sampler, allowance=allowance).run()
     return choice.winner, meter
 
 

@@ -9,6 +9,7 @@ tune the default.
 import argparse
 import random
 from statistics import fmean, stdev
+from unittest import mock
 
 import optuna
 from landscapes import simulated_table
@@ -21,11 +22,10 @@ from burnish.text.tables import as_markdown
 DEFAULT = "burnish's default"
 
 
-class OpeningOnly(BayesSampler):
-    """The default's opening, with its Gaussian process taken out."""
-
-    def pick(self, trials):
-        raise Exhausted
+def opening_alone(*arguments):
+    """The default search, with its Gaussian process taken out."""
+    with mock.patch.object(BayesSampler, "pick", side_effect=Exhausted):
+        return burnish_search(*arguments)
 
 
 def strategies(seed, rows):
@@ -38,7 +38,7 @@ def strategies(seed, rows):
         samplers = {"random": optuna.samplers.RandomSampler(seed), "TPE": optuna.samplers.TPESampler(seed=seed)}
     for name, sampler in samplers.items():
         found[f"{name}, with the same racing"] = burnish_search(table, order, seed, sampler, tokens)
-    found["the default's opening alone"] = burnish_search(table, order, seed, OpeningOnly(table.space, seed))
+    found["the default's opening alone"] = opening_alone(table, order, seed)
     found["plain cached TPE"] = tpe(table, order, seed, tokens=tokens)
     found["plain cached TPE, five times the tokens"] = tpe(table, order, seed, tokens=5 * tokens)
     return {

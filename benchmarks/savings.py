@@ -22,7 +22,7 @@ import numpy as np
 
 import burnish
 from burnish.evals.statistics import paired_difference
-from burnish.optimizers.margin import Margin
+from burnish.optimizers.goal import Goal
 from burnish.runtime.replies.parsing import parse
 from burnish.signatures.fields import fields_of, task_signature
 from burnish.task.loaded import LoadedTask
@@ -129,7 +129,7 @@ def router(recorded, known, test, margin):
 
     def worth(bar):
         (scores, costs), (large, paid) = routed(known, risks > bar), recorded.column(LARGE, known)
-        chance = Margin(margin, len(test)).chance(fmean(scores - large), np.var(scores - large) + 1e-3, len(known))
+        chance = Goal(len(known), len(test), margin).chance(fmean(scores - large), np.var(scores - large), len(known))
         return chance**0.5 * (1 - costs.sum() / paid.sum())
 
     model = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), min_df=3), LogisticRegression())

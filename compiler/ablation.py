@@ -58,7 +58,7 @@ def ablate(
         raise InputError("Name at least one setting to vary, such as feedback,iterations.")
     given = {setting_named(name): list(options) for name, options in (values or {}).items()}
     winner = RunFolder(source).result().recommended_standing if source else None
-    if winner and winner.stages:
+    if winner and winner.candidate().parts:
         raise InputError(
             f"The winner in {source} is a cascade, which has no one prompt to start from. Name the task file."
         )

@@ -7,10 +7,8 @@ from burnish.models.ledger import Ledger
 from burnish.models.spend import UNLIMITED, Spend
 
 TEST_SHARE = 0.6  # the most that is held back for the test
-BREADTH_SHARE = 0.25  # past this, the search takes in no new kind of candidate, and settles those it has
-LEAST_TEST_ROWS = 20  # under a tight budget the test may use fewer rows than there are, but no fewer than this
-BASELINE_TEST_ROWS = 200  # a kept baseline needs no verdict, only a score
-_MARGIN = 1.15
+LEAST_TEST_ROWS, FAIR_TEST_ROWS = 20, 100  # a candidate must be affordable on between so many, as the budget allows
+_SLACK = 1.15
 _DEAREST_WINNER = 30  # in plain queries: what is held back for a candidate that is not measured yet
 
 
@@ -20,65 +18,52 @@ def mean_cost(outcomes: Sequence[Outcome]) -> Spend:
 
 
 class Allowance:
-    """Holds back from the ledger's cap what the test of `test_rows` rows will need."""
+    """Holds back from the ledger's cap what a test on some of `test_rows` rows will need.
+
+    A candidate's `query` is its mean cost, and is None for the baseline, which every test runs.
+    """
 
     def __init__(self, ledger: Ledger | None = None, test_rows: int = 0, repeats: int = 1) -> None:
-        self._ledger, self._rows, self._repeats = ledger, test_rows, repeats
-        self._cap = ledger.cap if ledger else UNLIMITED
-        self._scoring: Spend | None = None
+        self._ledger, self._test_rows, self._repeats = ledger or Ledger(), test_rows, repeats
+        self._baseline = self._scoring = Spend()
+        self._fewest_rows = 0
 
-    @property
-    def capped(self) -> bool:
-        return self._cap != UNLIMITED
+    def start(self, baseline: Sequence[Outcome]) -> None:
+        """Learn the cost of a row from the first that ran. What they used beyond their queries was the metric's."""
+        self._baseline = mean_cost(baseline)
+        self._scoring = (self._ledger.used * (1 / len(baseline)) - self._baseline * self._repeats).most(Spend())
+        # As many rows as leave room for a winner that costs three times the baseline.
+        fitting = (self._ledger.cap * TEST_SHARE).fits(self._row_cost(self._baseline * 3) * _SLACK)
+        self._fewest_rows = int(min(max(fitting, LEAST_TEST_ROWS), FAIR_TEST_ROWS, self._test_rows))
 
-    def test_rows(self, *, kept_baseline: bool) -> int:
-        return min(self._rows, BASELINE_TEST_ROWS) if kept_baseline else self._rows
+    def _row_cost(self, query: Spend | None) -> Spend:
+        queries = [self._baseline, query] if query else [self._baseline]
+        return sum((item * self._repeats + self._scoring for item in queries), Spend())
 
-    def _per_row(self, query: Spend, plain: Sequence[Outcome]) -> Spend:
-        """With the metric's own calls: all that the first batch, the plain program's, used beyond its queries."""
-        if self._scoring is None:
-            used = self._ledger.used if self._ledger else Spend()
-            self._scoring = (used * (1 / len(plain)) - mean_cost(plain) * self._repeats).most(Spend())
-        return query * self._repeats + self._scoring
+    def _test_cost(self, query: Spend | None, rows: int = 0) -> Spend:
+        """Even the last call must find room for its worst case."""
+        return self._row_cost(query) * (max(rows, self._fewest_rows) * _SLACK) + self._ledger.dearest
 
-    def _test_cost(self, query: Spend | None, plain: Sequence[Outcome]) -> Spend:
-        """The test of the plain program beside one whose mean cost is `query`."""
-        base = self._per_row(mean_cost(plain), plain)
-        # Plan for as many rows as leave room for a winner that costs three times the plain program.
-        rows = max(
-            min(self._rows, (self._cap * TEST_SHARE).fits(base * 4 * _MARGIN)),
-            min(self._rows, LEAST_TEST_ROWS),
-        )
-        each = base + (self._per_row(query, plain) if query else Spend())
-        # Even the last call must find room for its worst case.
-        return each * (rows * _MARGIN) + (self._ledger.dearest if self._ledger else Spend())
+    def can_test(self, query: Spend) -> bool:
+        return not self._test_cost(query).over(self._ledger.cap * TEST_SHARE)
 
-    def can_test(self, outcomes: Sequence[Outcome], plain: Sequence[Outcome]) -> bool:
-        if outcomes is plain or not self.capped:
-            return True
-        return not self._test_cost(mean_cost(outcomes), plain).over(self._cap * TEST_SHARE)
+    def hold_for(self, tests: Iterable[tuple[Spend, int]], *, more_to_come: bool) -> None:
+        """Hold back the dearest of `tests`, each a query and the rows that it needs, or more while some are unknown."""
+        cap = self._ledger.cap
+        if cap != UNLIMITED and self._fewest_rows:
+            held = self._test_cost(self._baseline * _DEAREST_WINNER) if more_to_come else Spend()
+            for query, rows in tests:
+                held = held.most(self._test_cost(query, rows))
+            held = held.least(cap * TEST_SHARE).most(self._test_cost(None))
+            self._ledger.keep_back(held.least(cap * 0.9))
 
-    def hold_for(
-        self, contenders: Iterable[Sequence[Outcome]], plain: Sequence[Outcome], *, more_to_come: bool
-    ) -> None:
-        """Hold back what testing the dearest contender would cost, and the most while some are unmeasured."""
-        if self._ledger and self.capped and self._rows and plain:
-            held = self._test_cost(None, plain)
-            if more_to_come:
-                unmeasured = self._test_cost(mean_cost(plain) * _DEAREST_WINNER, plain)
-                held = held.most(unmeasured.least(self._cap * TEST_SHARE))
-            for outcomes in contenders:
-                held = held.most(self._test_cost(None if outcomes is plain else mean_cost(outcomes), plain))
-            self._ledger.keep_back(held.least(self._cap * 0.9).least(Spend(1e15, 1e15, 1e15)))
+    def affordable_rows(self, query: Spend | None) -> float:
+        """The test rows that the rest of the budget covers."""
+        return (self._ledger.cap - self._ledger.used - self._ledger.dearest).fits(self._row_cost(query) * _SLACK)
 
-    def used(self, in_dollars: bool) -> float:
-        """What the search has cost so far, were the ledger empty."""
-        used = self._ledger.used if self._ledger else Spend()
-        return used.usd if in_dollars else used.tokens
-
-    def is_tight(self, share: float = BREADTH_SHARE) -> bool:
-        return self._ledger is not None and bool(self._ledger.used.over(self._cap * share))
+    def has_used(self, share: float) -> bool:
+        """Whether the search has used that share of the budget, were the ledger empty."""
+        return bool(self._ledger.used.over(self._ledger.cap * share))
 
     def release(self) -> None:
-        if self._ledger:
-            self._ledger.keep_back(Spend())
+        self._ledger.keep_back(Spend())

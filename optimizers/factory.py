@@ -1,14 +1,14 @@
 """Turning candidates into programs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.tuners import TUNERS
-from burnish.optimizers.tuners.tuner import Training
+from burnish.optimizers.tuners.tuner import Training, Tuner
 from burnish.programs.method import TaskTraits
-from burnish.programs.program import Program
+from burnish.programs.program import Program, clone
 
 Demos = Mapping[str, Sequence[Mapping[str, Any]]]  # by role, as the user wrote them
 
@@ -34,13 +34,15 @@ class ProgramFactory:
     def has_learned(self, candidate: Candidate) -> bool:
         return not candidate.optimizer or (candidate.optimizer, candidate.shots) in self._tuned
 
-    def learn(self, candidate: Candidate, training: Training) -> bool:
+    def learn(self, candidate: Candidate, training: Training, tuners: Mapping[str, Tuner] = TUNERS) -> bool:
         """Run a candidate's teleprompter, once. False if the prompt is one that was there already."""
         if not candidate.optimizer:
             return True
         key = (candidate.optimizer, candidate.shots)
         if key not in self._tuned:
-            self._tuned[key] = TUNERS[candidate.optimizer].tune(self.plain, training, candidate.shots) or self.plain
+            student = clone(self.plain)
+            student.layout = replace(student.layout, constrained=True)  # also where the user's prompt is not
+            self._tuned[key] = tuners[candidate.optimizer].tune(student, training, candidate.shots) or student
         earlier = [self.plain, *list(self._tuned.values())[: list(self._tuned).index(key)]]
         return all(_taught(other) != _taught(self._tuned[key]) for other in earlier)
 

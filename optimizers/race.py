@@ -1,152 +1,186 @@
-"""Racing: candidates run on the same growing set of rows, and a paired test drops those that cannot be chosen."""
+"""The race: candidates run the same growing set of rows, and those that could not win even with luck are dropped."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-FIRST_ROWS = 6
-GROWTH = 1.5
-LEAST_ROWS = 20  # even a lone survivor runs this many, and a quarter of all, so that a lucky start can fade
-# How many standard deviations of luck a candidate is allowed on the rows that it has not run yet.
-BENEFIT_OF_DOUBT = 1.4
-# The spread of paired differences between two good candidates; with the row count it sets what a tie is.
-TYPICAL_SPREAD = 0.35
-LEAST_DOUBT = 0.35  # the share of that which is left beside a rival that is far cheaper, or free
+from burnish.optimizers.goal import Goal
+
+FIRST_ROWS, GROWTH = 6, 1.5
+LEAST_ROWS = 20  # even a lone survivor runs this many, so that a lucky start can fade
+LUCK = 1.4  # the standard deviations of luck that a contender is allowed on the rows that it has not run
+LEAST_LUCK = 0.35  # the share of that which is left beside a rival that is far cheaper
+RIVALS = 3  # a contender is held against so many of the best, and the baseline
 OUTRUN = "outrun"
+
+
+class Breach(NamedTuple):
+    """A limit that a contender is over on its rows so far. It is `certain` once more rows could not change that."""
+
+    reason: str
+    certain: bool = True
 
 
 @dataclass(eq=False)
 class Contender:
-    """A candidate's scores and costs on the first rows. `rank` breaks ties in cost: lower wins.
+    """A candidate, with its scores and costs on the first rows. At equal value and cost, the lower `rank` wins.
 
-    `foreseen` is its score on all the rows, where those cost nothing to run.
+    `full_score` is its score on all the rows, where those cost nothing to run. It is valued as if it had missed
+    `handicap` more rows.
     """
 
     candidate: Any
-    rank: tuple[int, ...] = ()
+    rank: int = 0
     scores: list[float] = field(default_factory=list)
     costs: list[float] = field(default_factory=list)
-    dropped: str | None = None
-    foreseen: float | None = None
+    outrun: bool = False
+    breach: Breach | None = None
+    full_score: float | None = None
+    handicap: float = 0.0
 
     @property
     def rows(self) -> int:
         return len(self.scores)
 
-    def price(self, rows: int | None = None) -> tuple[float, tuple[int, ...]]:
-        return float(f"{fmean(self.costs[:rows]):.9g}"), self.rank
+    @property
+    def score(self) -> float:
+        return fmean(self.scores)
 
+    @property
+    def cost(self) -> float:
+        return float(f"{fmean(self.costs):.9g}")  # rounded, so that the order of a sum breaks no tie
 
-def choose(entries: Sequence[Contender]) -> Contender:
-    """The cheapest entry whose paired gap to the best is within one standard error."""
-    best = min(entries, key=lambda entry: (-round(fmean(entry.scores), 12), entry.price()))
+    @property
+    def dropped(self) -> str | None:
+        """Why it cannot win as things stand."""
+        return self.breach.reason if self.breach else OUTRUN if self.outrun else None
 
-    def close(entry: Contender) -> bool:
-        gaps = np.subtract(best.scores, entry.scores)
-        error = gaps.std(ddof=1) / math.sqrt(len(gaps)) if len(gaps) > 1 else 0.0
-        return bool(gaps.mean() <= error + 1e-12)
+    @property
+    def is_racing(self) -> bool:
+        return bool(self.rows) and not self.outrun and not (self.breach and self.breach.certain)
 
-    return min(filter(close, entries), key=Contender.price)
+    def lead_over(self, other: "Contender") -> float:
+        """Its mean gap to another, on the rows that both have run."""
+        return round(fmean(self.scores[: other.rows]) - fmean(other.scores[: self.rows]), 12)
 
-
-def _gains(entry: Contender, cheapest: Contender) -> bool:
-    """Whether an entry is ahead of the cheapest one by more than a standard error, on the rows that both ran."""
-    gaps = np.subtract(entry.scores[: cheapest.rows], cheapest.scores[: entry.rows])
-    return bool(gaps.mean() > math.sqrt((gaps.var() + 1 / len(gaps)) / len(gaps)))
-
-
-@dataclass(frozen=True)
-class Heat:
-    """Entries that have run the same rows, and the number of rows to bring them to."""
-
-    entries: list[Contender]
-    rows: int
+    def flattery(self, rows: int) -> float:
+        """How far its first rows scored above all that is known of it."""
+        return fmean(self.scores[:rows]) - (self.score if self.full_score is None else self.full_score)
 
 
 class Race:
-    """Says which entries to measure next. The caller measures them, and then has the race `judge` again."""
+    """`measure(contenders, rows)` brings each contender's scores, costs and breach up to that many rows.
 
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
-        self.entries: list[Contender] = []
+    The `baseline` runs every row that another contender does, and the winner runs at least `least_rows`.
+    """
 
-    def live(self) -> list[Contender]:
-        return [entry for entry in self.entries if not entry.dropped and entry.rows]
+    def __init__(self, goal: Goal, baseline: Contender, measure: Callable[[list[Contender], int], None]) -> None:
+        self.goal, self.baseline, self.contenders = goal, baseline, [baseline]
+        self._measure, self.least_rows = measure, 0
+        self._values: dict[tuple[Contender, int], float] = {}
 
-    def enter(self, entries: Sequence[Contender]) -> Heat:
-        self.entries += entries
-        return Heat(list(entries), min(FIRST_ROWS, self.rows))
+    def enter(self, contenders: Sequence[Contender]) -> None:
+        self.contenders += contenders
+        self.advance(contenders, FIRST_ROWS)
 
-    def next_heat(self, until: int | None = None) -> Heat | None:
-        """None once the choice is settled, or every contender has `until` rows."""
-        live, front = self.live(), self.winner()
-        if front is None or (len(live) == 1 and front.rows >= max(LEAST_ROWS, self.rows / 4)):
+    def advance(self, contenders: Sequence[Contender], rows: int) -> None:
+        """Bring these and the baseline to so many rows, and then judge everyone afresh."""
+        rows = min(rows, self.goal.rows)
+        if behind := [item for item in dict.fromkeys([*contenders, self.baseline]) if item.rows < rows]:
+            self._measure(behind, rows)
+            self._drop_hopeless()
+
+    def run(self, until: float = math.inf) -> None:
+        """Give those with the fewest rows half as many again, until the choice is settled or all have `until` rows."""
+        while (running := self._unsettled()) and (level := min(it.rows for it in running)) < min(until, self.goal.rows):
+            rows = math.ceil(level * GROWTH)
+            last = rows * 1.15 > self.goal.rows  # a sliver of rows at the end is not worth a step of its own
+            self.advance([item for item in running if item.rows == level], self.goal.rows if last else rows)
+
+    def racing(self) -> list[Contender]:
+        """Those still in the race, apart from the baseline."""
+        return [item for item in self.contenders[1:] if item.is_racing]
+
+    def leader(self) -> Contender | None:
+        """The winner, were the race to end now. None if every contender is over a limit."""
+        if not self.baseline.rows:
             return None
-        if min(front.scores) == 1:
-            # Nothing dearer can displace an entry that has not missed yet, so those wait for its first miss.
-            live = [entry for entry in live if entry.price(entry.rows) <= front.price(entry.rows)]
-        return self._heat_for(live, until)
+        best = self.best_of([item for item in self.racing() if not item.breach])
+        return best if self.baseline.breach or (best and self.value(best) > 0) else self.baseline
 
-    def _heat_for(self, entries: list[Contender], until: int | None) -> Heat | None:
-        """Those that have run the fewest rows run half as many again."""
-        level = min(entry.rows for entry in entries)
-        if level >= min(until or self.rows, self.rows):
-            return None
-        goal = math.ceil(level * GROWTH)
-        # A sliver of rows at the end is not worth a heat of its own.
-        return Heat([entry for entry in entries if entry.rows == level], self.rows if goal * 1.15 > self.rows else goal)
+    def best_of(self, contenders: Sequence[Contender]) -> Contender | None:
+        """The most valuable of those that have run furthest."""
+        return min(contenders, key=lambda item: (-item.rows, self._place(item)), default=None)
 
-    def is_unbeatable(self, entry: Contender) -> bool:
-        """Whether even a perfect score would only tie with it."""
-        return 1 - fmean(entry.scores) < TYPICAL_SPREAD / math.sqrt(self.rows)
+    def value(self, contender: Contender) -> float:
+        """What the goal makes of a contender, on the rows that it has run."""
+        if (key := (contender, contender.rows)) not in self._values:
+            self._values[key] = self._value_at(contender, self.gaps(contender).mean(), self.cost_ratio(contender))
+        return 0.0 if contender is self.baseline else self._values[key]
 
-    def winner(self) -> Contender | None:
-        return self.best_of(self.live())
+    def gaps(self, contender: Contender) -> Any:
+        return np.subtract(contender.scores, self.baseline.scores[: contender.rows])
 
-    def best_of(self, entries: Sequence[Contender]) -> Contender | None:
-        """The choice among those that have come furthest."""
-        most = max((entry.rows for entry in entries), default=0)
-        return self._choose([entry for entry in entries if entry.rows == most]) if most else None
+    def cost_ratio(self, contender: Contender) -> float:
+        return fmean(contender.costs) / (fmean(self.baseline.costs[: contender.rows]) or 1e-18)
 
-    def _choose(self, entries: Sequence[Contender]) -> Contender:
-        return choose(entries)
+    def _place(self, contender: Contender) -> tuple[float, float, int]:
+        return -self.value(contender), contender.cost, contender.rank
 
-    def judge(self) -> None:
-        """Judge every entry afresh: one that lost to a rival's lucky start comes back as that fades."""
-        allowed = [entry for entry in self.entries if entry.rows and entry.dropped in (None, OUTRUN)]
-        cheapest = min(allowed, key=Contender.price, default=None)
-        gaining = {entry for entry in allowed if cheapest and _gains(entry, cheapest)}
-        for level in {entry.rows for entry in allowed}:
-            self._judge([entry for entry in allowed if entry.rows >= level], level, gaining)
+    def _value_at(self, contender: Contender, gap: float, cost_ratio: float) -> float:
+        gap -= contender.handicap / contender.rows
+        return round(float(self.goal.value(gap, cost_ratio, self.gaps(contender).var(), contender.rows)), 9)
 
-    def _judge(self, field: list[Contender], n: int, with_gain: set[Contender]) -> None:
-        """Drop each entry with `n` rows that, even with luck, will not beat a cheaper rival or tie a dearer one."""
-        scores = np.array([entry.scores[:n] for entry in field])
-        means, variances = scores.mean(axis=1), scores.var(axis=1)
-        luck = means - [fmean(entry.scores) if entry.foreseen is None else entry.foreseen for entry in field]
-        prices = [entry.price(n) for entry in field]
-        order = sorted(range(len(field)), key=prices.__getitem__)
-        dearness, costs = np.argsort(order), np.array([price for price, _ in prices])
-        gaining = np.array([entry in with_gain for entry in field])
-        standing = np.ones(len(field), dtype=bool)
-        for index in sorted(order, key=lambda index: (means[index], -dearness[index])):
-            if field[index].rows > n:
-                continue
-            variance = (scores[index] - scores).var(axis=1)
-            # A rival's luck on these rows is shared only as far as the two entries move together.
-            unshared = np.minimum(variance / (variances[index] + variances + 1e-12), 1)
-            # One imagined full disagreement keeps a few identical rows from passing for certainty.
-            doubt = BENEFIT_OF_DOUBT * np.sqrt((variance + 1 / n) * (1 / n - 1 / self.rows))
-            # Once a rival has a gain in hand, a further one is worth fewer rows, the dearer those rows are.
-            thrifty = gaining & (costs < costs[index])
-            doubt[thrifty] *= np.maximum(np.sqrt(costs[thrifty] / costs[index]), LEAST_DOUBT)
-            hoped = means[index] - means + unshared * (luck - luck[index]) + doubt
-            tie = np.maximum(np.sqrt(variance), TYPICAL_SPREAD) / math.sqrt(self.rows)
-            standing[index] = False
-            beaten = standing & (hoped < np.where(dearness < dearness[index], tie, -tie))
-            standing[index] = n == self.rows or not beaten.any()
-            field[index].dropped = None if standing[index] else OUTRUN
+    def _luck(self, variance: float, rows: int) -> float:
+        """How far the rows that are still to come may move a mean that so many rows have given."""
+        return LUCK * math.sqrt(variance * (1 / rows - 1 / self.goal.rows))
+
+    def _drop_hopeless(self) -> None:
+        """Hold each contender against the best that have run as far. One that lost to a lucky start may come back."""
+        field = [item for item in self.contenders if item.rows and not (item.breach and item.breach.certain)]
+        field.sort(key=self._place)
+        for place, contender in enumerate(field):
+            rows = contender.rows
+            if contender is not self.baseline:
+                ahead = (it for other, it in enumerate(field) if (it.rows, place) > (rows, other) and not it.breach)
+                rivals = list(itertools.islice(ahead, RIVALS)) + ([] if self.baseline.breach else [self.baseline])
+                contender.outrun = rows < self.goal.rows and not all(self._could_pass(contender, it) for it in rivals)
+
+    def _could_pass(self, contender: Contender, rival: Contender) -> bool:
+        """Whether luck could yet make a contender worth more than a rival, by more than a trifle."""
+        rows, paid = contender.rows, fmean(self.baseline.costs[: contender.rows]) or 1e-18
+        ours, theirs = np.array(contender.scores), np.array(rival.scores[:rows])
+        our_costs, their_costs = np.divide(contender.costs, paid), np.divide(rival.costs[:rows], paid)
+        variance = (ours - theirs).var()
+        luck = self._luck(variance + 1 / rows, rows)  # with one imagined disagreement
+        if self.value(rival) > 0:  # there is a gain in hand, so a further one is worth fewer dear rows
+            luck *= min(max(math.sqrt(their_costs.mean() / (our_costs.mean() or 1e-18)), LEAST_LUCK), 1)
+        # These first rows may have flattered the rival. Only as far as the two move together did they flatter both.
+        apart = min(variance / (ours.var() + theirs.var() + 1e-12), 1)
+        lead = ours.mean() - theirs.mean() + apart * (rival.flattery(rows) - contender.flattery(rows))
+        cost_ratio = max(our_costs.mean() - self._luck((our_costs - their_costs).var(), rows), our_costs.min())
+        hoped = self._value_at(contender, rival.lead_over(self.baseline) + lead + luck, cost_ratio)
+        return hoped >= self.value(rival) + self.goal.trifle
+
+    def _unsettled(self) -> list[Contender]:
+        """Those whose next rows could change the choice."""
+        racing, leader = self.racing(), self.leader()
+        if leader is None:
+            return racing
+        dearer = [item for item in racing if item.cost > leader.cost]
+        if dearer and min(leader.scores) == 1:  # none of them can pass it, so they wait for its first miss
+            return [leader, *(item for item in racing if item not in dearer)]
+        return [] if set(racing) <= {leader} and self._is_sure(leader) else racing or [leader]
+
+    def _is_sure(self, leader: Contender) -> bool:
+        """Whether it has run enough rows, and bad luck on the others would still leave it level with the baseline."""
+        if leader is self.baseline:
+            return leader.rows >= LEAST_ROWS
+        gaps, rows = self.gaps(leader), leader.rows
+        worst = self._value_at(leader, gaps.mean() - self._luck(gaps.var() + 1 / rows, rows), self.cost_ratio(leader))
+        return rows >= max(self.least_rows, LEAST_ROWS) and (worst >= -self.goal.trifle or bool(self.baseline.breach))

@@ -1,36 +1,37 @@
-"""The search: ask the study for candidates, race them on the same validation rows, and tell it how they did.
+"""The search: which candidates enter the race, and in what order.
 
 It depends only on the models' replies, so a rerun or a worker retraces it, and pays for nothing twice.
 """
 
 import itertools
-import math
-import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean, pstdev
+from statistics import fmean
 
-from optuna.samplers import BaseSampler
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 
 from burnish.evals.evaluator import Outcome, require_replies
 from burnish.evals.judges.rating import Judge
-from burnish.optimizers.allowance import Allowance
+from burnish.models.spend import Spend
+from burnish.optimizers.allowance import Allowance, mean_cost
 from burnish.optimizers.candidate import PLAIN, Candidate
-from burnish.optimizers.cascades import Cascades
+from burnish.optimizers.cascades import Cascades, handicap
 from burnish.optimizers.factory import ProgramFactory
-from burnish.optimizers.limits import OVER_LIMIT, TOO_DEAR
-from burnish.optimizers.race import GROWTH, LEAST_ROWS, Contender, Heat, Race
-from burnish.optimizers.samplers import BayesSampler, ListSampler, named_sampler
+from burnish.optimizers.goal import MOST_ROWS, Goal
+from burnish.optimizers.limits import TOO_DEAR, TOO_SLOW, Limits
+from burnish.optimizers.loops import CriticRecord, Loops
+from burnish.optimizers.race import FIRST_ROWS, Breach, Contender, Race
+from burnish.optimizers.samplers import BayesSampler
 from burnish.optimizers.space import Space
 from burnish.optimizers.study import Dashboard, Study
-from burnish.optimizers.tuners import TUNERS
 from burnish.optimizers.tuners.tuner import Training
 from burnish.runtime.errors import BudgetExhausted, ModelError
 
 SCOUTING_ROWS = 14  # the contenders run this many before the next candidates are asked for
-WAVE = 6
-QUIET_WAVES = 3  # our sampler stops after this many waves with the same leader
-SPREAD_SIZE = 4  # the random candidates of each program that open a space too large to list
+ALONE_ROWS = 21  # each model answers this many alone, and each critic judges those drafts
+WAVE, QUIET_WAVES = 6, 3  # our sampler proposes so many at a time, until the leader has stayed for so many waves
+OPENING_SHARE, SAMPLING_SHARE = 0.25, 0.35  # past these shares of the budget, no program enters, and no proposal
+BASELINE_TEST_ROWS = 200  # a kept baseline needs a score, and no verdict
 
 _NO_ANSWER = {
     "thinking": "spent its whole token cap before answering. Raise models.task.max_tokens.",
@@ -44,7 +45,7 @@ _NO_ANSWER = {
 class Choice:
     """What a search found. `short_of_budget` says that the budget, and not the scores, ended it.
 
-    `test_rows` is the most test rows that the choice needs, and that money was held back for.
+    `test_rows` is the most test rows that the choice needs. `critics` says how each judged the plain call's drafts.
     """
 
     winner: Candidate
@@ -56,6 +57,7 @@ class Choice:
     short_of_budget: bool
     notes: list[str]
     test_rows: int
+    critics: list[CriticRecord]
 
     @property
     def kept_baseline(self) -> bool:
@@ -70,6 +72,7 @@ class Searcher:
         space: Space,
         factory: ProgramFactory,
         training: Training,
+        goal: Goal,
         *,
         sampler: BaseSampler | None = None,
         baseline: Candidate = PLAIN,
@@ -78,260 +81,259 @@ class Searcher:
         dashboards: Sequence[Dashboard] = (),
         on_stage: Callable[[str, Race], None] = lambda *_: None,
     ) -> None:
-        self.space, self.factory, self.baseline = space, factory, baseline
-        self.training, self.rows = replace(training, choices=space.choices), training.validation
-        self.sampler = sampler or named_sampler(space.spec.sampler, space, training.seed)
-        self.race, self.study = Race(len(self.rows)), Study(space, dashboards)
-        self.outcomes: dict[Candidate, list[Outcome]] = {baseline: []}
-        self._weights = training.evaluator.weigh(self.rows) or [1.0] * len(self.rows)
+        self._space, self._factory, self._goal, self._baseline = space, factory, goal, baseline
+        self._training = replace(training, validation=training.validation[: goal.rows], choices=space.choices)
         self._in_dollars, self._allowance, self._on_stage = in_dollars, allowance or Allowance(), on_stage
-        self._cascades, self._left_out = Cascades(factory, training, self.outcomes), 0
+        self._outcomes: dict[Candidate, list[Outcome]] = {baseline: []}
+        self._raced = {baseline: Contender(baseline)}
+        self._weights = training.evaluator.weigh(self._training.validation) or [1.0] * goal.rows
+        self._race, self._study = Race(goal, self._raced[baseline], self._measure), Study(space, dashboards)
+        self._limits = Limits(space.spec, self._training, self._outcomes[baseline])
+        self._loops = Loops(space, factory, self._training, self._raced)
+        self._cascades = Cascades(factory, self._training, self._outcomes) if space.has_cascades else None
+        named = {"tpe": TPESampler, "random": RandomSampler}.get(space.spec.sampler)
+        self._ours = not (sampler or named or space.spec.sampler == "grid")
+        self._sampler = sampler or (named(seed=training.seed) if named else None)
+        if self._ours:
+            self._sampler = BayesSampler(space, goal, training.seed, self._is_worth_trying)
+        self._shortfall: str | None = None  # how the budget held the search back
 
     def run(self) -> Choice:
-        notes, cut_short = [], False
         self._start()
         try:
-            self._explore()
+            self._try_baselines()
+            if self._ours:
+                self._try_programs()
+                self._try_teleprompters()
+            self._try_proposals()
             self._try_cascades()
-            self._settle()
+            self._race.least_rows = self._limits.rows_to_show()
+            self._race.run()
+            while self._lengthen_loops():
+                self._race.run()
         except BudgetExhausted:
-            cut_short = True
-            notes.append(
-                "The search ended early, to keep enough of the budget for the test. A larger budget would settle more."
-            )
-            for entry in self.race.live():  # a near miss may have been waiting for more rows
-                entry.dropped = OVER_LIMIT if self._excess_tokens(entry) > 0 else None
+            self._shortfall = "The search ended early, to keep enough of the budget for the test."
         finally:
             self._allowance.release()
-        if self._left_out:
-            notes.append(f"{self._left_out} of the dearer candidates were not tried: the budget is too tight for them.")
-        if (winner := self.race.winner()) is None:
-            notes.append("No candidate is within search.max_tokens_per_query, not even the plain program.")
-        self._tell(final=True)
-        chosen, measured = winner.candidate if winner else self.baseline, [item for item in self._trials() if item.rows]
-        short = cut_short or bool(self._left_out)
-        test_rows = self._allowance.test_rows(kept_baseline=chosen == self.baseline)
-        return Choice(
-            chosen, self.baseline, measured, self.outcomes, self.study, self._in_dollars, short, notes, test_rows
-        )
+        return self._choice()
 
     def _start(self) -> None:
-        if self.baseline == PLAIN:
-            self._try([PLAIN])
-        else:
-            self.study.add(self.baseline)
-            self._enter([self.baseline])
-        paths = [item.trajectory for item in self.outcomes[self.baseline] if item.trajectory]
-        found = {call.problem for path in paths for call in path.calls}
-        in_pieces = any(item.method.reads_in_pieces for item in self.space.untuned())
+        """Run the baseline's first rows, and stop if they show that nothing can be measured."""
+        self._study.add(self._baseline)
+        self._race.advance([], FIRST_ROWS)
+        self._allowance.start(outcomes := self._outcomes[self._baseline])
+        found = {call.problem for item in outcomes if item.trajectory for call in item.trajectory.calls}
+        in_pieces = any(item.method.reads_in_pieces for item in self._space.untuned())
         if found in ({"thinking"}, {"refused"}) or (found == {"overflow"} and not in_pieces):
             raise ModelError(f"On each of the first rows, the task model {_NO_ANSWER[str(found.pop())]}")
-        judge = self.training.evaluator.metric
+        judge = self._training.evaluator.metric
         if isinstance(judge, Judge) and len(judge.unreadable) > 2 and not judge.any_readable:
             raise ModelError(
                 "The judge gave no readable rating on the first rows, so there can be no verdict. "
                 "Raise models.judge.max_tokens, or use a stronger judge."
             )
 
-    def _explore(self) -> None:
-        """The baselines first. Our own sampler then sees each choice alone, before it combines them."""
-        ours = isinstance(self.sampler, BayesSampler)
-        programs = self._opening() if ours else self.space.untuned()
-        self._try(item for item in programs if item.method.always(self.space.task))
-        self._try_models()
-        if ours:
-            model = self._model_to_help()
-            plain, *programs = (self.space.on_model(item, model) for item in (PLAIN, *programs))
-            self._try_cheapest_first([item for item in programs if item not in self.outcomes])
-            self._run(SCOUTING_ROWS)
-            if self.space.tuners and not self._has_missed(plain):
-                self._run()
-            for name in self.space.tuners if self._has_missed(plain) else ():
-                self._try(item for item in self.space.tuned(plain) if item.optimizer == name)
-        quiet = 0
-        while not (ours and quiet == QUIET_WAVES) and not self._allowance.is_tight(0.35):
-            self._run(SCOUTING_ROWS)
-            leader = self.race.winner()
-            settled = ours and leader and self.race.is_unbeatable(leader) and self._listed
-            if settled or not self._ask(self.sampler, WAVE):
+    def _try_baselines(self) -> None:
+        """Each model's plain call, their cascades, which are nearly free, and plain sampling."""
+        always = [item for item in self._space.tuned() if self._space.tuners[str(item.optimizer)].always]
+        self._try([PLAIN, *always, *self._space.recast()])
+        if len(alone := self._models_alone()) > 1:
+            self._race.advance(alone, ALONE_ROWS)
+        self._try(item for item in self._space.opening() if item.method.always(self._space.task))
+        if len(alone) > 1:
+            self._try_cascades()
+
+    def _try_programs(self) -> None:
+        """Each program on the best model, those that need the fewest models first. A loop grows while rounds help."""
+        model, order = self._models_to_help()[0].task_model, list(self._space.programs)
+
+        def kind(item: Candidate) -> tuple[int, int]:
+            return len(self._space.roles(item)), order.index(item.program)
+
+        opening = [self._space.on_model(item, model) for item in self._space.opening()]
+        for _, group in itertools.groupby(sorted((it for it in opening if it not in self._raced), key=kind), kind):
+            if self._allowance.has_used(OPENING_SHARE):
+                self._shortfall = "Some of the dearer programs were not tried: the budget is too tight for them."
                 return
-            self._run(SCOUTING_ROWS)
-            quiet = quiet + 1 if self.race.winner() is leader else 0
+            for candidate in (programs := [item for item in group if self._could_pay(item)]):
+                self._loops.measure_critic(candidate, ALONE_ROWS)
+            self._try(programs)
+            self._lengthen_loops()
 
-    def _try_models(self) -> None:
-        """Every model answers alone, on enough rows to be drawn in the report."""
-        self._try(alone := self.space.recast())
-        entries = [entry for entry in self.race.entries if entry.candidate in (PLAIN, *alone)]
-        if alone and entries[0].rows < (rows := min(LEAST_ROWS + 1, len(self.rows))):
-            self._run_heat(Heat(entries, rows))
+    def _lengthen_loops(self) -> bool:
+        """Give loops one round more for as long as the last one helped. False if none grew."""
+        grew = False
+        while self._ours and not self._allowance.has_used(SAMPLING_SHARE) and self._try(self._loops.longer()):
+            grew = True
+        return grew
 
-    def _model_to_help(self) -> str:
-        """The model on which each program and teleprompter is first tried."""
-        return "task"
+    def _try_teleprompters(self) -> None:
+        """Each on the plain call of the best model and of the cheapest, if that ever misses."""
+        self._race.run(SCOUTING_ROWS)
+        if self._space.tuners and all(min(item.scores) == 1 for item in self._models_alone()):
+            self._race.run()
+        missing = [item for item in self._models_to_help() if item in self._raced and min(self._raced[item].scores) < 1]
+        for name, tuner in self._space.tuners.items():
+            students = [*missing, PLAIN] if tuner.shortens else missing
+            self._try(item for plain in students for item in self._space.tuned(plain) if item.optimizer == name)
+
+    def _try_proposals(self) -> None:
+        """Enter the sampler's candidates a wave at a time, or with no sampler, every candidate in turn."""
+        grid = (item for item in self._space if item not in self._raced)
+        quiet = 0
+        while quiet < QUIET_WAVES or not self._ours:
+            if self._allowance.has_used(SAMPLING_SHARE):
+                if not self._ours:
+                    self._shortfall = "Some candidates were not tried: the budget is too tight for them."
+                return
+            self._race.run(SCOUTING_ROWS)
+            self._lengthen_loops()
+            leader = self._race.leader()
+            self._report()
+            if not self._try(self._study.proposals(self._sampler) if self._sampler else grid, WAVE):
+                return
+            self._race.run(SCOUTING_ROWS)
+            quiet = quiet + 1 if self._race.leader() is leader else 0
 
     def _try_cascades(self) -> None:
-        """Each ends in the candidate that scores best, or in the baseline: the plain program, if that is a cascade."""
-        if not self.space.has_cascades:
-            return
-        self._run(LEAST_ROWS)
-        singles, baseline = [it for it in self.race.entries if not it.candidate.is_composed], self.race.entries[0]
-        live = [entry for entry in self.race.live() if entry in singles]
-        best = max(live or singles, key=lambda entry: (entry.rows >= LEAST_ROWS, fmean(entry.scores)))
-        usual = (
-            next((it for it in singles if it.candidate == PLAIN), baseline) if baseline.candidate.parts else baseline
-        )
-        ends = [it for it in dict.fromkeys([usual, best if self._helps(best) else usual]) if not it.candidate.parts]
-        if found := [it for last in ends for it in self._cascades.propose(singles, last) if it not in self.outcomes]:
-            self._enter(found)
+        if self._cascades:
+            self._race.run(ALONE_ROWS)
+            self._enter([item for item in self._cascades.propose(self._race) if item not in self._raced])
 
-    def _trials(self) -> list[Contender]:
-        """Cascades are weighed by the hundred. One becomes a trial once it has led them."""
-        entries = self.race.entries
-        if (leader := self.race.best_of([entry for entry in entries if entry.candidate.is_composed])) is not None:
-            self.study.add(leader.candidate)
-        return [entry for entry in entries if entry.candidate in self.study]
+    def _models_alone(self) -> list[Contender]:
+        return [item for candidate, item in self._raced.items() if candidate == candidate.plain_call() and item.rows]
 
-    def _tell(self, *, final: bool = False) -> None:
-        if (winner := self.race.winner()) is not None:
-            self.study.add(winner.candidate)
-        self.study.tell(self._trials(), final=final)
+    def _models_to_help(self) -> list[Candidate]:
+        """The plain calls of the best model that could pay, and of the cheapest."""
+        if not (able := [item for item in self._models_alone() if self._could_pay_at(item)]):
+            return [PLAIN]
+        best = min(able, key=lambda item: (-item.lead_over(self._race.baseline), item.cost))
+        return list(dict.fromkeys([best.candidate, min(able, key=lambda item: item.cost).candidate]))
 
-    @property
-    def _listed(self) -> bool:
-        """Whether there is room to try every program, and every teleprompter and model alone."""
-        alone = (*self.space.untuned(), *self.space.tuned(), *self.space.recast())
-        return self.space.spec.sampler == "auto" and len(alone) <= self.space.spec.trials
+    def _could_pay_at(self, plain: Contender) -> bool:
+        """Whether a program that costs as much would be worth anything, however well it scored."""
+        return bool(self._goal.value(1.0, self._race.cost_ratio(plain)) > 0)
 
-    def _opening(self) -> list[Candidate]:
-        """Every program, or else of each its first-listed settings at every iteration count, and a few at random."""
-        if self._listed:
-            return self.space.untuned()
-        draws, found = random.Random(self.training.seed), []
-        for family in self.space.programs.values():
-            found += [item for item in family if item.with_iterations(0) == family[0].with_iterations(0)]
-            found += draws.sample(family, min(SPREAD_SIZE, len(family), self.space.spec.trials // 16))
-        return list(dict.fromkeys(found))
+    def _could_pay(self, candidate: Candidate) -> bool:
+        """A program costs at least its model's plain call, unless it calls none or its teleprompter shortens that."""
+        plain, tuner = self._raced.get(candidate.plain_call()), self._space.tuners.get(candidate.optimizer or "")
+        if not (plain and plain.rows and self._space.roles(candidate)):
+            return True
+        return bool(tuner and tuner.shortens and candidate.program == PLAIN.program) or self._could_pay_at(plain)
 
-    def _try_cheapest_first(self, candidates: list[Candidate]) -> None:
-        """Under a budget, candidates enter a few at a time, until a quarter of it is gone."""
+    def _is_worth_trying(self, candidate: Candidate) -> bool:
+        if candidate in self._raced or not self._could_pay(candidate):
+            return False
+        tuner = self._space.tuners.get(candidate.optimizer or "")
+        if tuner and tuner.follows and not self._space.names_optimizers and not self._loops.has_helped(tuner.follows):
+            return False
+        return not self._ours or self._loops.allows(candidate)
 
-        def kind(item: Candidate) -> tuple[int, int, bool]:
-            judged = self.factory.build(item).judged_by()
-            return len(self.space.roles(item)), list(self.space.programs).index(item.program), judged is None
+    def _try(self, candidates: Iterable[Candidate], most: int | None = None) -> bool:
+        """Enter those that are worth trying, as far as `search.trials` allows. False if there was none."""
+        room = self._space.most_trials - sum(not item.parts for item in self._raced)
+        wanted = (item for item in candidates if self._is_worth_trying(item) and self._learn(item))
+        found = list(dict.fromkeys(itertools.islice(wanted, max(min(room, most or room), 0))))
+        self._enter(found)
+        return bool(found)
 
-        batches = [candidates]
-        if self._allowance.capped:
-            batches = [list(batch) for _, batch in itertools.groupby(sorted(candidates, key=kind), kind)]
-        for batch in batches:
-            if self._allowance.is_tight():
-                self._left_out += len(batch)
-            else:
-                self._try(batch)
-
-    def _has_missed(self, plain: Candidate) -> bool:
-        return any(item.score < 1 for item in self.outcomes.get(plain) or self.outcomes[self.baseline])
-
-    def _try(self, candidates: Iterable[Candidate]) -> None:
-        if fresh := [item for item in candidates if not self.outcomes.get(item)]:
-            self._ask(ListSampler(self.space, fresh), len(fresh))
-
-    def _ask(self, sampler: BaseSampler, count: int) -> bool:
-        """Enter up to `count` of the sampler's candidates. False if it gave none."""
-        wave, most = list[Candidate](), self.space.most_trials
-        while len(wave) < min(count, most - len(self.race.entries)) and (candidate := self.study.ask(sampler)):
-            if self._is_new(candidate):
-                wave.append(candidate)
-            else:
-                self.study.withdraw(candidate)
-        if wave:
-            self._enter(wave)
-        return bool(wave)
-
-    def _is_new(self, candidate: Candidate) -> bool:
-        """Run the candidate's teleprompter if it is worth running, and say whether that gave a new prompt."""
-        if not self.factory.has_learned(candidate):
-            follows = TUNERS[str(candidate.optimizer)].follows
-            gains = (self._helps(entry) for entry in self.race.entries if entry.candidate.program == follows)
-            if follows and not self.space.names_optimizers and not any(gains):
-                return False
-            self._on_stage(f"Tuning with {candidate.optimizer}", self.race)
-            self._hold(more_to_come=False)
-        return self.factory.learn(candidate, self.training)
-
-    def _helps(self, entry: Contender) -> bool:
-        """Whether it is ahead of the plain program on its own task model, or else of the baseline."""
-        own = replace(PLAIN, models=tuple(pair for pair in entry.candidate.models if pair[0] == "task"))
-        plain = next((it for it in self.race.entries if it.candidate == own and it is not entry), self.race.entries[0])
-        return sum(a - b for a, b in zip(entry.scores, plain.scores, strict=False)) > 0
+    def _learn(self, candidate: Candidate) -> bool:
+        """Run the candidate's teleprompter, if it has not run. False if that gave no new prompt."""
+        if not self._factory.has_learned(candidate):
+            self._announce(f"Tuning with {candidate.optimizer}", more_to_come=False)
+        return self._factory.learn(candidate, self._training, self._space.tuners)
 
     def _enter(self, candidates: list[Candidate]) -> None:
-        start = len(self.race.entries)
-        heat = self.race.enter([Contender(item, (item.iterations, start + i)) for i, item in enumerate(candidates)])
-        self._tell()
-        for entry in heat.entries:
-            if not entry.candidate.model_names(self.space.task) and not isinstance(
-                self.training.evaluator.metric, Judge
-            ):
-                [outcomes] = self.training.evaluator.table([self.factory.build(entry.candidate)], self.rows)
-                entry.foreseen = fmean(self._weighed(outcomes, 0))
-        self._run_heat(heat)
+        evaluator = self._training.evaluator
+        for candidate in candidates:
+            contender = self._raced[candidate] = Contender(candidate, rank=candidate.iterations)
+            if not candidate.parts:
+                self._study.add(candidate)
+            if not candidate.model_names(self._space.task) and not isinstance(evaluator.metric, Judge):
+                [outcomes] = evaluator.table([self._factory.build(candidate)], self._training.validation)
+                contender.full_score = fmean(self._weighed(outcomes))
+        self._race.enter([self._raced[item] for item in candidates])
 
-    def _run(self, until: int | None = None) -> None:
-        while heat := self.race.next_heat(until):
-            self._run_heat(heat)
-
-    def _settle(self) -> None:
-        """Race to the end. The baseline runs every row that the winner does, so that the two can be compared."""
-        self._run()
-        while (winner := self.race.winner()) and self.race.entries[0].rows < winner.rows:
-            self._run_heat(Heat(self.race.entries[:1], winner.rows))
-            self._run()
-
-    def _run_heat(self, heat: Heat) -> None:
-        self._measure(heat)
-        for entry in heat.entries:
-            entry.dropped = self._rule_out(entry)
-        self.race.judge()
-        self._tell()
-
-    def _hold(self, *, more_to_come: bool) -> None:
-        contenders = [self.outcomes[entry.candidate] for entry in self.race.live()]
-        self._allowance.hold_for(contenders, self.outcomes[self.baseline], more_to_come=more_to_come)
-
-    def _measure(self, heat: Heat) -> None:
-        start = heat.entries[0].rows
-        self._hold(more_to_come=start == 0)
-        self._on_stage(f"Racing {len(heat.entries)} on rows {start + 1}-{heat.rows} of {len(self.rows)}", self.race)
-        # The longest loops start first: the shorter ones then find their calls in the ledger.
-        singles = sorted(
-            (it for it in heat.entries if not it.candidate.is_composed), key=lambda entry: -entry.candidate.iterations
+    def _measure(self, contenders: list[Contender], rows: int) -> None:
+        start, validation = min(item.rows for item in contenders), self._training.validation
+        self._announce(
+            f"Racing {len(contenders)} on rows {start + 1}-{rows} of {len(validation)}", more_to_come=not start
         )
-        programs = [self.factory.build(entry.candidate) for entry in singles]
-        self._record(singles, self.training.evaluator.table(programs, self.rows[start : heat.rows]))
-        require_replies(self.rows, self.outcomes[self.baseline])
-        cascades = [entry for entry in heat.entries if entry.candidate.is_composed]
-        self._record(cascades, self._cascades.table([entry.candidate for entry in cascades], range(start, heat.rows)))
+        # The longest loops start first: the shorter ones then find their calls in the ledger.
+        composed = [item for item in contenders if item.candidate.is_composed]
+        single = sorted((item for item in contenders if item not in composed), key=lambda item: -item.rank)
+        pairs = [(self._factory.build(it.candidate), row) for it in single for row in validation[it.rows : rows]]
+        outcomes = iter(self._training.evaluator.run(pairs))
+        for item in single:
+            self._outcomes.setdefault(item.candidate, []).extend(itertools.islice(outcomes, rows - item.rows))
+        self._record(single)
+        require_replies(validation, self._outcomes[self._baseline])
+        if self._cascades and composed:
+            self._cascades.extend([item.candidate for item in composed], rows)
+            self._record(composed)
+            for item in composed:
+                item.handicap = handicap(item)
 
-    def _record(self, entries: list[Contender], table: list[list[Outcome]]) -> None:
-        for entry, outcomes in zip(entries, table, strict=True):
-            self.outcomes.setdefault(entry.candidate, []).extend(outcomes)
-            entry.scores += self._weighed(outcomes, entry.rows)
-            entry.costs += [item.cost(self._in_dollars) for item in outcomes]
+    def _record(self, contenders: list[Contender]) -> None:
+        for contender in contenders:
+            outcomes = self._outcomes[contender.candidate]
+            contender.scores = self._weighed(outcomes)
+            contender.costs = [item.cost(self._in_dollars) for item in outcomes]
+            contender.breach = self._limits.breach(outcomes)
+            if contender is not self._race.baseline and not self._allowance.can_test(self._query(contender)):
+                contender.breach = Breach(TOO_DEAR)
 
-    def _weighed(self, outcomes: list[Outcome], start: int) -> list[float]:
+    def _weighed(self, outcomes: list[Outcome]) -> list[float]:
         """A miss counts by its row's weight, so that a right row is 1 under any metric."""
-        weighed = zip(outcomes, self._weights[start:], strict=False)
+        weighed = zip(outcomes, self._weights, strict=False)
         return [item.score if weight == 1 else 1 - weight * (1 - item.score) for item, weight in weighed]
 
-    def _excess_tokens(self, entry: Contender) -> float:
-        limit = self.space.spec.max_tokens_per_query or math.inf
-        return fmean(item.tokens for item in self.outcomes[entry.candidate]) - limit
+    def _query(self, contender: Contender) -> Spend:
+        return mean_cost(self._outcomes[contender.candidate])
 
-    def _rule_out(self, entry: Contender) -> str | None:
-        outcomes = self.outcomes[entry.candidate]
-        while (excess := self._excess_tokens(entry)) > 0:
-            # The mean on all rows decides, so a near miss on a few is measured further first.
-            if excess > 2 * pstdev(item.tokens for item in outcomes) * math.sqrt(1 / entry.rows - 1 / len(self.rows)):
-                return OVER_LIMIT
-            self._measure(Heat([entry], min(math.ceil(entry.rows * GROWTH), len(self.rows))))
-        return None if self._allowance.can_test(outcomes, self.outcomes[self.baseline]) else TOO_DEAR
+    def _rows_to_prove(self, contender: Contender) -> int:
+        gaps = self._race.gaps(contender)
+        return self._goal.rows_to_prove(float(gaps.mean()), float(gaps.var()) + 1 / len(gaps))
+
+    def _announce(self, stage: str, *, more_to_come: bool) -> None:
+        """Before any calls: report, and hold back a short test of any contender and the leader's whole one."""
+        leader = self._race.leader()
+        tests = ((self._query(it), self._rows_to_prove(it) if it is leader else 0) for it in self._race.racing())
+        self._allowance.hold_for(tests, more_to_come=more_to_come)
+        self._report()
+        self._on_stage(stage, self._race)
+
+    def _report(self, *, final: bool = False) -> None:
+        """Tell the study how its trials stand. Of the many cascades, one is a trial only once it has led them."""
+        composed = [item for item in self._race.contenders if item.candidate.is_composed and item.rows]
+        for leader in filter(None, (self._race.best_of(composed), self._race.leader())):
+            self._study.add(leader.candidate)
+        self._study.tell([item for item in self._race.contenders if item.candidate in self._study], final=final)
+
+    def _choice(self) -> Choice:
+        race, notes, winner = self._race, [], self._race.leader()
+        if winner is None:
+            limit = "max_seconds" if race.baseline.dropped == TOO_SLOW else "max_tokens_per_query"
+            notes.append(f"No candidate is within search.{limit}, not even the baseline.")
+            winner = race.baseline
+        if self._shortfall:
+            notes.append(f"{self._shortfall} A larger budget would settle more.")
+        priced_out = any(it.dropped == TOO_DEAR and race.value(it) > race.value(winner) for it in race.contenders)
+        if winner is race.baseline:
+            test_rows = min(BASELINE_TEST_ROWS, self._goal.test_rows)
+        else:
+            usual = min(MOST_ROWS, self._goal.test_rows, self._allowance.affordable_rows(self._query(winner)))
+            test_rows = max(self._rows_to_prove(winner), int(usual))
+        self._report(final=True)
+        return Choice(
+            winner=winner.candidate,
+            baseline=self._baseline,
+            contenders=[item for item in race.contenders if item.rows and item.candidate in self._study],
+            outcomes=self._outcomes,
+            study=self._study,
+            in_dollars=self._in_dollars,
+            short_of_budget=bool(self._shortfall) or priced_out,
+            notes=notes,
+            test_rows=test_rows,
+            critics=list(self._loops.critics.values()),
+        )

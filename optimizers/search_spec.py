@@ -42,6 +42,7 @@ class SearchSpace(Strict):
     sampler: SamplerName = "auto"
     trials: int = Field(default=128, ge=4, le=10_000)
     max_tokens_per_query: float | None = Field(default=None, gt=0)
+    max_seconds: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
     def _checked_dimensions(self) -> Self:

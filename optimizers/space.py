@@ -10,6 +10,7 @@ from typing import Any
 from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.search_spec import SearchSpace
 from burnish.optimizers.tuners import TUNERS
+from burnish.optimizers.tuners.tuner import Tuner
 from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.methods import METHODS
 from burnish.runtime.errors import InputError
@@ -43,7 +44,7 @@ def settings_grid(
 class Space:
     """A task's search, narrowed to what the task allows. `notes` says what was left out, and why.
 
-    `models` has the names that each role may use, its own first.
+    `models` has the names that each role may use, its own first. `own_tuners` are tried beside those that `spec` names.
     """
 
     def __init__(
@@ -52,23 +53,25 @@ class Space:
         task: TaskTraits,
         models: Mapping[str, Sequence[str]] | None = None,
         place: Locate = "search.{}".format,
+        own_tuners: Sequence[Tuner] = (),
     ) -> None:
         self.spec, self.task, self.notes = spec, task, list[str]()
         self.models = {role: list(names) for role, names in (models or {}).items() if len(names) > 1}
         methods = [method for name, method in METHODS.items() if self._takes_part(name)]
         self.programs = {item.method: self._honest(item.method, place) for item in methods if not item.has_parts}
         self.has_cascades = any(item.has_parts for item in methods)
-        asked = [name for listed in spec.optimizers for name in (listed, *TUNERS[listed].brings)]
-        self.tuners = {
-            name: TUNERS[name].shot_counts(spec.shots) for name in dict.fromkeys(asked) if self._can_tune(name)
-        }
+        asked = [name for name, tuner in TUNERS.items() if tuner.always]
+        asked += [name for listed in spec.optimizers for name in (listed, *TUNERS[listed].brings)]
+        tuners = [*(TUNERS[name] for name in dict.fromkeys(asked) if self._can_tune(name)), *own_tuners]
+        self.tuners = {tuner.name: tuner for tuner in tuners}
+        self._shots = {tuner.name: tuner.shot_counts(spec.shots) for tuner in tuners}
         found: dict[str, dict[Any, None]] = {"program": dict.fromkeys(self.programs)}
         for name, value in (pair for item in self.untuned() for pair in item.settings):
             found.setdefault(name, {})[value] = None
         self.choices: dict[str, list[Any]] = {
             **{name: list(values) for name, values in found.items()},
             "optimizer": [None, *self.tuners],
-            "shots": list(dict.fromkeys(count for counts in self.tuners.values() for count in counts)),
+            "shots": list(dict.fromkeys(count for counts in self._shots.values() for count in counts)),
             **{f"{role}_model": names for role, names in self.models.items()},
         }
 
@@ -84,7 +87,7 @@ class Space:
         reason = TUNERS[name].unfit(self.task)
         if reason and name in self.spec.optimizers and self.names_optimizers:
             self.notes.append(f"{name} is left out: it {reason}.")
-        return bool(self.task.train) and not reason
+        return not reason and (bool(self.task.train) or TUNERS[name].always)
 
     def _honest(self, name: str, place: Locate) -> list[Candidate]:
         grid = settings_grid(name, self.spec.listed(), self.task, place)
@@ -102,9 +105,11 @@ class Space:
         return "optimizers" in self.spec.model_fields_set
 
     @property
-    def most_trials(self) -> float:
+    def most_trials(self) -> int:
         return (
-            math.inf if self.spec.sampler == "grid" and "trials" not in self.spec.model_fields_set else self.spec.trials
+            len(self)
+            if self.spec.sampler == "grid" and "trials" not in self.spec.model_fields_set
+            else self.spec.trials
         )
 
     def roles(self, candidate: Candidate) -> tuple[str, ...]:
@@ -114,9 +119,32 @@ class Space:
         """Every program, with the task's own prompt and models."""
         return list(itertools.chain(*self.programs.values()))
 
+    def opening(self) -> list[Candidate]:
+        """Each program at its first settings, and with each one changed, apart from the default counts of rounds.
+
+        Under `auto`, the settings that the user listed are also combined, if there are trials enough.
+        """
+        listed = self.spec.listed()
+        changes = {item: self._changes(item) for item in self.untuned()}
+        allowed = [item for item, names in changes.items() if "iterations" not in names - listed.keys()]
+        combined = [item for item in allowed if len(changes[item] - listed.keys()) <= 1]
+        if self.spec.sampler == "auto" and len(combined) + len(self.tuned()) + len(self.recast()) <= self.spec.trials:
+            return combined
+        return [item for item in allowed if len(changes[item]) <= 1]
+
+    def is_listed(self, candidate: Candidate) -> bool:
+        """Whether the user asked for it: they listed its program or a setting, and the others are the first."""
+        listed = self.spec.listed().keys()
+        named = candidate.program in (self.spec.programs or ()) or bool(listed & candidate.values.keys())
+        return named and self._changes(candidate) <= listed
+
+    def _changes(self, candidate: Candidate) -> set[str]:
+        """The settings in which a candidate differs from its program's first."""
+        return {name for name, _ in set(candidate.settings) - set(self.programs[candidate.program][0].settings)}
+
     def tuned(self, candidate: Candidate = PLAIN) -> list[Candidate]:
         """A candidate under each teleprompter. One that calls no model has no prompt to tune."""
-        pairs = [(name, count) for name, counts in self.tuners.items() for count in counts if self.roles(candidate)]
+        pairs = [(name, count) for name, counts in self._shots.items() for count in counts if self.roles(candidate)]
         return [replace(candidate, optimizer=name, shots=count) for name, count in pairs]
 
     def recast(self, candidate: Candidate = PLAIN) -> list[Candidate]:
@@ -141,7 +169,7 @@ class Space:
         found = {"program": candidate.program, **candidate.values}
         if roles := self.roles(candidate):
             found |= {"optimizer": candidate.optimizer} if self.tuners else {}
-            found |= {"shots": candidate.shots} if len(self.tuners.get(candidate.optimizer or "", ())) > 1 else {}
+            found |= {"shots": candidate.shots} if len(self._shots.get(candidate.optimizer or "", ())) > 1 else {}
         own = dict(candidate.models)
         return found | {f"{role}_model": own.get(role, self.models[role][0]) for role in roles if role in self.models}
 
@@ -163,15 +191,17 @@ class Space:
             values[name] = among(name, [value for value in allowed if value in self.choices[name]])
         roles = method.model_roles(values, self.task)
         tuner = among("optimizer", self.choices["optimizer"]) if self.tuners and roles else None
-        counts = self.tuners.get(tuner or "", [None])
+        counts = self._shots.get(tuner or "", [None])
         shots = among("shots", counts) if len(counts) > 1 else counts[0]
         cast = [(role, among(f"{role}_model", self.models[role])) for role in roles if role in self.models]
         models = tuple((role, name) for role, name in cast if name != self.models[role][0])
         return Candidate.of(program, values, optimizer=tuner, shots=shots, models=models)
 
+    def spelled(self, params: Params) -> Candidate:
+        return self.draw(lambda name, choices: params.get(name, choices[0]))
+
     def changed(self, candidate: Candidate, changes: Params) -> Candidate:
-        wanted = {**self.params(candidate), **changes}
-        return self.draw(lambda name, choices: wanted.get(name, choices[0]))
+        return self.spelled({**self.params(candidate), **changes})
 
     def on_model(self, candidate: Candidate, name: str) -> Candidate:
         """A candidate with one model in every role."""

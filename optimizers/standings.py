@@ -1,17 +1,14 @@
 """How each candidate of a search fared, as a run stores it."""
 
-from dataclasses import replace
-from statistics import fmean
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from burnish.evals.verdict import Cost, costs
 from burnish.optimizers.candidate import Candidate
-from burnish.optimizers.race import Contender
 from burnish.optimizers.search import Choice
 from burnish.programs.method import SettingValues, TaskTraits
-
-_ALWAYS: SettingValues = {"iterations": 0, "feedback": None, "k": None}  # keys that every program's entry has
+from burnish.programs.methods import METHODS
 
 
 class Described(BaseModel):
@@ -31,11 +28,19 @@ class Described(BaseModel):
     stages: list["Described"] = []
     description: str = ""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _upgraded(cls, stored: Any) -> Any:
+        """Formats 1 and 2 gave every program these three settings, with an empty value where it has no such one."""
+        if not isinstance(stored, dict) or str(stored.get("program")) not in METHODS:
+            return stored
+        foreign = {"iterations", "feedback", "k"} - METHODS[stored["program"]].schema.model_fields.keys()
+        return {name: value for name, value in stored.items() if name not in foreign}
+
     def candidate(self) -> Candidate:
-        own = Candidate.of(self.program, self.settings, optimizer=self.optimizer, shots=self.shots)
-        stages = tuple(stage.candidate() for stage in self.stages)
-        settings = tuple(pair for pair in self.settings.items() if pair[0] not in _ALWAYS) if stages else own.settings
-        return replace(own, settings=settings, models=tuple(self.roles.items()), parts=stages)
+        settings, models = tuple(self.settings.items()), tuple(self.roles.items())
+        parts = tuple(stage.candidate() for stage in self.stages)
+        return Candidate(self.program, settings, self.optimizer, self.shots, models, parts=parts)
 
     def describe(self) -> str:
         return self.description or self.candidate().describe()
@@ -57,7 +62,7 @@ def _described(candidate: Candidate, task: TaskTraits) -> Described:
     return Described(
         id=candidate.id,
         program=candidate.program,
-        **{**_ALWAYS, **candidate.values},
+        **candidate.values,
         optimizer=candidate.optimizer,
         shots=candidate.shots,
         models=candidate.model_names(task),
@@ -68,14 +73,13 @@ def _described(candidate: Candidate, task: TaskTraits) -> Described:
 
 
 def standings(choice: Choice, task: TaskTraits) -> list[Standing]:
-    def standing(entry: Contender) -> Standing:
-        candidate = entry.candidate
-        return Standing(
-            **dict(_described(candidate, task)),
-            rows=entry.rows,
-            score=min(max(fmean(entry.scores), 0.0), 1.0),
-            status="winner" if candidate == choice.winner else entry.dropped or "finalist",
-            **dict(costs(choice.outcomes[candidate])),
+    return [
+        Standing(
+            **dict(_described(item.candidate, task)),
+            **dict(costs(choice.outcomes[item.candidate])),
+            rows=item.rows,
+            score=min(max(item.score, 0.0), 1.0),
+            status="winner" if item.candidate == choice.winner else item.dropped or "finalist",
         )
-
-    return list(map(standing, choice.contenders))
+        for item in choice.contenders
+    ]

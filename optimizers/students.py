@@ -12,7 +12,8 @@ from burnish.evals.evaluator import Evaluator
 from burnish.models.ledger import Ledger
 from burnish.models.model import Model
 from burnish.models.roles import ModelPool
-from burnish.optimizers.race import Contender, Heat, Race
+from burnish.optimizers.goal import Goal
+from burnish.optimizers.race import Contender, Race
 from burnish.programs.program import Program, clone
 from burnish.runtime.errors import InputError
 
@@ -48,50 +49,47 @@ class LedgerModels:
     def __init__(self, lms: Mapping[str, Any] | None, concurrency: int) -> None:
         self._given, self._pool = dict(lms or {}), ModelPool(Ledger(), concurrency, Path.cwd())
 
-    def _wrap(self, lm: Any) -> Any:
+    def wrap(self, lm: Any) -> Any:
         return lm if lm is None or isinstance(lm, Model) else self._pool.wrap(lm)
 
     def _unwrap(self, lm: Any) -> Any:
         return lm.wrapped if isinstance(lm, Model) and lm.metered.ledger is self._pool.ledger else lm
 
-    def _rebound(self, module: Any, change: Any) -> Any:
+    def _rebound(self, module: Any, change: Any, given: Mapping[str, Any]) -> Any:
         module = clone(module)
         for _, part in module.named_sub_modules():
             if isinstance(part, dspy.Predict):
                 part.lm = change(part.lm)
             elif isinstance(part, Program):
-                part.lms = {role: change(lm) for role, lm in (part.lms | self._given).items()}
+                part.lms = {role: change(lm) for role, lm in ({**part.lms, **given}).items()}
         return module
 
     @property
     def lms(self) -> dict[str, Any]:
-        return {role: self._wrap(lm) for role, lm in self._given.items()}
+        return {role: self.wrap(lm) for role, lm in self._given.items()}
 
     @contextlib.contextmanager
     def working_on(self, student: Any) -> Iterator[Any]:
         """A copy of the student on the ledger."""
-        with dspy.context(lm=self._wrap(self._given.get("task") or dspy.settings.lm)):
-            yield self._rebound(student, self._wrap)
+        with dspy.context(lm=self.wrap(self._given.get("task") or dspy.settings.lm)):
+            yield self._rebound(student, self.wrap, self._given)
 
     def hand_back(self, program: Any) -> Any:
         """A copy of the result on the caller's own models."""
-        return self._rebound(program, self._unwrap)
+        return self._rebound(program, self._unwrap, {})
 
 
 def best_on_validation(programs: Sequence[Any], rows: Sequence[Any], evaluator: Evaluator) -> Any:
-    """The first program, unless a later one beats it by more than a standard error."""
+    """The first program, unless a later one beats it in a race. What they cost plays no part."""
 
-    if len(programs) == 1:
-        return programs[0]
-    race = Race(len(rows))
-    heat: Heat | None = race.enter([Contender(program, (index,)) for index, program in enumerate(programs)])
-    while heat:
-        table = evaluator.table([entry.candidate for entry in heat.entries], rows[heat.entries[0].rows : heat.rows])
-        for entry, outcomes in zip(heat.entries, table, strict=True):
-            entry.scores += [item.score for item in outcomes]
-            entry.costs += [float(entry.rank[0])] * len(outcomes)
-        race.judge()
-        heat = race.next_heat()
-    winner = race.winner()
-    assert winner is not None
-    return winner.candidate
+    def measure(contenders: list[Contender], count: int) -> None:
+        for item in contenders:
+            item.scores += [outcome.score for outcome in evaluator.table([item.candidate], rows[item.rows : count])[0]]
+            item.costs = [1.0] * count
+
+    first, *others = (Contender(program) for program in programs)
+    race = Race(Goal(len(rows)), first, measure)
+    if others:
+        race.enter(others)
+        race.run()
+    return (race.leader() or first).candidate

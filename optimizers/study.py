@@ -4,9 +4,10 @@ import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Protocol
+from typing import Any, Protocol
 
 import optuna
+from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from burnish.optimizers.candidate import Candidate
@@ -51,82 +52,84 @@ class _AskTell(optuna.Study):
         """Optuna's exhaustive samplers call this when they are done, which fails outside `optimize`."""
 
 
-def _estimate(entry: Contender, anchor: Contender) -> float:
-    """An entry's score with the luck of its rows taken out, by pairing it with the entry that ran furthest."""
-    return min(max(fmean(entry.scores) - fmean(anchor.scores[: entry.rows]) + fmean(anchor.scores), 0.0), 1.0)
-
-
 class Study:
     """Two objectives: the score, and the cost of a query. A candidate that the race drops ends as a pruned trial."""
 
     def __init__(self, space: Space, dashboards: Sequence[Dashboard] = ()) -> None:
         self._space, self._dashboards, self._storage = space, dashboards, _Memory()
-        self._trials: dict[Candidate, int] = {}  # in memory, a trial's number is its id
+        self._asked: dict[Candidate, int] = {}  # in memory, a trial's number is its id
+        self._trials: dict[Candidate, int] = {}  # of those asked, the ones that entered the race
         self._told: dict[Candidate, object] = {}
         with quietly():
             self._storage.create_new_study(DIRECTIONS, "search")
             self.optuna = _AskTell("search", self._storage)
 
-    def ask(self, sampler: optuna.samplers.BaseSampler) -> Candidate | None:
-        """A candidate that has not been asked before, or None. A repeat is told what is known, and costs nothing."""
-        self.optuna.sampler = sampler
-        for _ in range(MOST_REPEATS):
+    def proposals(self, sampler: optuna.samplers.BaseSampler) -> Iterator[Candidate]:
+        """Candidates that have not been asked for before. A repeat is told what is known, and costs nothing."""
+        self.optuna.sampler, repeats = sampler, 0
+        while repeats < MOST_REPEATS:
             with quietly():
                 trial = self.optuna.ask()
                 try:
                     candidate = self._space.draw(trial.suggest_categorical)
                 except Exhausted:
                     self.optuna.tell(trial, state=TrialState.FAIL)
-                    return None
+                    return
                 trial.set_user_attr("candidate", candidate.id)
-                if candidate not in self._trials:
-                    self._trials[candidate] = trial.number
-                    return candidate
-                known = self._trial(candidate).values
-                self.optuna.tell(trial, known, None if known else TrialState.FAIL)
-        return None
+                if candidate in self._asked:
+                    known = self._trial(candidate).values if candidate in self else None
+                    self.optuna.tell(trial, known, None if known else TrialState.FAIL)
+                    repeats += 1
+                    continue
+            self._asked[candidate], repeats = trial.number, 0
+            yield candidate
 
     def __contains__(self, candidate: Candidate) -> bool:
         return candidate in self._trials
 
     def add(self, candidate: Candidate) -> None:
-        """A trial for a candidate from outside the space, unless it has one."""
-        if candidate in self:
-            return
-        self.optuna.add_trial(optuna.create_trial(state=TrialState.RUNNING, user_attrs={"candidate": candidate.id}))
-        self._trials[candidate] = len(self.optuna.get_trials(deepcopy=False)) - 1
-
-    def withdraw(self, candidate: Candidate) -> None:
-        """End the trial of a candidate that turned out to be another's twin, or out of reach."""
-        self._storage.set_trial_state_values(self._trials[candidate], TrialState.FAIL)
+        """Give a candidate that enters the race a trial: the one that proposed it, or else a new one."""
+        if candidate not in self._asked:
+            params = {} if candidate.parts or candidate.name else dict(self._space.params(candidate))
+            kinds: dict[str, Any] = {name: CategoricalDistribution(self._space.choices[name]) for name in params}
+            self._asked[candidate] = len(self.optuna.get_trials(deepcopy=False))
+            trial = optuna.create_trial(
+                state=TrialState.RUNNING, params=params, distributions=kinds, user_attrs={"candidate": candidate.id}
+            )
+            self.optuna.add_trial(trial)
+        self._trials[candidate] = self._asked[candidate]
 
     def _trial(self, candidate: Candidate) -> FrozenTrial:
         return self._storage.get_trial(self._trials[candidate])
 
-    def tell(self, entries: Sequence[Contender], *, final: bool = False) -> None:
-        """Until the end a dropped trial stays complete, since with two objectives samplers learn from no other."""
-        anchor = max(entries, key=lambda entry: entry.rows)
-        for entry in entries:
-            number = self._trials[entry.candidate]
-            if not entry.rows:
-                continue
-            values = [round(_estimate(entry, anchor), 6), fmean(entry.costs)]
-            state = TrialState.PRUNED if final and entry.dropped else TrialState.COMPLETE
-            if self._told.get(entry.candidate) != (news := (values, state, entry.rows, entry.dropped)):
-                self._storage.set_trial_user_attr(number, "rows", entry.rows)
-                self._storage.set_trial_user_attr(number, "dropped", entry.dropped)
-                if entry.candidate not in self._told and self._trial(entry.candidate).params:
+    def tell(self, contenders: Sequence[Contender], *, final: bool = False) -> None:
+        """Bring the trials up to date. A score has the luck of its rows taken out, by the contender that ran furthest.
+
+        Until the end a dropped trial stays complete, since with two objectives samplers learn from no other.
+        """
+        measured = [item for item in contenders if item.rows]
+        furthest = max(reversed(contenders), key=lambda item: item.rows)
+        for item in measured:
+            number, score = self._trials[item.candidate], fmean(furthest.scores) + item.lead_over(furthest)
+            values = [round(min(max(score, 0.0), 1.0), 6), fmean(item.costs)]
+            state = TrialState.PRUNED if final and item.dropped else TrialState.COMPLETE
+            if self._told.get(item.candidate) != (news := (values, state, item.rows, item.dropped)):
+                self._storage.set_trial_user_attr(number, "rows", item.rows)
+                self._storage.set_trial_user_attr(number, "dropped", item.dropped)
+                if item.candidate not in self._told and self._trial(item.candidate).params:
                     with quietly():
                         self.optuna.tell(number, values)
                 self._storage.set_trial_state_values(number, state, values)
-                self._told[entry.candidate] = news
-        shown = sorted(self._trials[entry.candidate] for entry in entries if entry.rows or not final)
+                self._told[item.candidate] = news
+        shown = sorted(self._trials[item.candidate] for item in (measured if final else contenders))
         for dashboard in self._dashboards:
             dashboard.show(list(map(self._storage.get_trial, shown)), final=final)
 
     def measured(self) -> optuna.Study:
         """The study with one trial for each measured candidate, in the order in which they were asked."""
-        return _study_of([self._trial(candidate) for candidate in self._trials if candidate in self._told])
+        study = _study_of([self._trial(candidate) for candidate in self._trials if candidate in self._told])
+        study.sampler = self.optuna.sampler
+        return study
 
     def importances(self) -> dict[str, dict[str, float]]:
         """For each program with enough trials on enough rows, how much each setting matters to the score."""

@@ -20,7 +20,8 @@ class TaskTraits:
     """What a method may learn of a task. `wrapped` says that the student is a module of the user's own.
 
     `own_models` has the roles that were given a model; the others use the task's. With `seeks_saving`, the task has
-    other models or a margin.
+    other models or a margin. `caches` says that some model has a lower price for cached input, and `withholds_schema`
+    that the user's prompt goes without the schema that its answer has.
     """
 
     signature: Any = None
@@ -34,6 +35,8 @@ class TaskTraits:
     own_models: Sequence[str] = ()
     seeks_saving: bool = False
     embeddings: str = ""
+    caches: bool = False
+    withholds_schema: bool = False
 
 
 class Method:

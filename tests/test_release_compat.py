@@ -261,4 +261,5 @@ def test_a_new_result_has_every_key_of_the_releases(stored, version):
     stored("critic", world(two_hints), version)
     before = json.loads(Path("run/result.json").read_text())
     Path("run/result.json").unlink()
-    assert keys_in(before) - keys_in(burnish.compile("task.yaml", "run")) == set()
+    foreign = {".winner.k", ".candidates.k"}  # a candidate now has only its own program's settings
+    assert keys_in(before) - keys_in(burnish.compile("task.yaml", "run")) == foreign

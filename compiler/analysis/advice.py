@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from burnish.analysis.findings import bad_replies
 from burnish.evals.statistics import FEWEST_GROUPS, widest_interval
 from burnish.evals.verdict import Cost
-from burnish.optimizers.limits import OVER_LIMIT, TOO_DEAR
+from burnish.optimizers.limits import OVER_LIMIT, TOO_DEAR, TOO_SLOW
 from burnish.run.result import CONCLUSION, Finding, LoopDiagnosis, RunResult
 
 FEW_ROWS = 30  # on fewer test rows than this, only a very large gain can show
 TELLING_GAIN = 0.1  # "no gain" is said only where the interval rules out one of this size
 _KEEP = "keep the baseline"
+_LIMITS = {OVER_LIMIT: "search.max_tokens_per_query", TOO_SLOW: "search.max_seconds", TOO_DEAR: "the budget"}
 
 Advice = Iterator[tuple[str, str]]  # what was found, and the cure
 
@@ -30,18 +31,17 @@ def _take_winner(result: RunResult) -> str:
 def _barred(result: RunResult) -> Advice:
     """A limit, and not the scores, kept a better candidate out."""
     level = max(result.winner.score, result.test.baseline)
-    ruled_out = [item for item in result.candidates if item.status in (OVER_LIMIT, TOO_DEAR)]
+    ruled_out = [item for item in result.candidates if item.status in _LIMITS]
     barred = [item for item in ruled_out if widest_interval(item.score, item.rows)[0] > level]
     if result.margin:  # a cheaper one need only have kept up
         level -= result.margin
         barred = [it for it in ruled_out if it.score > level and _cost(result, it) < _cost(result, result.winner)]
     if barred:
         best = max(barred, key=lambda item: (item.score, -item.tokens_per_query))
-        limit = "search.max_tokens_per_query" if best.status == OVER_LIMIT else "the budget"
         what = f"{best.id} scored {best.score:.0%} on {best.rows} validation rows"
         yield (
             f"{what}, but at {best.tokens_per_query:.0f} tokens a query it is {best.status}",
-            f"raise {limit} to let it compete",
+            f"raise {_LIMITS[best.status]} to let it compete",
         )
 
 
@@ -144,6 +144,8 @@ def _nothing_won(result: RunResult) -> Advice:
         yield f"{rows} are too few to tell whether anything beats the baseline", "add rows, 50 or more of each"
     if test.baseline >= 0.95:
         yield "The baseline already gets nearly every row right", "keep it, or try a smaller model"
+    for critic in (item for item in result.diagnosis.critics if not item.could_gain):
+        yield critic.describe(), "mend the check" if critic.who == "check" else "use a stronger critic, or a check"
     if not loops:
         yield "Nothing that was tried beat the baseline", "keep it, or widen the search"
     best = max(loops, key=lambda loop: (loop.fixed - loop.broken) / loop.n)

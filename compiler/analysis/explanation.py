@@ -117,6 +117,7 @@ def explain(
             loops=if_affordable("the diagnosis", diagnoses) or [],
             problems=problems(proof.winner),
             baseline_problems=problems(proof.baseline),
+            critics=choice.critics,
             ratings=ratings,
             unreadable_ratings=unreadable,
         ),

@@ -1,6 +1,5 @@
 """Which of a search's loops are diagnosed, and on which rows."""
 
-from dataclasses import replace
 from statistics import fmean
 
 from burnish.analysis.proof import Proof
@@ -32,7 +31,7 @@ def diagnoses(connected: ConnectedTask, choice: Choice, proof: Proof) -> list[Lo
     found, training = [], connected.training
     for item in studied(connected, choice):
         # What a loop fixed is counted against its own model's plain call, which only the baseline's makes on test rows.
-        own = replace(PLAIN, models=tuple(pair for pair in item.models if pair[0] == "task"))
+        own = item.plain_call()
         if item == choice.winner and (own == PLAIN or not choice.outcomes.get(own)):
             split, rows, outcomes, plain = "test", proof.rows, proof.winner, proof.baseline
         else:

@@ -1,14 +1,12 @@
 """The search for a task's winner."""
 
 from collections.abc import Sequence
-from functools import partial
-from statistics import fmean
+from dataclasses import replace
 
 from burnish.evals.verdict import heaviest
 from burnish.optimizers.allowance import Allowance
-from burnish.optimizers.margin import Margin
+from burnish.optimizers.goal import Goal
 from burnish.optimizers.race import Race
-from burnish.optimizers.saving import SavingSearcher
 from burnish.optimizers.search import Choice, Searcher
 from burnish.optimizers.study import Dashboard
 from burnish.run.deployed import baseline_of
@@ -18,20 +16,21 @@ from burnish.task.connected import ConnectedTask
 def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Choice:
     """The search is handed train and validation rows, and of the test rows only their number."""
     loaded = connected.loaded
-    test_rows = len(loaded.splits.test)
+    rows, test_rows = loaded.splits.validation, len(loaded.splits.test)
+    goal = Goal(len(rows), test_rows, loaded.task.margin or 0.0, heaviest(rows, loaded.weigh(rows)))
 
     def show(stage: str, race: Race) -> None:
-        leader = race.winner()
-        best = f"; best so far {leader.candidate.id} at {fmean(leader.scores):.0%}" if leader else ""
-        to_race = sum(race.rows - entry.rows for entry in race.live() if not entry.candidate.parts) / 3
-        connected.progress.stage(f"{stage} ({len(race.entries)} trials{best})", later=to_race + 3 * test_rows)
+        leader = race.leader()
+        best = f"; best so far {leader.candidate.id} at {leader.score:.0%}" if leader else ""
+        to_race = sum(goal.rows - item.rows for item in race.racing() if not item.candidate.parts) / 3
+        later = to_race + 3 * min(test_rows, goal.rows)
+        connected.progress.stage(f"{stage} ({len(race.contenders)} trials{best})", later=later)
 
-    rows = loaded.splits.validation
-    margin = loaded.task.margin and Margin(loaded.task.margin, test_rows, heaviest(rows, loaded.weigh(rows)))
-    choice = (partial(SavingSearcher, margin) if margin else Searcher)(
+    choice = Searcher(
         loaded.space,
         connected.factory,
         connected.training,
+        goal,
         baseline=baseline_of(connected),
         in_dollars=connected.in_dollars,
         allowance=Allowance(connected.ledger, test_rows, loaded.task.repeats),
@@ -39,4 +38,7 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
         on_stage=show,
     ).run()
     loaded.warn(*choice.notes)
-    return choice
+    # Test rows that the user picked or counted are all used. Of a mere share, the choice takes what it needs.
+    data = loaded.task.data
+    picked = data.test is not None or data.limit.test or data.split.test >= 1
+    return replace(choice, test_rows=test_rows) if picked and not choice.kept_baseline else choice

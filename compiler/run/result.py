@@ -12,6 +12,7 @@ from burnish.evals.diagnosis.unanswered import FailedRow
 from burnish.evals.verdict import PASSED, Comparison, Interval, Summary, Verdict
 from burnish.models.spend import Spent
 from burnish.optimizers.candidate import PLAIN
+from burnish.optimizers.loops import CriticRecord
 from burnish.optimizers.standings import Standing
 from burnish.programs.method import SettingValues
 from burnish.runtime import formats
@@ -113,11 +114,12 @@ class LoopDiagnosis(Diagnosis):
 
 
 class Diagnoses(BaseModel):
-    """`ratings` counts the answers that a judge rated in the whole run."""
+    """`critics` were measured before their loops were tried. `ratings` counts all the answers that a judge rated."""
 
     loops: list[LoopDiagnosis]
     problems: Problems
     baseline_problems: Problems
+    critics: list[CriticRecord] = []
     ratings: int = 0
     unreadable_ratings: int = 0
 

@@ -72,7 +72,9 @@ class ConnectedTask:
         has_musts = isinstance(loaded.task.check, list) and any("must" in entry for entry in loaded.task.check)
         shared: dict[str, Any] = {"check": loaded.check if has_musts else None, "lms": lms, "demos": self._demos}
         if loaded.module is None:
-            return Direct(loaded.signature, prompt=prompt, **shared)
+            plain = Direct(loaded.signature, prompt=prompt, **shared)
+            plain.layout = replace(plain.layout, constrained=not (prompt and loaded.withholds_schema))
+            return plain
         return Direct(loaded.module, signature=loaded.signature, adapter=configured_adapter(), **shared)
 
     @property
@@ -93,7 +95,8 @@ class ConnectedTask:
         """All that a search may see. It has no test row."""
         splits, loaded = self.loaded.splits, self.loaded
         evaluator = self.evaluator(splits.train + splits.validation)
-        return Training(splits.train, splits.validation, evaluator, loaded.traits, seed=loaded.task.seed)
+        known = Training(splits.train, splits.validation, evaluator, loaded.traits, seed=loaded.task.seed)
+        return replace(known, by_reference=loaded.by_reference)
 
     @cached_property
     def named(self) -> dict[str, Model]:

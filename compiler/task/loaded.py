@@ -21,8 +21,9 @@ from burnish.programs.checks import read_rules
 from burnish.programs.method import TaskTraits
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
+from burnish.runtime.prompts import Prompt, is_constrained
 from burnish.runtime.rules.check import FUNCTION, Rules
-from burnish.signatures.fields import task_signature
+from burnish.signatures.fields import fields_of, task_signature
 from burnish.signatures.schemas import Schema, read_schema, with_schema
 from burnish.signatures.user_prompt import PromptSpec, UserPrompt, read_prompt, stray_placeholders
 from burnish.task.file import read_task
@@ -98,6 +99,12 @@ class LoadedTask:
         if self.module is not None:
             raise InputError(f"{place} cannot be given to a module, which writes its own requests. Drop one of them.")
         return read_prompt(given, self.signature, self.task.base, place)
+
+    @cached_property
+    def withholds_schema(self) -> bool:
+        """Whether the answer has a schema that a prompt of the user's goes without, as they do not say they send it."""
+        closed = is_constrained(Prompt("", *fields_of(self.signature), constrained=True))
+        return closed and not self.task.sends_schema
 
     def stray_placeholder(self) -> str | None:
         if not (stray := stray_placeholders(self.task.instruction or "", self.signature)):
@@ -200,6 +207,7 @@ class LoadedTask:
     @cached_property
     def traits(self) -> TaskTraits:
         task, encoder = self.task, self.task.search.embeddings
+        prices = [price_of(task.model_for(name)) for name in ("task", *task.alternatives)]
         return TaskTraits(
             signature=self.signature,
             check=self.check,
@@ -209,6 +217,8 @@ class LoadedTask:
             context=self.context,
             wrapped=self.module is not None,
             train=self.splits.train,
+            caches=any(price and (price.cached_input or price.input) < price.input for price in prices),
+            withholds_schema=self.prompt is not None and self.withholds_schema,
             own_models=[role for role, spec in task.models.items() if spec.model is not None],
             seeks_saving=bool(task.alternatives or task.margin),
             embeddings=str((task.base / encoder).resolve()) if encoder and (task.base / encoder).is_dir() else encoder,

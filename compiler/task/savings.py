@@ -4,12 +4,10 @@ from typing import TypedDict
 
 from burnish.evals.verdict import heaviest
 from burnish.models.roles import may_charge, name_of, price_of
-from burnish.optimizers.margin import rows_for_margin
+from burnish.optimizers.goal import USUALLY_DIFFERING, rows_for_margin
 from burnish.runtime.errors import InputError
 from burnish.task.connected import ConnectedTask
 from burnish.task.loaded import LoadedTask
-
-USUALLY_DIFFERING = 0.03  # the share of rows on which only one of two equally good programs is right
 
 
 class MarginNeeds(TypedDict):

@@ -51,6 +51,7 @@ class Task(Strict):
     signature: str | type
     instruction: str | None = None
     prompt: PromptSpec | str | None = None
+    sends_schema: bool = False
     schemas: dict[str, Any] = {}
     module: Any = None
     plugins: Annotated[list[str], as_list] = []

@@ -146,6 +146,7 @@ def summary(result: RunResult, run: Path) -> str:
         "",
         *breakdown_lines(*result.breakdowns),
         *(line for loop in result.diagnosis.loops[:2] for line in _loop_lines(loop)),
+        *(f"{it.describe()}, so its loops were left out." for it in result.diagnosis.critics if not it.could_gain),
         *(f"Warning: {warning}" for warning in other_warnings(result)),
         f"Tried {len(result.candidates)} candidates. This run has spent {spend_text(result.spent)}.",
         f"Advice: {result.advice}",

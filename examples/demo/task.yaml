@@ -10,6 +10,7 @@ prompt:
     Extract the order as JSON with the keys item, quantity and city. Copy each value from the message.
     The item is the product alone, without its number.
   user: "{message}"
+sends_schema: yes
 
 data:
   path: orders.jsonl  # model-written and model-labelled; make_rows.py draws them

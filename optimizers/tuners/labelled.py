@@ -1,6 +1,8 @@
-"""`labelled`: the same few train rows as demos for every query."""
+"""`labelled` and `many`: the same train rows as demos for every query."""
 
+import math
 from collections import defaultdict
+from statistics import fmean
 from typing import Any
 
 from burnish.evals.data.splits import in_turn
@@ -9,7 +11,8 @@ from burnish.programs.program import Program, clone
 from burnish.runtime.prompts import as_text
 from burnish.signatures.fields import to_plain
 
-DEMOS = 3
+DEMOS, MANY_DEMOS = 3, 64
+MANY_CHARACTERS = 24_000  # long rows make fewer demos
 
 
 def _classes(rows: list[Any], student: Program) -> list[list[Any]]:
@@ -36,4 +39,18 @@ def labelled(student: Program, training: Training, shots: int | None) -> Program
     return result
 
 
+def many(student: Program, training: Training, shots: int | None) -> Program | None:
+    """A provider caches fixed demos, so many of them may cost less than a few that change with each query."""
+    size = fmean(len(str(dict(row.items()))) for row in training.train[:200])
+    return labelled(student, training, min(shots or MANY_DEMOS, math.ceil(MANY_CHARACTERS / size)))
+
+
+MANY = Tuner(
+    "many",
+    "up to {shots} train rows as demos",
+    many,
+    shots=(MANY_DEMOS,),
+    most_calls=lambda *_: 0,
+    unfit=lambda task: None if task.caches and not task.wrapped else "needs a prompt that is cheaper when cached",
+)
 LABELLED = Tuner("labelled", "{shots} train rows as demos", labelled, shots=(None, 8), most_calls=lambda *_: 0)

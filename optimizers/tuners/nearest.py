@@ -51,7 +51,7 @@ NEAREST = Tuner(
     nearest,
     shots=(4, 8),
     by_default=True,
-    brings=("nearest_labels",),
+    brings=("nearest_labels", "many"),
     most_calls=lambda train, _: 8 * min(train, WRITTEN_ROWS),
     unfit=_needs_own_prompt,
 )

@@ -13,7 +13,10 @@ MAX_ROWS = 24  # the train rows that a teleprompter makes calls on
 
 @dataclass(frozen=True)
 class Training:
-    """What a teleprompter learns from. `choices` has the values that the search tries for each setting."""
+    """What a teleprompter learns from. `choices` has the values that the search tries for each setting.
+
+    With `by_reference` the rows have no labels, and the baseline's answers stand in for them.
+    """
 
     train: list[Any]
     validation: list[Any]
@@ -22,6 +25,7 @@ class Training:
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     seed: int = 0
     max_rows: int = MAX_ROWS
+    by_reference: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Tuner:
     to `tune`; it is empty if there is no count to search. Naming a tuner `brings` those others along. Unless it is
     named, one that `follows` a method runs only if that method showed a gain. `most_calls(train rows, validation
     rows)` bounds the calls that learning takes, and `unfit(task)` says why it cannot run, to follow "it".
-    One that `shortens` may make a query cheaper than the plain program's.
+    One that `shortens` may make a query cheaper than the plain program's. One tried `always` needs no train row.
     """
 
     name: str
@@ -44,6 +48,7 @@ class Tuner:
     brings: Sequence[str] = ()
     follows: str | None = None
     shortens: bool = False
+    always: bool = False
     most_calls: Callable[[int, int], int] = lambda train, validation: 9 * min(train, MAX_ROWS) + 16 + 3 * validation
     unfit: Callable[[TaskTraits], str | None] = lambda task: None
 

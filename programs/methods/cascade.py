@@ -54,7 +54,7 @@ class Cascade(Program):
         if settings.get("short"):
             ways.append(f"the query and first reply are within {settings['short']:,} characters")
         agree = settings.get("agree", 1)
-        if agree < settings.get("stages", agree + 1):
+        if agree < settings.get("parts", agree + 1):
             ways.append(f"{agree} stages agree" if agree > 1 else "an answer is not in doubt")
         return f"a cascade that stops when {', or '.join(ways)}"
 

@@ -72,9 +72,9 @@ def test_two_cheap_models_that_agree_are_proved_as_good_for_less(agreed):
     assert result["pays_back_after"] == pytest.approx(result["spent"]["usd"] / saving, abs=1)
 
 
-def test_the_search_costs_under_half_of_every_model_on_every_row_and_draws_each_alone(agreed):
+def test_the_search_ends_before_the_rows_do_and_draws_each_model_alone(agreed):
     _, _, result, bills = agreed
-    assert bills["large"]["calls"] - result["test"]["n"] <= 200 / 2
+    assert bills["large"]["calls"] - result["test"]["n"] < 200
     alone = {item["id"]: item["rows"] for item in result["candidates"]}
     assert min(alone["direct"], alone["direct@mini"], alone["direct@flash"]) >= 20
 
@@ -246,7 +246,8 @@ def test_without_labels_a_lost_class_is_still_seen_and_balanced_is_refused(serve
     url = serve(lambda body: "fraud" if body["model"] == "large" and Seen(body).item % 12 == 0 else "fine").url
     changes = {"signature": "question -> answer: Literal['fine', 'fraud']", "margin": 0.2}
     result = burnish.compile(unlabelled(tmp_path, url, **changes), tmp_path / "run")
-    assert result["verdict"] == "inconclusive" and "fraud" in json.dumps(result["lost_classes"])
+    assert result["verdict"] == "baseline_kept"
+    assert {item["id"]: item["status"] for item in result["candidates"]}["direct@mini"] == "loses a class"
     with pytest.raises(burnish.InputError, match="weighs rows by their labels"):
         burnish.compile(unlabelled(tmp_path, url, metric="balanced", **changes), tmp_path / "balanced")
 

@@ -11,7 +11,7 @@ import burnish
 from burnish import init
 from burnish.answers import answer_rows
 from burnish.check import preflight
-from burnish.optimizers.search import Searcher
+from burnish.optimizers.race import Race
 from burnish.run.source_code import slice_source
 from burnish.runtime.cells import rows_in
 from burnish.runtime.standalone import _read_cell
@@ -85,14 +85,10 @@ def test_the_advice_names_a_token_limit_that_kept_the_plain_program(serve, tmp_p
 
 
 def test_the_token_limit_holds_when_the_budget_ends_during_a_near_miss(serve, tmp_path, monkeypatch):
-    rule_out = Searcher._rule_out
+    def spent(race, until=None):
+        raise burnish.BudgetExhausted("The budget is spent.")
 
-    def spent(search, entry):
-        if entry.candidate.program != "direct":
-            raise burnish.BudgetExhausted("The budget is spent.")
-        return rule_out(search, entry)
-
-    monkeypatch.setattr(Searcher, "_rule_out", spent)
+    monkeypatch.setattr(Race, "run", spent)
     task = write_task(tmp_path, serve(world(two_hints)).url, rows=30, search=SMALL | {"max_tokens_per_query": 9})
     assert burnish.compile(task, tmp_path / "run")["winner"]["tokens_per_query"] <= 9
 

@@ -33,7 +33,7 @@ def routed(tmp_path_factory):
     search |= {"samples": 3, "optimizers": ["nearest"], "shots": 4}
     changes = {"signature": f"question, shop -> answer: Literal{LABELS}", "instruction": None, "prompt": PROMPT}
     with ScriptedEndpoint(copies_last_demo) as endpoint:
-        task = write_task(folder, endpoint.url, check=False, search=search, **changes)
+        task = write_task(folder, endpoint.url, check=False, search=search, sends_schema=True, **changes)
         rows = [(f"item {i} about {'abcdefghijkl'[i % 12] * 5}", "A", LABELS[i % 12]) for i in range(180)]
         with (folder / "rows.csv").open("w", newline="") as stream:
             csv.writer(stream).writerows([("question", "shop", "answer"), *rows])

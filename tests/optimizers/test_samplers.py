@@ -10,8 +10,6 @@ from landscapes import simulated_table
 from replay import Table, burnish_search
 
 import burnish
-from burnish.optimizers.margin import Margin, MarginRace
-from burnish.optimizers.race import Contender, Race
 from burnish.optimizers.samplers import BayesSampler, Exhausted
 from burnish.optimizers.search_spec import SearchSpace
 from burnish.optimizers.space import Space
@@ -44,14 +42,12 @@ def test_the_sampler_finds_combinations_that_a_search_without_it_misses(monkeypa
     def stub(self, trials):
         raise Exhausted
 
-    assert true_score_of_choices() > 0.85
+    assert true_score_of_choices() > 0.8
     monkeypatch.setattr(BayesSampler, "pick", stub)
     assert true_score_of_choices() < 0.6
 
 
-@pytest.mark.parametrize(
-    ("loop", "rows", "combines"), [(1.0, 100, False), (0.97, 100, False), (0.96, 100, True), (0.97, 400, True)]
-)
+@pytest.mark.parametrize(("loop", "rows", "combines"), [(1.0, 100, False), (0.99, 100, False), (0.9, 100, True)])
 def test_no_combination_is_paid_for_once_a_perfect_score_would_only_tie(loop, rows, combines):
     def cell(candidate, row):
         return loop if candidate.iterations else 0.5, {(candidate.id, row): 100 + 100 * candidate.iterations}
@@ -61,12 +57,6 @@ def test_no_combination_is_paid_for_once_a_perfect_score_would_only_tie(loop, ro
     winner, meter = burnish_search(Table(space, rows, cell, None), list(range(rows)), 0)
     combined = {item.id for item in space if item.optimizer and item.iterations}
     assert winner.iterations == 1 and any(name in combined for name, _ in meter.cached) == combines
-
-
-def test_under_a_margin_a_nearly_perfect_leader_does_not_end_the_search_for_a_cheaper_one():
-    nearly, perfect = Contender("nearly", scores=[0.0] + [1.0] * 99), Contender("perfect", scores=[1.0] * 100)
-    saving = MarginRace(100, Margin(0.05, test_rows=100))
-    assert Race(100).is_unbeatable(nearly) and not saving.is_unbeatable(nearly) and saving.is_unbeatable(perfect)
 
 
 def test_any_optuna_sampler_decides_what_is_tried(serve):

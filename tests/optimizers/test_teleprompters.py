@@ -7,7 +7,7 @@ import pytest
 
 import burnish
 from burnish.evals.evaluator import Evaluator
-from burnish.optimizers.tuners import TUNERS, gepa, mipro
+from burnish.optimizers.tuners import TUNERS, from_dspy
 from burnish.optimizers.tuners.screen import Screen
 from burnish.optimizers.tuners.tuner import Training
 from support.endpoint import Raw
@@ -159,8 +159,8 @@ def tune(name, student):
 
 @pytest.fixture
 def short_runs(monkeypatch):
-    monkeypatch.setattr(gepa, "METRIC_CALLS", 22)
-    monkeypatch.setattr(mipro, "TRIALS", 3)
+    monkeypatch.setattr(from_dspy, "GEPA_METRIC_CALLS", 22)
+    monkeypatch.setattr(from_dspy, "MIPRO_TRIALS", 3)
 
 
 @pytest.mark.parametrize("name", ["bootstrap", "gepa", "mipro"])
