@@ -12,7 +12,7 @@ from burnish.evals.parallel import map_threads
 from burnish.evals.watchdog import Watchdog
 from burnish.programs.program import Program
 from burnish.programs.query import given_inputs
-from burnish.run.opened import READING, connect_to, is_run, load_source, refuse_options, restore
+from burnish.run.opened import READING, connect_to, load_source, refuse_options, restore, run_of
 from burnish.run.programs import is_trained, load
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
@@ -41,7 +41,7 @@ def answer_rows(
         yield from (own | {"answer": it.answer, "notes": it.notes} for own, it in zip(ids, found, strict=True))
         return
     with connect_to(load_source(run, model, candidate), ledger, budget) as connected:
-        program = restore(connected, run, candidate) if is_run(run) else connected.plain
+        program = restore(connected, run, candidate) if run_of(run) else connected.plain
         loaded, marked, watchdog = connected.loaded, MarkedRows(), Watchdog()
         rows, ids = _read(data, loaded.signature, loaded.task.data.columns, id_column, loaded.task.data.encoding)
         check, done = marking_check(loaded) or program.check, dict[int, Result]()

@@ -9,7 +9,7 @@ from typing import Any
 import dspy
 
 from burnish.analysis.traffic import as_compiled, as_outcome, summarise_traffic
-from burnish.evals.data.rows import group_of, labelled_part
+from burnish.evals.data.rows import group_of, labelled_part, make_rows, open_table
 from burnish.evals.diagnosis.loops import problems
 from burnish.evals.diagnosis.unanswered import failure_warnings
 from burnish.evals.evaluator import Evaluator, Outcome
@@ -17,23 +17,13 @@ from burnish.evals.judges.rating import require_ratings
 from burnish.evals.metrics.scorers import by_labels
 from burnish.evals.parallel import map_threads
 from burnish.evals.readers import Table
+from burnish.evals.statistics import mean_interval
 from burnish.evals.verdict import summarise
 from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
+from burnish.run import opened
 from burnish.run.folder import RunFolder
-from burnish.run.opened import (
-    READING,
-    answer_trained,
-    connect_to,
-    is_run,
-    load_source,
-    refuse_options,
-    restore,
-    rows_of,
-    rows_unseen,
-    table_of,
-)
-from burnish.run.programs import is_trained, read_program
+from burnish.run.programs import is_trained, load, read_program
 from burnish.run.traffic import Record, program_id, records_of
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
@@ -63,23 +53,20 @@ def evaluate(
     If `data` is this program's log from `burnish serve`, the logged answers are scored, and `traffic` describes them.
     """
     if not isinstance(source, Task) and is_trained(source):
-        refuse_options(source, model, candidate)
+        opened.refuse_options(source, model, candidate)
         return _evaluate_trained(source, data)
-    loaded, run = load_source(source, model, candidate), Path(str(source)) if is_run(source) else None
+    loaded, run = opened.load_source(source, model, candidate), opened.run_of(source)
     if loaded.task.metric == f"{IN_PYTHON}:":
         raise InputError(
             f"{source} holds no copy of its metric, which was not defined at the top of a file. "
             "Score burnish.load(path) with dspy.Evaluate."
         )
-    connecting = connect_to(loaded, ledger, budget, progress)
-    table = None if data is None else table_of(loaded, data)
+    connecting = opened.connect_to(loaded, ledger, budget, progress)
+    table = None if data is None else opened.table_of(loaded, data)
     if run and table and (logged := _logged(loaded, table, run, candidate)):
         return _evaluate_log(loaded, table, logged, run, candidate, connecting)
-    if (
-        table
-        and loaded.task.margin
-        and labelled_part(table, loaded.signature, loaded.task.data.columns, lambda _: None)
-    ):
+    columns = loaded.task.data.columns
+    if table and loaded.task.margin and labelled_part(table, loaded.signature, columns, lambda _: None):
         loaded.by_reference = False  # labels count, though the task's own rows may have had none
     if loaded.by_reference and (not run or read_program(run, candidate).evidence.get("candidate") == PLAIN.id):
         raise InputError(
@@ -88,9 +75,9 @@ def evaluate(
         )
     with connecting as connected:
         warn_of_reference(connected)
-        program = restore(connected, run, candidate) if run else connected.plain
+        program = opened.restore(connected, run, candidate) if run else connected.plain
         if table:
-            rows = rows_of(loaded, table, labels=loaded.needs_labels)
+            rows = opened.rows_of(loaded, table, labels=loaded.needs_labels)
         else:
             rows = loaded.splits.validation or loaded.splits.test
         if (group := loaded.task.data.group_column) and not any(map(group_of, rows)):
@@ -114,7 +101,7 @@ def evaluate(
 
 
 def _without_demos(loaded: LoadedTask, program: Program, rows: Sequence[Any]) -> list[Any]:
-    if not (unseen := rows_unseen(program, rows)):
+    if not (unseen := opened.rows_unseen(program, rows)):
         raise InputError(
             f"All {len(rows):,} rows are among the program's demos. Give --data rows that it has not seen."
         )
@@ -150,7 +137,7 @@ def _evaluate_log(
     if not places:
         codes = ", ".join(sorted({str(record.error) for record in logged.values()}))
         raise InputError(f"No query in {table.source} got a reply ({codes}). The server's output has the cause.")
-    table = Table(table.columns, [table.rows[i] for i in places], [table.lines[i] for i in places], table.source)
+    table = table.only(places)
     name = read_program(run, candidate).evidence.get("candidate")
     rules = [str(rule) for rule in loaded.rules.rules] if loaded.rules else []
     traffic = summarise_traffic(list(logged.values()), as_compiled(RunFolder(run), loaded.check, name), rules)
@@ -162,12 +149,12 @@ def _evaluate_log(
         scored = _by_metric(loaded, labelled or table, connecting) | {"scored_by": "metric"}
     elif loaded.check:
         outcomes = [as_outcome(logged[place], logged[place].passed) for place in places]
-        scored = _scored(rows_of(loaded, table, labels=False), outcomes, None) | {"scored_by": "check"}
+        scored = _scored(opened.rows_of(loaded, table, labels=False), outcomes, None) | {"scored_by": "check"}
     return {"format": formats.RUN} | scored | {"traffic": traffic.model_dump(mode="json"), "warnings": loaded.warnings}
 
 
 def _by_metric(loaded: LoadedTask, table: Table, connecting: Connecting) -> dict[str, Any]:
-    rows, records = rows_of(loaded, table, labels=loaded.metric_spec.needs_labels), records_of(table) or []
+    rows, records = opened.rows_of(loaded, table, labels=loaded.metric_spec.needs_labels), records_of(table) or []
     with connecting as connected:
         evaluator = Evaluator(loaded.metric(rows, connected.lms["judge"]))
 
@@ -180,8 +167,9 @@ def _by_metric(loaded: LoadedTask, table: Table, connecting: Connecting) -> dict
 
 
 def _evaluate_trained(folder: str | Path, data: Any) -> dict[str, Any]:
-    from burnish.evals.statistics import mean_interval
-
-    rows, predictions = answer_trained(folder, data)
-    scores = list(map(by_labels("exact_match", dspy.Signature(READING), rows), rows, predictions))
+    if data is None:
+        raise InputError("A trained program keeps no rows. Pass --data ROWS.")
+    signature = dspy.Signature(opened.READING)
+    rows = make_rows(open_table(data, Path.cwd(), list(signature.fields)), signature, {}, labels=True)
+    scores = list(map(by_labels("exact_match", signature, rows), rows, load(folder).answer_all(rows)))
     return {"format": formats.RUN, "n": len(rows), "score": fmean(scores), "interval": list(mean_interval(scores))}

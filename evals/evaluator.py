@@ -165,9 +165,8 @@ class Evaluator:
 
     def failed_rows(self, base: Path) -> list[FailedRow]:
         """The rows so far that got no reply from the task's model, or none from the judge."""
-        return self._unanswered.rows(base) + (
-            self.metric.unanswered.rows(base) if isinstance(self.metric, Judge) else []
-        )
+        unjudged = self.metric.unanswered.rows(base) if isinstance(self.metric, Judge) else []
+        return self._unanswered.rows(base) + unjudged
 
     def table(self, programs: Sequence[Any], rows: Sequence[Any]) -> list[list[Outcome]]:
         """Each program's outcomes on all the rows."""

@@ -164,9 +164,7 @@ def rows_to_settle(d: Difference, look: int = 1) -> int | None:
     # Connor's formula for paired rates, plus a term for the imagined row.
     spread = -NormalDist().inv_cdf(tail_at(look)) * math.sqrt(variance + d.mean**2) + _Z_POWER_80 * math.sqrt(variance)
     rows = math.ceil((spread / d.mean) ** 2 + d.imagined / abs(d.mean))
-    rows = max(
-        rows, math.ceil(-math.log(tail_at(look)) * d.imagined / abs(d.mean))
-    )  # what it takes even with no variance
+    rows = max(rows, math.ceil(-math.log(tail_at(look)) * d.imagined / abs(d.mean)))  # even with no variance
     # No exact test rejects on fewer than six rows, and rows that left the question open were too few.
     return max(rows, 6, d.n + 1 if d.low <= 0 <= d.high else 0)
 

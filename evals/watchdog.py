@@ -25,14 +25,16 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 @dataclass
 class _Work:
+    """What one thread is at: `part` is the metric or the program."""
+
     row: Any
-    culprit: str
+    part: str
     since: float = field(default_factory=time.monotonic)
     named: bool = False
 
 
 class Watchdog:
-    """One thread looks at the stacks of those that work on rows, for as long as any does."""
+    """Warns of rows that are stuck. One thread looks at the others' stacks, for as long as any works on a row."""
 
     def __init__(self) -> None:
         self._work: dict[int, _Work] = {}
@@ -41,11 +43,11 @@ class Watchdog:
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
-    def on(self, row: Any, culprit: str) -> Iterator[None]:
-        """This thread is about to run the `culprit`, which is the metric or the program, on a row."""
+    def on(self, row: Any, part: str) -> Iterator[None]:
+        """Watch this thread while it runs the metric or the program on a row."""
         thread = threading.get_ident()
         with self._lock:
-            outer, self._work[thread] = self._work.get(thread), _Work(row, culprit)
+            outer, self._work[thread] = self._work.get(thread), _Work(row, part)
             if not self._watching:
                 self._watching = True
                 threading.Thread(target=self._watch, daemon=True).start()
@@ -80,17 +82,17 @@ class Watchdog:
     def _name(self, work: _Work, frames: list[FrameType], seconds: float) -> None:
         own = next(filter(_is_users, frames), frames[0])
         at, work.named = f"{Path(own.f_code.co_filename).name}:{own.f_lineno}", True
-        culprit = "check" if any(frame.f_code.co_name == "apply_check" for frame in frames) else work.culprit
+        part = "check" if any(frame.f_code.co_name == "apply_check" for frame in frames) else work.part
         if self._named.count(at) < _MOST_NAMED:
             self._named.append(at)
             log.warning(
-                f"{where(work.row)}: the {culprit} has not returned after {seconds:.0f} s, and is at {at}. "
+                f"{where(work.row)}: the {part} has not returned after {seconds:.0f} s, and is at {at}. "
                 "If it is stuck, stop the run and mend it; finished calls are kept."
             )
 
 
 def _stacks(threads: list[int]) -> dict[int, list[FrameType]]:
-    """Python 3.11 may collect garbage while it makes a frame's object. The thread then runs on, and frees the frame."""
+    """These threads' frames. Garbage is not collected meanwhile: under Python 3.11 that could free one of them."""
     if not threads:
         return {}
     collecting = gc.isenabled()

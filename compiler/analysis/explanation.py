@@ -10,7 +10,7 @@ from burnish.analysis.advice import conclusion
 from burnish.analysis.findings import findings_of, judge_standing
 from burnish.analysis.hollow_answers import hollow_answers, metric_flaws
 from burnish.analysis.loops import diagnoses
-from burnish.analysis.proof import Proof, judge, pays_back_after
+from burnish.analysis.proof import Proof, interval_verdict, pays_back_after
 from burnish.analysis.rule_rates import rule_rates
 from burnish.evals.data.rows import with_labels
 from burnish.evals.diagnosis.breakdown import break_down, lost_classes
@@ -71,9 +71,9 @@ def explain(
         return None
 
     def passes(other: Proof) -> bool:
-        return judge(other, choice, task.seed, task.margin or 0.0, look)[0] in PASSED
+        return interval_verdict(other, choice, task.seed, task.margin or 0.0, look)[0] in PASSED
 
-    verdict, test = judge(proof, choice, task.seed, task.margin or 0.0, look)
+    verdict, test = interval_verdict(proof, choice, task.seed, task.margin or 0.0, look)
     test.rules = if_affordable("the rate of each rule", rule_rates) or []
     candidates = standings(choice, loaded.traits)
     rows = proof.rows

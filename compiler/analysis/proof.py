@@ -83,15 +83,15 @@ def pays_back_after(result: RunResult) -> int | None:
     return math.ceil(paid / (before - after)) if paid is not None and after < before else None
 
 
-def judge(proof: Proof, choice: Choice, seed: int, margin: float = 0.0, look: int = 1) -> tuple[Verdict, HeldOut]:
+def interval_verdict(
+    proof: Proof, choice: Choice, seed: int, margin: float = 0.0, look: int = 1
+) -> tuple[Verdict, HeldOut]:
     """The verdict of the interval alone, and the figures behind it."""
     sides = {"baseline": proof.baseline, "winner": proof.winner}
     summaries = {side: summarise(proof.rows, outcomes, proof.weights) for side, outcomes in sides.items()}
     before, after = (fmean(item.cost(choice.in_dollars) for item in outcomes) for outcomes in sides.values())
-    gap, kept = (
-        compare(proof.rows, proof.winner, proof.baseline, seed, proof.weights, margin, look),
-        choice.kept_baseline,
-    )
+    gap = compare(proof.rows, proof.winner, proof.baseline, seed, proof.weights, margin, look)
+    kept = choice.kept_baseline
     test = HeldOut.model_validate(
         dict(gap)
         | {f"{side}_{name}": value for side, summary in summaries.items() for name, value in summary}

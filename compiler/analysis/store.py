@@ -79,9 +79,8 @@ def dashboards(run: RunFolder, connected: ConnectedTask, storage: str | None) ->
     with contextlib.ExitStack() as stack:
         with connected.ledger.database.exclusive() if storage else contextlib.nullcontext():
             places: list[Any] = [run.study, postgres_url(storage)] if storage else [run.study]
-            found = [
-                stack.enter_context(contextlib.closing(StoredStudy(p, connected.loaded.task.name))) for p in places
-            ]
+            name = connected.loaded.task.name
+            found = [stack.enter_context(contextlib.closing(StoredStudy(place, name))) for place in places]
         yield found
 
 

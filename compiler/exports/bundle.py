@@ -49,7 +49,7 @@ class Bundle:
         modules, packages = neighbours(code, home)
         self.files |= modules
         self.homes.append(home)
-        self.notes += [f"{needs} these packages: {', '.join(packages)}."] * bool(packages)
+        self.notes += [f"{needs} these packages: {', '.join(packages)}."] if packages else []
 
     def bring_data(self, missing: str, scratch: Path) -> None:
         """Take along a file that the code looked for in vain, from where the code came."""

@@ -70,7 +70,7 @@ def _fenced(text: str, language: str = "text") -> str:
 
 def _changes(original: str, tuned: str) -> list[str]:
     lines = [line for line in difflib.ndiff(original.splitlines(), tuned.splitlines()) if not line.startswith("?")]
-    return [_fenced("\n".join(lines), "diff"), *["It is unchanged."] * all(line.startswith(" ") for line in lines)]
+    return [_fenced("\n".join(lines), "diff"), *(["It is unchanged."] if original == tuned else [])]
 
 
 def _turns(messages: list[dict[str, Any]], remark: str = "") -> list[str]:
@@ -80,10 +80,9 @@ def _turns(messages: list[dict[str, Any]], remark: str = "") -> list[str]:
 def _nearest(source: Source, document: dict[str, Any]) -> list[str]:
     shots, pool = document["nearest"]["shots"], document["nearest"]["pool"]
     words = f"Here come the {shots} of {len(pool):,} train rows that are nearest to the query, the nearest last."
-    narrow = (
-        " Only their labels are offered, in the system message and the schema." * source.saved.prompts["draft"].narrow
-    )
-    return [words + narrow, *_turns(pool[0]["messages"], ", in one such row")]
+    if source.saved.prompts["draft"].narrow:
+        words += " Only their labels are offered, in the system message and the schema."
+    return [words, *_turns(pool[0]["messages"], ", in one such row")]
 
 
 def _prompt(source: Source, document: dict[str, Any], described: dict[str, Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,19 @@ from burnish.exports import documents
 from burnish.exports.bundle import ROWS_MARK, python_bundle
 from burnish.exports.choice import FORMATS, is_one_pass, refusal
 from burnish.exports.companions import CHECK_HEADER, TYPES_HEADER
-from burnish.exports.module import state_file
 from burnish.exports.prompty import prompty_files, trust_notes
 from burnish.exports.replay import Replayed, replay_module
 from burnish.exports.source import Source, read_source
 from burnish.models.engine.embedded import converted_weights
 from burnish.models.roles import is_embedded
-from burnish.programs.program import Program
+from burnish.programs.program import Program, clone
 from burnish.run.record import stores_check
 from burnish.runtime import formats
 from burnish.runtime.client.native import NATIVE_PACKAGE
 from burnish.runtime.client.servers import url_variable
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
+from burnish.signatures.fields import to_plain
 
 Files = Mapping[Path, str | bytes]
 
@@ -50,13 +51,9 @@ def _servers(source: Source, *, chat_only: bool = False) -> list[str]:
 def _python(source: Source, out: Path, rows: list[Replayed]) -> tuple[Files, list[str]]:
     bundle = python_bundle(source, out.name, rows)
     files = {out.parent / name: content for name, content in bundle.files.items()}
+    marks = [mark.encode() for mark in (CHECK_HEADER, TYPES_HEADER, f'{{"{ROWS_MARK}"')]
     for there, content in files.items():
-        ours = (
-            CHECK_HEADER.encode(),
-            TYPES_HEADER.encode(),
-            f'{{"{ROWS_MARK}"'.encode(),
-            content if isinstance(content, bytes) else content.encode(),
-        )
+        ours = (*marks, content if isinstance(content, bytes) else content.encode())
         if there != out and there.exists() and not there.read_bytes().startswith(ours):
             raise InputError(f"A file of the export would be copied over {there}. Export into another folder.")
     if source.calls_own_api():
@@ -65,12 +62,22 @@ def _python(source: Source, out: Path, rows: list[Replayed]) -> tuple[Files, lis
 
 
 def _dspy(source: Source, program: Program, out: Path) -> tuple[Files, list[str]]:
+    """DSPy's own state of the user's module. A new module must load it to the state that was measured."""
     if out.suffix != ".json":
         raise InputError(f"DSPy loads a state only from a .json file. Give --out {out.with_suffix('.json')}.")
+    with tempfile.TemporaryDirectory() as folder:
+        clone(program.module).save(path := Path(folder, "state.json"))
+        (fresh := clone(source.loaded.module)).load(path)
+        text = path.read_text(encoding="utf-8")
+    if to_plain(fresh.dump_state()) != source.saved.module_state:
+        raise InputError(
+            "A new module does not load this state as it was measured, so nothing was written. "
+            f"Use burnish.load({str(source.run.path)!r}, module=YourModule())."
+        )
     draft, adapter = source.saved.prompts["draft"], source.saved.adapter
     measured = f"{adapter}, max_tokens={draft.max_tokens} and temperature={draft.temperature}"
     notes = [f"Load it with YourModule().load({str(out)!r}). It was measured with {measured}."]
-    return {out: state_file(source, program)}, notes
+    return {out: text}, notes
 
 
 def _document(source: Source, program: Program, out: Path, kind: str) -> tuple[Files, list[str]]:
@@ -86,7 +93,8 @@ def _document(source: Source, program: Program, out: Path, kind: str) -> tuple[F
     whole = "--format python" if program.module is None else "burnish.load"
     notes = [] if is_one_pass(source.saved) else [f"This holds the prompts; the loop that joins them is in {whole}."]
     notes += _servers(source, chat_only=True) + trust_notes(source) if kind == "prompty" else []
-    return files, notes + ["The choice of each query's demos is in --format python."] * ("nearest" in document)
+    notes += ["The choice of each query's demos is in --format python."] if "nearest" in document else []
+    return files, notes
 
 
 def export(run: str | Path, out: str | Path, *, format: str = "python", candidate: str | None = None) -> dict[str, Any]:

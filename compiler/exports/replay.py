@@ -36,31 +36,23 @@ class Replayed(NamedTuple):
     requests: Sent
 
 
-def _recorded(source: Source, ledger: Path, role: str, request: Request) -> Reply:
-    """A reply from the run's ledger, which is not written to."""
-
-    def find(key: str) -> Reply | None:
-        row = database.execute("SELECT reply FROM burnish_calls WHERE key = ?", (key,)).fetchone()
-        return read_reply(row[0]) if row and row[0] else None
-
-    try:
-        with contextlib.closing(sqlite3.connect(f"{ledger.as_uri()}?mode=ro", uri=True)) as database:
-            reply = find_reply(find, source.record["identities"][role], request)
-    except sqlite3.Error as error:
-        raise InputError(f"Cannot read {ledger} ({error}), so no export can be verified. Restore it.") from None
-    if reply is None:
-        raise _differs(source, "it sends a request that the ledger does not hold")
-    return reply
-
-
 class Replay:
-    """A run's replies, and the requests that asked for them."""
+    """Answers requests from a run's ledger, which is not written to, and keeps them."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._ledger, self._sent = source, source.run.ledger.resolve(), Sent()
 
+    def _find(self, key: str) -> Reply | None:
+        try:
+            with contextlib.closing(sqlite3.connect(f"{self._ledger.as_uri()}?mode=ro", uri=True)) as database:
+                row = database.execute("SELECT reply FROM burnish_calls WHERE key = ?", (key,)).fetchone()
+        except sqlite3.Error as error:
+            raise InputError(f"Cannot read {self._ledger} ({error}), so nothing is verified. Restore it.") from None
+        return read_reply(row[0]) if row and row[0] else None
+
     def reply(self, role: str, request: Request) -> Reply:
-        reply = _recorded(self._source, self._ledger, role, request)
+        if (reply := find_reply(self._find, self._source.record["identities"][role], request)) is None:
+            raise _differs(self._source, "it sends a request that the ledger does not hold")
         self._sent.append((role, vars(request)))
         return reply
 

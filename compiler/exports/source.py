@@ -7,7 +7,6 @@ from typing import Any, cast
 
 from burnish.models.ledger import stored_address
 from burnish.models.roles import is_embedded, remote_for
-from burnish.programs.methods import METHODS
 from burnish.programs.program import Program
 from burnish.programs.saved import SavedProgram, method_of
 from burnish.run.folder import RunFolder
@@ -70,11 +69,9 @@ class Source:
         """Where a model answers in OpenAI's chat format, for the exports that know no other."""
         address = self.address(role)
         suffix = _CHAT_SUFFIXES.get(address.protocol.removesuffix("-chat"))
-        return (
-            None
-            if suffix is None or not address.base_url
-            else address.base_url.rstrip("/").removesuffix(suffix) + suffix
-        )
+        if suffix is None or not address.base_url:
+            return None
+        return address.base_url.rstrip("/").removesuffix(suffix) + suffix
 
     def models(self) -> dict[str, dict[str, Any]]:
         """The Address of each model role in use."""
@@ -106,32 +103,21 @@ class Source:
 
 def read_source(path: Path, candidate: str | None) -> Source:
     if is_trained(path):
-        raise InputError(
-            f"{path} holds trained weights, which no prompt can carry. Use burnish.load, or `burnish run`."
-        )
+        raise InputError(f"{path} holds trained weights, which no prompt can carry. Use burnish.load or `burnish run`.")
     if path.is_file():
         raise InputError(f"{path} is a file. Export needs the run's folder, whose ledger it is verified against.")
-    run, saved = RunFolder(path), None
-    if "oracle" not in (candidate or "") and (path / "program.json").exists():
-        saved = read_program(path, candidate)
-    if "oracle" in (candidate or "") or (
-        saved and saved.program in METHODS and METHODS[saved.program].reads_labels(saved.settings)
-    ):
-        raise InputError("An oracle reads labels, which production lacks. Export a candidate whose gate is verifier.")
-    if saved is None:
+    if not (run := RunFolder(path)).has("program.json"):
         raise InputError(f"{path} holds no finished compile. Run `burnish compile TASK --out {path}` first.")
+    saved = None if "oracle" in (candidate or "") else read_program(path, candidate)
+    task = run.task()  # it may name plugins, which define the method
+    if saved is None or method_of(saved, str(path)).reads_labels(saved.settings):
+        raise InputError("An oracle reads labels, which production lacks. Export a candidate whose gate is verifier.")
     say_which(path, saved)
-    stored = run.read("candidates.json")
-    try:
-        outputs = stored["candidates"][saved.evidence["candidate"]]["outputs"]
-        task, record = run.task(), cast(StoredRecord, run.read("task.json"))
-        source = Source(run, saved, task, record, list(zip(stored["inputs"], outputs, strict=False)))
-        source.facts()
-        method_of(saved, str(path))
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(
-            f"{path}: program.json or candidates.json is damaged. Compile again to rewrite them."
-        ) from None
+    with run.reading("candidates.json") as stored:
+        recorded = list(
+            zip(stored["inputs"], stored["candidates"][saved.evidence["candidate"]]["outputs"], strict=False)
+        )
+    source = Source(run, saved, task, cast(StoredRecord, run.read("task.json")), recorded)
+    with run.reading("program.json"):
+        source.facts()  # only now is its evidence read
     return source

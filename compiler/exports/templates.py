@@ -71,7 +71,7 @@ def _described(prompt: Prompt, request: Request, marks: Mapping[str, str], addre
 def describe_role(prompts: Mapping[Any, Prompt], role: str, address: Address) -> dict[str, Any]:
     """`nearest_at` is the place in the messages where a query's own demos go."""
     prompt, lead = prompts[role], prompts["draft" if role == "refine" else role]
-    marks, place = _marks([item.name for item in prompt.inputs if item.name != HISTORY]), {}
+    marks, place = _marks([item.name for item in prompt.inputs if item.name != HISTORY]), dict[str, int]()
     if lead.pool is None or not lead.shots:
         request = build_request(prompts, Step(role, marks))
     else:
@@ -79,10 +79,8 @@ def describe_role(prompts: Mapping[Any, Prompt], role: str, address: Address) ->
         request = build_request({**prompts, "draft": replace(lead, demos=[*lead.demos, demo])}, Step(role, marks))
         turns, messages = demo_turns(lead, demo), request.messages
         start = messages.index(turns[-1]) + 1 - len(turns)
-        request, place = (
-            replace(request, messages=messages[:start] + messages[start + len(turns) :]),
-            {"nearest_at": start},
-        )
+        del messages[start : start + len(turns)]
+        place["nearest_at"] = start
     described = _described(prompt, request, marks, address) | {"format_note": format_note(lead)} | place
     if role == "refine":
         described["each_round"] = [

@@ -17,7 +17,7 @@ from burnish.optimizers.candidate import PLAIN
 from burnish.programs.program import Program
 from burnish.programs.saved import restore_program
 from burnish.run.folder import RunFolder
-from burnish.run.programs import load, read_program, say_which
+from burnish.run.programs import read_program, say_which
 from burnish.run.record import has_python_model
 from burnish.runtime.errors import BudgetExhausted, InputError
 from burnish.signatures.fields import signature_of
@@ -49,25 +49,25 @@ def task_of(run: Path, candidate: str | None = None, model: Mapping[str, Any] | 
     return with_model(task, model, saved.leaves()[-1].prompts["draft"].model)
 
 
-def is_run(source: Task | str | Path) -> bool:
-    return not isinstance(source, Task) and Path(source).is_dir()
+def run_of(source: Task | str | Path) -> Path | None:
+    return Path(source) if not isinstance(source, Task) and Path(source).is_dir() else None
 
 
 def load_source(source: Task | str | Path, model: Mapping[str, Any] | None, candidate: str | None) -> LoadedTask:
     """A task, or a run's, with the changes in `model`."""
-    if not is_run(source) and not isinstance(source, Task) and Path(source).name == "program.json":
-        raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
-    if not isinstance(source, Task) and Path(source).suffix == ".jsonl":
-        raise InputError(f"{source} holds rows, or a log. Name a task or a run, and give the file under --data.")
-    if candidate and not is_run(source):
-        raise InputError("--candidate names a candidate of a run. Give a run's folder.")
-    if is_run(source):
-        say_which(str(source), read_program(str(source), candidate))
-    loaded = LoadedTask(
-        task_of(Path(str(source)), candidate, model) if is_run(source) else with_model(as_task(source), model)
-    )
-    if is_run(source):
+    name = "" if isinstance(source, Task) else Path(source).name
+    if run := run_of(source):
+        say_which(run, read_program(run, candidate))
+        loaded = LoadedTask(task_of(run, candidate, model))
         loaded.cap = UNLIMITED  # its budget was the compile's
+    elif name == "program.json":
+        raise InputError(f"{source} names no model. Give the run's folder, or use burnish.load(path, lm=...).")
+    elif name.endswith(".jsonl"):
+        raise InputError(f"{source} holds rows, or a log. Name a task or a run, and give the file under --data.")
+    elif candidate:
+        raise InputError("--candidate names a candidate of a run. Give a run's folder.")
+    else:
+        loaded = LoadedTask(with_model(as_task(source), model))
     if has_python_model(loaded.task):
         raise InputError(
             f"{source} was compiled with a dspy.LM from Python. Use burnish.load(path, lm=...), or pass --model."
@@ -147,14 +147,4 @@ READING = "context, question -> answer"
 
 def refuse_options(folder: str | Path, model: Mapping[str, Any] | None, candidate: str | None) -> None:
     if candidate or any(value is not None for value in (model or {}).values()):
-        raise InputError(
-            f"{folder} is a trained program, which is its own model. Drop the model and candidate options."
-        )
-
-
-def answer_trained(folder: str | Path, data: Any) -> tuple[list[Any], list[Any]]:
-    if data is None:
-        raise InputError("A trained program keeps no rows. Pass --data ROWS.")
-    signature = dspy.Signature(READING)
-    rows = make_rows(open_table(data, Path.cwd(), list(signature.fields)), signature, {}, labels=True)
-    return rows, load(folder).answer_all([row.inputs().toDict() for row in rows])
+        raise InputError(f"{folder} is a trained program, and its own model. Drop the model and candidate options.")

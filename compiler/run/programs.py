@@ -30,17 +30,13 @@ def say_which(path: str | Path, saved: SavedProgram) -> None:
     if not (Path(path) / "result.json").exists():
         return
     result, name = RunFolder(path).result(), saved.evidence.get("candidate")
+    verdict, winner = result.verdict, result.winner.id
     if name != result.recommended:
-        log.warning("Using %s. The run recommends %s (verdict: %s).", name, result.recommended, result.verdict)
-    elif name != result.winner.id:
-        log.warning(
-            "Using the baseline, %s, since the verdict is %s. The candidate `winner` is %s.",
-            name,
-            result.verdict,
-            result.winner.id,
-        )
+        log.warning(f"Using {name}. The run recommends {result.recommended} (verdict: {verdict}).")
+    elif name != winner:
+        log.warning(f"Using the baseline, {name}, since the verdict is {verdict}. The candidate `winner` is {winner}.")
     else:
-        log.info("Using the %s, %s (verdict: %s).", "winner" if result.passed else "baseline", name, result.verdict)
+        log.info(f"Using the {'winner' if result.passed else 'baseline'}, {name} (verdict: {verdict}).")
 
 
 def load(

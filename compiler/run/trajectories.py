@@ -1,8 +1,8 @@
 """`trajectories.json`: one program's way through each row, beside the baseline's answer."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from collections.abc import Sequence
+from typing import Any
 
 from burnish.evals.data.rows import group_of, inputs_of
 from burnish.evals.evaluator import Outcome
@@ -10,20 +10,13 @@ from burnish.signatures.fields import to_plain
 
 MOST_STORED_ROWS = 5000
 
-
-class Trajectories(TypedDict):
-    """`rows` has at most the first `MOST_STORED_ROWS` of `total`."""
-
-    candidate: str
-    split: str
-    total: int
-    rows: list[Mapping[str, Any]]
+Trajectories = dict[str, Any]  # `candidate`, `split`, and at most the first `MOST_STORED_ROWS` `rows` of `total`
 
 
 def trajectories_of(
     name: str, split: str, signature: Any, rows: Sequence[Any], outcomes: Sequence[Outcome], baseline: Sequence[Outcome]
 ) -> Trajectories:
-    stored: list[Mapping[str, Any]] = [
+    stored = [
         {
             "inputs": inputs_of(row),
             **({"group": group_of(row)} if group_of(row) else {}),

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from burnish.evals.metrics.compare import field_values, shared_items, spelled_value
+from burnish.evals.metrics.compare import as_object, field_values, shared_items
 from burnish.evals.metrics.labels import accepted_answers, class_key
 from burnish.runtime.constraints import resolved
 from burnish.runtime.prompts import Field, as_text
@@ -144,15 +144,9 @@ def _pair(fields: list[Field], row: Any, outputs: Mapping[str, Any]) -> _Pair:
         answer = to_plain(outputs.get(item.name))
         accepted = accepted_answers(row[item.name], item)
         label = next((one for one in accepted if shared_items([one], [answer])), accepted[0])
-        wanted |= field_values(_as_object(label), item.name)
-        given |= field_values(_as_object(answer), item.name)
+        wanted |= field_values(as_object(label), item.name)
+        given |= field_values(as_object(answer), item.name)
     return wanted, given
-
-
-def _as_object(value: Any) -> Any:
-    """The object that a text spells, as the metrics read it. Any other value stays as it is."""
-    spelled = spelled_value(value) if isinstance(value, str) else None
-    return spelled if isinstance(spelled, dict) else value
 
 
 def _closed_paths(schema: dict[str, Any], path: str, root: dict[str, Any], depth: int = 8) -> Iterator[str]:

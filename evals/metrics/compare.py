@@ -4,8 +4,6 @@ A gold answer is often the text of a CSV cell while the prediction is typed, so 
 side's type before the two are compared.
 """
 
-import ast
-import json
 import math
 import re
 import unicodedata
@@ -22,6 +20,7 @@ from burnish.evals.metrics.readings import as_latex, compact_math, inside_math, 
 from burnish.evals.metrics.scale_words import with_exponents
 from burnish.evals.metrics.symbolic import same_formula
 from burnish.evals.metrics.words import words_of
+from burnish.runtime.cells import unpacked
 from burnish.runtime.replies.amounts import final_amount, final_date
 from burnish.runtime.replies.answers import normal_text, sole_reading
 from burnish.runtime.replies.choices import final_choice
@@ -83,7 +82,7 @@ def f1(gold: object, predicted: object) -> float:
     if predicted is None:
         return 0.0
     gold, predicted = _as_objects(gold, predicted) or (gold, predicted)
-    if any(_is_object(side) for side in (gold, predicted)):
+    if any(isinstance(unpacked(side), Mapping) for side in (gold, predicted)):
         return _f1_of_fields(gold, predicted, _field_overlap)
     if isinstance(gold, list) or isinstance(predicted, list):
         wanted, given = _items(gold), _items(predicted)
@@ -95,6 +94,11 @@ def field_f1(gold: object, predicted: object) -> float:
     """F1 over the filled fields of an object, as in slot filling. A value earns nothing unless all of it is right."""
     gold, predicted = _as_objects(gold, predicted) or (gold, predicted)
     return 0.0 if predicted is None else _f1_of_fields(gold, predicted, shared_items)
+
+
+def as_object(value: object) -> object:
+    """The object that a text spells. Any other value stays as it is."""
+    return spelled if isinstance(spelled := unpacked(value), Mapping) else value
 
 
 def field_values(value: object, path: str = "") -> dict[str, list[object]]:
@@ -124,13 +128,9 @@ def _word_f1(gold: str, predicted: str) -> float:
     return 2 * (wanted & given).total() / (wanted + given).total() if wanted or given else float(_same(gold, predicted))
 
 
-def _is_object(value: object) -> bool:
-    return isinstance(spelled_value(value) if isinstance(value, str) else value, Mapping)
-
-
 def _as_objects(gold: object, predicted: object) -> tuple[object, object] | None:
     """Where the label is text that spells an object or a list of them: that, and the one such value in the reply."""
-    wanted = spelled_value(gold) if isinstance(gold, str) else None
+    wanted = unpacked(gold) if isinstance(gold, str) else None
     if not any(isinstance(one, Mapping) for one in (wanted if isinstance(wanted, list) else [wanted])):
         return None
     found = json_values(predicted, "[]" if isinstance(wanted, list) else "{}") if isinstance(predicted, str) else ()
@@ -143,8 +143,7 @@ def _field_overlap(wanted: list[object], given: list[object]) -> float:
 
 
 def _f1_of_fields(gold: object, predicted: object, overlap: Callable[[list[object], list[object]], float]) -> float:
-    sides = (spelled_value(side) if isinstance(side, str) and _is_object(side) else side for side in (gold, predicted))
-    wanted, given = map(field_values, sides)
+    wanted, given = field_values(as_object(gold)), field_values(as_object(predicted))
     count = sum(map(len, (*wanted.values(), *given.values())))
     return 2 * sum(overlap(values, given.get(name, [])) for name, values in wanted.items()) / count if count else 1.0
 
@@ -215,8 +214,7 @@ def _same(left: object, right: object) -> bool:
         return left is right
     for typed, other in ((left, right), (right, left)):
         if isinstance(typed, Mapping):
-            fields = spelled_value(other) if isinstance(other, str) else other
-            return isinstance(fields, Mapping) and _same_fields(typed, fields)
+            return isinstance(fields := unpacked(other), Mapping) and _same_fields(typed, fields)
         if isinstance(typed, list):
             readings = [_items(other), _items(other.split() if isinstance(other, str) else other)]
             return any(len(items) == len(typed) and all(map(_same, typed, items)) for items in readings)
@@ -235,24 +233,10 @@ def _same_fields(left: Mapping[object, object], right: Mapping[object, object]) 
     return fewer.keys() <= more.keys() and all(_same(value, fewer.get(key)) for key, value in more.items())
 
 
-def spelled_value(text: str) -> object:
-    """The list or object that `text` spells in JSON or Python, else None."""
-    text = text.strip()
-    if text.startswith(("[", "{")):
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return parse(text)
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-    return None
-
-
 def _items(value: object) -> list[object]:
-    value = _plain(value)
+    value = unpacked(_plain(value))
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
-    if isinstance(spelled := spelled_value(value), list):
-        return spelled
     separator = next((mark for mark in "\n;|" if mark in value.strip()), ",")
     return [item.strip() for item in value.split(separator) if item.strip()]
 

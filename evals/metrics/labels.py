@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from burnish.evals.metrics.compare import spelled_value
+from burnish.runtime.cells import unpacked
 from burnish.runtime.prompts import Field, as_text
 from burnish.runtime.replies.answers import normal_text
 from burnish.runtime.replies.values import kinds_of
@@ -20,7 +20,7 @@ def accepted_answers(label: Any, item: Field) -> list[Any]:
     label, kinds = to_plain(label), kinds_of(item.schema)
     if "array" in kinds or not kinds:
         return [label]
-    value = spelled_value(label) if isinstance(label, str) else label
+    value = unpacked(label)
     if isinstance(value, Mapping) and "object" not in kinds:
         if isinstance(value.get("text"), list):
             return list(value["text"]) or [""]

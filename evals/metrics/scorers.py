@@ -9,6 +9,7 @@ from burnish.evals.metrics import compare as metrics
 from burnish.evals.metrics.labels import accepted_answers
 from burnish.evals.metrics.spec import Metric
 from burnish.programs.checks import answered_by
+from burnish.runtime.cells import unpacked
 from burnish.runtime.constraints import listed_labels
 from burnish.runtime.loop import Check, apply_check
 from burnish.runtime.prompts import Field
@@ -46,7 +47,7 @@ def by_labels(name: str, signature: Any, rows: list[Any]) -> Metric:
         if item.name in sets and isinstance(label, list) and isinstance(given, list):
             label, given = (sorted(set(to_plain(side)), key=str) for side in (label, given))
         # A text output may be asked to spell a list, and then the label is that list.
-        whole = isinstance(given, str) and metrics.spelled_value(given) is not None
+        whole = isinstance(given, str) and unpacked(given) is not given
         answers = [label] if whole else accepted_answers(label, item)
         return max(((compare(one, given, *extra[item.name]), one) for one in answers), key=lambda pair: pair[0])
 
