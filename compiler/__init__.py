@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from burnish.programs.methods import BestOfN as BestOfN
     from burnish.programs.methods import Cascade as Cascade
     from burnish.programs.methods import ChainOfThought as ChainOfThought
+    from burnish.programs.methods import Classifier as Classifier
     from burnish.programs.methods import Direct as Direct
     from burnish.programs.methods import Lookup as Lookup
     from burnish.programs.methods import ProRefine as ProRefine

@@ -103,10 +103,12 @@ def evaluate(
 def _without_demos(loaded: LoadedTask, program: Program, rows: Sequence[Any]) -> list[Any]:
     if not (unseen := opened.rows_unseen(program, rows)):
         raise InputError(
-            f"All {len(rows):,} rows are among the program's demos. Give --data rows that it has not seen."
+            f"All {len(rows):,} rows are among the program's demos or train rows. Give --data unseen rows."
         )
     if shown := len(rows) - len(unseen):
-        loaded.warn(f"{shown:,} of these {len(rows):,} rows are among the program's demos, and were left out.")
+        loaded.warn(
+            f"{shown:,} of these {len(rows):,} rows are among the program's demos or train rows, and were left out."
+        )
     return unseen
 
 

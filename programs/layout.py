@@ -1,4 +1,4 @@
-"""What a program's draft has beyond its predictor: the user's prompt, a pool of demos, and a constraint."""
+"""What a program's draft has beyond its predictor: the user's prompt, a pool of demos, weights, and a constraint."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -11,6 +11,7 @@ from burnish.runtime.errors import InputError
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.prompts import Prompt
 from burnish.runtime.user_prompt import UserPrompt
+from burnish.runtime.weights import Weights
 from burnish.signatures.fields import fields_of
 
 
@@ -23,6 +24,7 @@ class Layout:
     pool: Pool | None = None
     shots: int = 0
     narrow: bool = False
+    weights: Weights | None = None
     cache_marks: bool = False
 
     @classmethod

@@ -50,7 +50,10 @@ class Answer:
 
 @dataclass
 class Round:
-    """One draft, and what was said of it. `passed` is the verdict of whoever judged it."""
+    """One draft, and what was said of it. `passed` is the verdict of whoever judged it.
+
+    An `unsure` one is a guess at a query that is like none that its program learned from.
+    """
 
     draft: str
     outputs: dict[str, Any] | None
@@ -59,6 +62,7 @@ class Round:
     feedback: str | None = None
     instruction: str | None = None
     partial: bool = False
+    unsure: bool = False
 
 
 @dataclass
@@ -67,6 +71,7 @@ class Trajectory:
 
     The driver fills in its `calls`, whether the answer was `cut_off` before its end, a model's `replies` to the
     check's questions, and why the answer is `withheld`, if it breaks a `must` rule. It then has no `outputs`.
+    `likely` has each output's best few classes, where the program ranks them.
     """
 
     rounds: list[Round]
@@ -76,6 +81,7 @@ class Trajectory:
     cut_off: bool = False
     replies: dict[str, str] = field(default_factory=dict)
     withheld: str = ""
+    likely: Mapping[str, list[Any]] = field(default_factory=dict)
 
     @property
     def answer(self) -> Round:
@@ -103,10 +109,12 @@ class Run:
     """A loop's request to run the program that is its part of this number. The part's Trajectory comes back.
 
     If the part is `optional` and its model is down, that has no answer, and the loop goes on.
+    Its model is `offered` only these labels, for the outputs that are named.
     """
 
     part: int
     optional: bool = False
+    offered: Mapping[str, list[Any]] = field(default_factory=dict)
 
 
 Loop = Generator[Step | Run, Any, Trajectory]

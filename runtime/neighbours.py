@@ -5,9 +5,7 @@ import heapq
 import json
 import math
 import operator
-import re
 import threading
-import unicodedata
 import weakref
 from array import array
 from collections import Counter, defaultdict
@@ -17,33 +15,10 @@ from functools import cached_property
 from typing import Any
 
 from burnish.runtime.embeddings import Meanings
+from burnish.runtime.wording import compared_texts, features_of
 
-# Not \w, which would break Hindi and Thai words at each vowel sign.
-_TERM = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027\u3001-\u3003\u3008-\u3011]+")
-_UNSPACED = "\u0e00"  # from Thai on, a script may put no space between words
-_IDEOGRAPHS = "\u2e80"
-_END_CHARACTERS = 1000  # a longer input is compared by its two ends
+_SAMPLED_ROWS = 40
 _PRIOR_ROWS = 4  # a feature is taken to have been seen in this many more rows, with labels as common as they are
-
-
-def _compared(values: Iterable[Any]) -> list[str]:
-    texts = [v if isinstance(v, str) else json.dumps(v, ensure_ascii=False, sort_keys=True) for v in values]
-    end = _END_CHARACTERS
-    return [f"{text[:end]} {text[-end:]}" if len(text) > 2 * end else text for text in texts]
-
-
-def _features(texts: Iterable[str]) -> dict[str, None]:
-    """The words, pairs of words and runs of characters in a row's inputs, in order."""
-    found: list[str] = []
-    for text in texts:
-        words = _TERM.findall(unicodedata.normalize("NFKC", text).casefold())
-        found += map("{}+{}".format, words, words[1:])
-        for word in words:
-            padded = f" {word} "
-            found += [f"={word}", *[padded[i : i + 3] for i in range(len(word))]]
-            if not word.isascii() and max(word) >= _UNSPACED:
-                found += [*map(operator.add, word, word[1:]), *[sign for sign in word if sign >= _IDEOGRAPHS]]
-    return dict.fromkeys(found)
 
 
 def _sameness(values: Iterable[Any]) -> str:
@@ -64,7 +39,7 @@ class _Wordings:
     def __init__(self, rows: Sequence[list[str]], labels: list[str]) -> None:
         postings: dict[str, list[int]] = defaultdict(list)
         for number, texts in enumerate(rows):
-            for feature in _features(texts):
+            for feature in features_of(texts):
                 postings[feature].append(number)
         self.labels, self.classes = labels, Counter(labels)
         # Packed, since a large pool's lists would not stay in the processor's cache.
@@ -90,7 +65,7 @@ class _Wordings:
         return round(1000 * (divergence + unseen * doubt * math.log(doubt) + 0.02 * rarity)) + 1
 
     def likeness(self, texts: Sequence[str]) -> list[float]:
-        known = [self.postings[feature] for feature in _features(texts) if feature in self.postings]
+        known = [self.postings[feature] for feature in features_of(texts) if feature in self.postings]
         shared, steps = [0] * len(self.labels), 130_000 + 2 * len(self.labels)
         # The commonest features cost the most and tell the least, so a long query does without them.
         for weight, rows in sorted(known, key=lambda entry: len(entry[1])):
@@ -103,6 +78,7 @@ class _Wordings:
 
 class _Index:
     def __init__(self, pool: "Pool") -> None:
+        self.inputs = pool.inputs
         self.rows: list[dict[str, Any]] = []  # one of each set of copies
         self.labels: list[str] = []
         self.copies: Counter[int] = Counter()
@@ -115,19 +91,32 @@ class _Index:
             if number == len(self.rows):
                 self.rows.append(row)
                 self.labels.append(label)
-                texts.append(_compared(inputs))
-        self.classes = Counter(self.labels)
-        self.has_classes = few_labels(len(self.classes), len(self.rows))
+                texts.append(compared_texts(inputs))
+        self.has_classes = few_labels(len(set(self.labels)), len(self.rows))
         encoder = pool.embeddings
         self.by = Meanings(encoder, list(map(" ".join, texts))) if encoder else _Wordings(texts, self.labels)
 
     def search(self, inputs: list[Any], count: int, without: Iterable[int] = ()) -> list[tuple[float, int]]:
         """The nearest rows, nearest first, as a likeness and a row's number. The earlier row wins a tie."""
-        likeness = self.by.likeness(_compared(inputs))
+        likeness = self.by.likeness(compared_texts(inputs))
         for number in without:
             likeness[number] = -1
         nearest = heapq.nlargest(count, range(len(likeness)), key=likeness.__getitem__)
         return [(likeness[number], number) for number in nearest if likeness[number] >= 0]
+
+    def familiarity(self, inputs: list[Any], likeness: float) -> float:
+        """A query's likeness to its nearest row, on a scale that is the same for a long query as for a short one."""
+        size = len(features_of(compared_texts(inputs)))
+        return size and likeness / (math.sqrt(size) if isinstance(self.by, _Wordings) else 1)
+
+    @cached_property
+    def floor(self) -> float:
+        """Half of a usual row's familiarity among the others. A query that has no more is like no row."""
+        found = []
+        for number in range(0, len(self.rows), math.ceil(len(self.rows) / _SAMPLED_ROWS)):
+            inputs = [self.rows[number][name] for name in self.inputs]
+            found += [self.familiarity(inputs, likeness) for likeness, _ in self.search(inputs, 1, [number])]
+        return sorted(found)[len(found) // 2] / 2 if found else 0.0
 
 
 _POOLS: "weakref.WeakValueDictionary[str, Pool]" = weakref.WeakValueDictionary()
@@ -184,7 +173,7 @@ class Pool:
     def vote(self, query: Mapping[str, Any], count: int) -> tuple[dict[str, Any], float]:
         """The outputs that the nearest rows vote for, and their share of the vote. A nearer row counts for more.
 
-        A query that is like no row gets the commonest outputs, with a share of 0.
+        The share is 0 for a query that is like no row.
         """
         index, inputs = self.index, [query.get(name) for name in self.inputs]
         known = [(1.0, number) for number in index.same.get(_sameness(inputs), {}).values()]
@@ -193,6 +182,7 @@ class Pool:
         for likeness, number in found:
             weight = round(1000 * likeness / found[0][0]) ** index.by.vote_power
             votes[index.labels[number]] += index.copies[number] * weight
-        label = (votes or index.classes).most_common(1)[0][0]
+        label = (votes or Counter(index.labels)).most_common(1)[0][0]
         row = index.rows[index.labels.index(label)]
-        return {name: row[name] for name in self.outputs}, votes[label] / (votes.total() or 1)
+        is_familiar = known or (found and index.familiarity(inputs, found[0][0]) > index.floor)
+        return {name: row[name] for name in self.outputs}, votes[label] / votes.total() if is_familiar else 0.0

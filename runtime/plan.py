@@ -26,6 +26,9 @@ class Plan:
     validators: Validators = field(default_factory=dict)
     parts: tuple["Plan", ...] = ()
 
+    def offering(self, labels: Mapping[str, list[Any]]) -> "Plan":
+        return replace(self, prompts={**self.prompts, "draft": replace(self.prompts["draft"], offered=dict(labels))})
+
 
 def steps_of(
     plan: Plan,
@@ -54,7 +57,8 @@ def steps_of(
         if isinstance(effect, Run):
             survivable = outages if effect.optional else ()
             try:
-                result = yield from steps_of(plan.parts[effect.part], inputs, outages, (*place, effect.part), replies)
+                part = plan.parts[effect.part].offering(effect.offered)
+                result = yield from steps_of(part, inputs, outages, (*place, effect.part), replies)
             except survivable as error:
                 result = Trajectory([Round("", None)], 0, "outage", [Call("draft", Usage(usd=0), "outage", str(error))])
             text = result.answer.draft

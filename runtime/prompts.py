@@ -10,6 +10,7 @@ from burnish.runtime.constraints import is_closed, is_label, is_object, object_s
 from burnish.runtime.messages import Message, Request, size_of, text_of
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.user_prompt import UserPrompt, fill_turns, placeholders
+from burnish.runtime.weights import Weights
 
 # The refine role's extra input: pairs of an earlier draft and the feedback on it, oldest first.
 HISTORY = "earlier_drafts"
@@ -56,6 +57,7 @@ class Prompt:
     pool: Pool | None = None
     shots: int = 0
     narrow: bool = False
+    weights: Weights | None = None  # a classifier's
     offered: dict[str, list[Any]] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     cache_marks: bool = False

@@ -9,8 +9,14 @@ from burnish.runtime.errors import InputError, warn_user
 from burnish.runtime.loop import BadCheckResult, Check, Trajectory, apply_check
 from burnish.runtime.rules.check import with_replies
 
-RAW, FAILED_CHECK, ERROR, CUT_OFF = "_raw", "_failed_check", "_error", "_cut_off"
-MARKS = {ERROR: "got no reply", CUT_OFF: "were cut off", FAILED_CHECK: "failed a check", RAW: "could not be read"}
+RAW, FAILED_CHECK, ERROR, CUT_OFF, UNSURE = "_raw", "_failed_check", "_error", "_cut_off", "_unsure"
+MARKS = {
+    ERROR: "got no reply",
+    CUT_OFF: "were cut off",
+    FAILED_CHECK: "failed a check",
+    RAW: "could not be read",
+    UNSURE: "are like no train row",
+}
 NO_REPLY = {
     "failed": "The server never answers this row",
     "refused": "The model or its filter refused this row",
@@ -25,7 +31,7 @@ def result_of(
     """The outputs of these `names`, or None for each. `loop_checks` says that the loop judged by this `check`."""
     unfinished: dict[str, Any] = {CUT_OFF: True} if path.cut_off else {}
     if path.outputs is not None:
-        result = path.outputs | unfinished
+        result: dict[str, Any] = path.outputs | unfinished | ({UNSURE: True} if path.answer.unsure else {})
         if check is None or (loop_checks and path.answer.passed):
             return result
         try:

@@ -19,6 +19,7 @@ from burnish.runtime.plan import Plan
 from burnish.runtime.prompts import Field
 from burnish.runtime.rules.check import FUNCTION, Rules
 from burnish.runtime.rules.kinds import RULE_KINDS
+from burnish.runtime.weights import Weights
 
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list[Any]"}
 
@@ -49,6 +50,7 @@ def run(
     """Answer one row. Where no reply could be read the outputs are None, and `_raw` has the text.
 
     An answer that fails the check or its type has `_failed_check`, which says why. An unfinished one has `_cut_off`.
+    A guess at a query that is like no train row has `_unsure`.
 
     `{complete}(model=, messages=, temperature=, ...)` replaces the built-in client. It returns
     a chat completion, or the text, or the text and its finish reason.
@@ -179,9 +181,11 @@ def program_file(source: Source, beside: Companions, check: Check | None) -> str
     used = [rule.name for rule in check.rules] if isinstance(check, Rules) else []
     tests = [RULE_KINDS[name].test for name in used if name in RULE_KINDS]
     modules += [getattr(test, "func", test).__module__ for test in tests]
-    needed = {Pool.__module__: bool(pools), native.__name__: source.calls_own_api()}
+    weights = [found for leaf in source.saved.leaves() if (found := leaf.prompts["draft"].weights)]
+    needed = {Pool.__module__: bool(pools), Weights.__module__: bool(weights), native.__name__: source.calls_own_api()}
     imports, runtime = join_modules(modules, left_out=[name for name in needed if not needed[name]])
-    packages = [*ENCODER_LIBRARIES] if any(pool.embeddings for pool in pools) else []
+    encoders = [item.embeddings for item in pools] + [item.embeddings for item in weights]
+    packages = [*ENCODER_LIBRARIES] if any(encoders) else []
     packages += [native.NATIVE_PACKAGE] if needed[native.__name__] else []
     blocks = [
         _DOCSTRING.format(needs=", ".join(packages) or "nothing else"),

@@ -54,7 +54,9 @@ def baseline_of(connected: ConnectedTask) -> Candidate:
         loaded.warn(f"The check's file has changed since {loaded.task.baseline}, which runs here with the new one.")
     for name, rows in (("validation", loaded.splits.validation), ("test", loaded.splits.test)):
         if shown := len(rows) - len(unseen := rows_unseen(program, rows)):
-            loaded.warn(f"{shown:,} {name} rows are among the deployed baseline's demos, and were left out.")
+            loaded.warn(
+                f"{shown:,} {name} rows are among the deployed baseline's demos or train rows, and were left out."
+            )
             rows[:] = unseen
     return candidate
 

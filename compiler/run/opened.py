@@ -20,7 +20,7 @@ from burnish.run.folder import RunFolder
 from burnish.run.programs import read_program, say_which
 from burnish.run.record import has_python_model
 from burnish.runtime.errors import BudgetExhausted, InputError
-from burnish.signatures.fields import signature_of
+from burnish.signatures.fields import signature_of, to_plain
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.models import with_model
@@ -115,7 +115,7 @@ def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -
 
 
 def rows_unseen(program: Program, rows: Sequence[Any]) -> list[Any]:
-    """The rows that the program does not hold, answers and all, as demos or in a pool of them."""
+    """The rows that the program does not hold as demos or in a pool of them, and was not fitted on."""
     demos = [demo for predictor in program.predictors() for demo in predictor.demos]
     demos += [row for part in program.leaves() if part.layout.pool for row in part.layout.pool.rows]
     names = list(program.signature.input_fields)
@@ -124,6 +124,8 @@ def rows_unseen(program: Program, rows: Sequence[Any]) -> list[Any]:
         return identity(dspy.Example({name: row[name] for name in names if name in row}).with_inputs(*names))
 
     shown = set(map(key, demos))
+    for weights in filter(None, (part.layout.weights for part in program.leaves())):
+        rows = [row for row in rows if not weights.has_learned([to_plain(row.get(name)) for name in names])]
     return [row for row in rows if key(row) not in shown]
 
 

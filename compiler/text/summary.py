@@ -95,7 +95,7 @@ def _saving_lines(result: RunResult) -> list[str]:
 
 def outcome_lines(result: RunResult) -> list[str]:
     """What follows the headline, here and in the report: what is saved, what won, and what every command will use."""
-    no_model = "" if result.winner.models else " It calls no model at all: your own labelled rows answer the task."
+    no_model = "" if result.winner.models else " It calls no model at all: it learned from your train rows."
     recommended = f"Recommended: the {'winner' if result.passed else 'baseline'} ({result.recommended})."
     if result.recommended != result.winner.id:
         recommended += " To use the winner all the same, give --candidate winner."

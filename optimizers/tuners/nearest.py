@@ -8,7 +8,7 @@ from burnish.optimizers.tuners.tuner import Training, Tuner
 from burnish.programs.layout import answered_rows
 from burnish.programs.method import TaskTraits
 from burnish.programs.methods import SelfRefine
-from burnish.programs.methods.lookup import classifies
+from burnish.programs.methods.classifier import classifies
 from burnish.programs.program import Program
 
 WRITTEN_ROWS = 48  # the train rows that the task model answers, where none has a label

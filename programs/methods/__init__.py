@@ -4,6 +4,7 @@ from burnish.config.registry import Registry
 from burnish.programs.methods.best_of_n import BestOfN
 from burnish.programs.methods.cascade import Cascade
 from burnish.programs.methods.chain_of_thought import ChainOfThought
+from burnish.programs.methods.classifier import Classifier
 from burnish.programs.methods.direct import Direct
 from burnish.programs.methods.lookup import Lookup
 from burnish.programs.methods.prorefine import ProRefine
@@ -19,6 +20,7 @@ __all__ = [
     "BestOfN",
     "Cascade",
     "ChainOfThought",
+    "Classifier",
     "Direct",
     "Lookup",
     "ProRefine",
@@ -31,6 +33,7 @@ __all__ = [
 
 _BUILT_IN = (
     Direct,
+    Classifier,
     Lookup,
     ChainOfThought,
     BestOfN,

@@ -10,12 +10,14 @@ from burnish.programs.method import SettingValues, TaskTraits
 from burnish.programs.program import Program, clone
 from burnish.runtime.errors import InputError
 from burnish.runtime.loops.cascade import cascade
+from burnish.runtime.weights import LIKELY_CLASSES
 
 
 class CascadeSettings(Strict):
     agree: Size = 1
     short: Size | None = None
     share: float | None = Field(default=None, gt=0, le=1)
+    offer: int | None = Field(default=None, ge=2, lt=LIKELY_CLASSES)
     compare: Literal["text", "number", "choice"] = "text"
 
 
@@ -23,7 +25,8 @@ class Cascade(Program):
     """Runs `stages`, the cheapest first, and stops once `agree` of those before the last give the same answer.
 
     An answer does not count if it is unreadable, fails the `check`, or got a no from its own verifier. The first stage
-    is believed alone where query and reply are within `short` characters, or where a `Lookup`'s vote has that `share`.
+    is believed alone where query and reply are within `short` characters, or where it is a `Classifier` or a `Lookup`
+    whose confidence is `share` or more. The last stage is offered only a classifier's `offer` likeliest classes.
     `lms` has the models for the roles that a stage names none for.
     """
 
@@ -50,13 +53,14 @@ class Cascade(Program):
 
     @classmethod
     def describe(cls, settings: SettingValues) -> str:
-        ways = [f"the first stage's vote has a share of {settings['share']:g}"] if settings.get("share") else []
+        ways = [f"the first stage's confidence reaches {settings['share']:g}"] if settings.get("share") else []
         if settings.get("short"):
             ways.append(f"the query and first reply are within {settings['short']:,} characters")
         agree = settings.get("agree", 1)
         if agree < settings.get("parts", agree + 1):
             ways.append(f"{agree} stages agree" if agree > 1 else "an answer is not in doubt")
-        return f"a cascade that stops when {', or '.join(ways)}"
+        offers = f", and else offers the {settings['offer']} likeliest classes" if settings.get("offer") else ""
+        return f"a cascade that stops when {', or '.join(ways)}{offers}"
 
     @classmethod
     def by_default(cls, task: TaskTraits) -> bool:

@@ -12,4 +12,4 @@ def lookup(job: Job, *, neighbours: int) -> Loop:
     if task.pool is None:
         raise InputError("This lookup has no rows to look in. Pass pool=your_labelled_rows.")
     outputs, share = task.pool.vote(job.inputs, neighbours)
-    return Trajectory([Round(output_text(task.outputs, outputs), outputs, share)], 0, "answered")
+    return Trajectory([Round(output_text(task.outputs, outputs), outputs, share, unsure=not share)], 0, "answered")

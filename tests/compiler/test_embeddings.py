@@ -46,7 +46,7 @@ def test_a_compile_and_its_exports_use_the_encoder_in_a_folder(serve, tmp_path):
     assert shown == {"Question: puppy": '{"answer": "animal"}', "Question: lorry": '{"answer": "vehicle"}'}
     assert json_export(run, tmp_path, nearest)["nearest"]["embeddings"] == str(files[0].parent)
     answers, _ = same_as_run(run, endpoint, NEW, tmp_path, packages=True)
-    assert answers == [{"answer": "animal"}, {"answer": "vehicle"}]
+    assert [item["answer"] for item in answers] == ["animal", "vehicle"]
 
     bare = run_bare(tmp_path / "p.py", "--input", write_rows(tmp_path / "new.jsonl", NEW))
     assert bare.returncode == 2 and "pip install numpy onnxruntime" in bare.stderr and "Traceback" not in bare.stderr
