@@ -94,7 +94,7 @@ def break_down(
     closed = {path for item in fields for path in _closed_paths(item.schema, item.name, item.schema)}
     paths = list(dict.fromkeys(path for wanted, _ in pairs for path in wanted))
     classed = [path for path in paths if path in closed or (compare != "number" and _has_classes(path, pairs))]
-    by_class = [_classes(path, pairs, from_prose=compare == "choice") for path in classed]
+    by_class = [_classes(path, pairs, path in closed, compare == "choice") for path in classed]
     has_fields = len(fields) > 1 or any(path != fields[0].name for path in paths)
     by_field = _fields(pairs, prefix=f"{fields[0].name}." if len(fields) == 1 else "") if has_fields else []
     if not by_class and not by_field:
@@ -188,14 +188,15 @@ def _tallies(support: Counter[str], predicted: Counter[str], right: Counter[str]
     ]
 
 
-def _classes(path: str, pairs: list[_Pair], from_prose: bool) -> Classes:
-    spellings = {class_key(one): as_text(one) for wanted, _ in reversed(pairs) for one in wanted.get(path, ())}
+def _classes(path: str, pairs: list[_Pair], is_closed: bool, from_prose: bool) -> Classes:
+    key = as_text if is_closed else class_key  # options may differ by case alone
+    spellings = {key(one): as_text(one) for wanted, _ in reversed(pairs) for one in wanted.get(path, ())}
     options = list(spellings.values())
     named = set(options)
 
     def name_of(value: Any) -> str:
         text = as_text(value)
-        found = spellings.get(class_key(value)) or (from_prose and final_choice(text, options))
+        found = spellings.get(key(value)) or (from_prose and final_choice(text, options))
         return found or " ".join(text.split())[:_LONGEST_NAME]
 
     support, predicted, right = Counter[str](), Counter[str](), Counter[str]()

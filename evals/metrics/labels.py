@@ -1,5 +1,6 @@
 """A row's labels: the answers that each accepts, and the class that they put the row in."""
 
+from collections.abc import Callable
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -32,6 +33,27 @@ def accepted_answers(label: Any, item: Field) -> list[Any]:
     # In a cell of text, only a list of quoted texts is several answers: "[0, 1]" may be an interval, or code.
     several = isinstance(value, list) and value and (value is label or all(isinstance(one, str) for one in value))
     return list(value) if several and isinstance(value, list) else [label]
+
+
+def _options_in(schema: Any) -> set[str]:
+    if isinstance(schema, dict):
+        own = schema["enum"] if isinstance(schema.get("enum"), list) else []
+        return {one for one in own if isinstance(one, str)} | _options_in(list(schema.values()))
+    return set().union(*map(_options_in, schema)) if isinstance(schema, list) else set()
+
+
+def telling_apart(item: Field) -> Callable[[Any], Any]:
+    """A function that numbers the options that would compare as equal, such as mW and MW, anywhere in a value."""
+    options = sorted(_options_in(item.schema))
+    counts = Counter(map(normal_text, options))
+    numbered = {one: f"{one}_{number}" for number, one in enumerate(options) if counts[normal_text(one)] > 1}
+
+    def apart(value: Any) -> Any:
+        if isinstance(value := to_plain(value), dict):
+            return {key: apart(inner) for key, inner in value.items()}
+        return list(map(apart, value)) if isinstance(value, list) else numbered.get(value, value)
+
+    return apart if numbered else lambda value: value
 
 
 def class_key(value: Any) -> str:

@@ -6,7 +6,7 @@ import dspy
 
 from burnish.evals.data.rows import inputs_of
 from burnish.evals.metrics import compare as metrics
-from burnish.evals.metrics.labels import accepted_answers
+from burnish.evals.metrics.labels import accepted_answers, telling_apart
 from burnish.evals.metrics.spec import Metric
 from burnish.programs.checks import answered_by
 from burnish.runtime.cells import unpacked
@@ -41,6 +41,7 @@ def by_labels(name: str, signature: Any, rows: list[Any]) -> Metric:
     outputs = fields_of(signature)[1]
     extra = {item.name: (choice_options(item, rows),) if name == "choice" else () for item in outputs}
     sets = {item.name for item in outputs if _is_label_set(item, rows)}
+    apart = {item.name: telling_apart(item) for item in outputs}
 
     def best(item: Field, label: Any, given: Any) -> tuple[float, Any]:
         """The score against the accepted answer that comes closest, and that answer."""
@@ -52,9 +53,10 @@ def by_labels(name: str, signature: Any, rows: list[Any]) -> Metric:
         return max(((compare(one, given, *extra[item.name]), one) for one in answers), key=lambda pair: pair[0])
 
     def metric(example: Any, prediction: Any, trace: Any = None) -> float:
-        found = {f.name: best(f, example[f.name], prediction[f.name]) for f in outputs if f.name in example}
+        given = {f.name: apart[f.name](prediction[f.name]) for f in outputs if f.name in example}
+        found = {f.name: best(f, apart[f.name](example[f.name]), given[f.name]) for f in outputs if f.name in example}
         if name == "field_f1" and len(found) > 1:
-            return metrics.field_f1({f: pair[1] for f, pair in found.items()}, {f: prediction[f] for f in found})
+            return metrics.field_f1({f: pair[1] for f, pair in found.items()}, given)
         scores = [score for score, _ in found.values()]
         return sum(scores) / len(scores) if name == "f1" else min(scores)
 

@@ -396,6 +396,14 @@ def test_times_dates_and_other_languages_under_number(label, right, wrong):
     assert (score("number", label, right), score("number", label, wrong)) == (1, 0)
 
 
+@pytest.mark.parametrize("metric", ["exact_match", "choice", "f1", "field_f1"])
+def test_options_that_differ_by_case_alone_are_different_answers(metric):
+    unit = Literal["mW", "MW", "kW"]
+    assert [score(metric, "mW", reply, unit) for reply in ("mW", "MW", "mw")] == [1, 0, 0]
+    assert [score(metric, ["mW"], reply, list[unit]) for reply in ('["mW"]', '["MW"]')] == [1, 0]
+    assert score(metric, "kW", "KW", unit) == 1
+
+
 def test_null_is_an_absent_key():
     assert score("exact_match", {"a": 1}, '{"a": 1, "b": null}', dict) == 1
     assert score("exact_match", {"a": None}, '{"b": null}', dict) == 0
