@@ -1,8 +1,7 @@
 """A row's labels: the answers that each accepts, and the class that they put the row in."""
 
-from collections.abc import Callable
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from burnish.runtime.cells import unpacked
