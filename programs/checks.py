@@ -13,7 +13,7 @@ from burnish.runtime.constraints import is_usable_pattern
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
 from burnish.runtime.replies.values import read_value
-from burnish.runtime.rules.check import FUNCTION, QUESTION, QUESTION_SCHEMA, ROW_VALUE, Rule, Rules
+from burnish.runtime.rules.check import FUNCTION, QUESTION, QUESTION_SCHEMA, ROW_VALUE, RULE_OPTIONS, Rule, Rules
 from burnish.runtime.rules.files import find_databases
 from burnish.runtime.rules.kinds import NO_ARGUMENT, RULE_KINDS
 from burnish.signatures import roles
@@ -32,7 +32,7 @@ def as_entries(check: Any) -> Any:
     if not isinstance(check, list | tuple):
         return as_entries([check]) if isinstance(check, Mapping) or (is_name(check) and check in RULE_KINDS) else check
     entries = [it if isinstance(it, Mapping) else {it: True} if is_name(it) else {FUNCTION: it} for it in check]
-    return list(map(dict, entries)) or None
+    return list(map(dict, entries))
 
 
 def read_rules(
@@ -57,9 +57,9 @@ def read_rules(
 
 
 def _read_rule(entry: dict[str, Any], signature: Any, folders: tuple[str, ...]) -> Rule:
-    known, names = [*RULE_KINDS, QUESTION, FUNCTION], [key for key in entry if key not in ("field", "must")]
+    known, names = [*RULE_KINDS, QUESTION, FUNCTION], [key for key in entry if key not in RULE_OPTIONS]
     if unknown := [name for name in names if name not in known]:
-        close = difflib.get_close_matches(unknown[0], [*known, "field", "must"], n=1)
+        close = difflib.get_close_matches(unknown[0], [*known, *RULE_OPTIONS], n=1)
         cure = f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(known)}, or file.py:function"
         raise ValueError(f'there is no rule "{unknown[0]}". {cure}')
     if len(names) != 1:
@@ -68,12 +68,14 @@ def _read_rule(entry: dict[str, Any], signature: Any, folders: tuple[str, ...]) 
         rule = replace(Rule.read(entry), must=_TRUTH.validate_python(entry.get("must", False)))
     except pydantic.ValidationError:
         raise ValueError("must is yes or no") from None
+    if not (isinstance(rule.field, str) and isinstance(rule.message, str)):
+        raise ValueError("field and message are each one text")
     if rule.name == FUNCTION:
         if rule.field or not (isinstance(rule.argument, str) or callable(rule.argument)):
             raise ValueError("a function is written as file.py:name, and is given every field")
         return rule
     if rule.field:
-        _require_output(str(rule.field), signature)
+        _require_output(rule.field, signature)
     return replace(rule, argument=_read_argument(rule, signature, folders))
 
 

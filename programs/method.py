@@ -19,6 +19,7 @@ Samples = Annotated[int, pydantic.Field(ge=1, le=64)]
 class TaskTraits:
     """What a method may learn of a task. `wrapped` says that the student is a module of the user's own.
 
+    A `learned_check` may be a poor one, so no program is left out for it.
     `own_models` has the roles that were given a model; the others use the task's. With `seeks_saving`, the task has
     other models or a margin. `caches` says that some model has a lower price for cached input, and `withholds_schema`
     that the user's prompt goes without the schema that its answer has.
@@ -31,6 +32,7 @@ class TaskTraits:
     votes_by: str = "text"
     context: str | None = None
     wrapped: bool = False
+    learned_check: bool = False
     train: Sequence[Any] = ()
     own_models: Sequence[str] = ()
     seeks_saving: bool = False

@@ -158,7 +158,7 @@ class Program(Method, dspy.Module):
             self.layout = replace(self.layout, template=prompt)
             self.draft_step.signature = with_instruction(self.signature, prompt.instruction)
         if isinstance(entries := as_entries(check), list):
-            self.check = read_rules(entries, self.signature)
+            self.check = read_rules(entries, self.signature) if entries else None
         self.cast()
         for role, examples in (demos or {}).items():
             if role in self.steps():

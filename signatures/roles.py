@@ -5,6 +5,7 @@ import re
 from typing import Any, Literal
 
 import dspy
+import pydantic
 
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Field
@@ -91,6 +92,15 @@ QUESTION = _role(
     "input draft question",
     reasoning=_output(str, "why, in one line"),
     answer=_output(bool, request='Say why in one line. End with "Answer: yes" or "Answer: no".'),
+)
+_LIMITS: dict[str, Any] = {
+    f"{side}_{unit}": (int | None, None) for unit in ("words", "sentences", "items") for side in ("min", "max")
+}
+READ_RULES = _role(
+    "List the limits that the request sets on its answer, and the exact words that the answer must or must not use. "
+    "Items are bullet points. Leave out whatever it does not state. Do not answer the request.",
+    "request",
+    rules=_output(pydantic.create_model("Rules", **_LIMITS, required=(list[str], []), forbidden=(list[str], []))),
 )
 TAKE_NOTES = _role(
     "You are reading a long text in pieces, and will forget the old ones. "

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import ifeval
 import papers
 import peers
 import pytest
@@ -113,3 +114,22 @@ def test_prorefine_is_set_beside_its_critic_and_its_verifier_is_counted(serve, t
     }
     papers.main(["verifier", "svamp", "--data", str(tmp_path / "SVAMP.json"), *server])
     assert table_of(capsys.readouterr().out) == {"right": ["1", "0"], "wrong": ["4", "0"]}
+
+
+def test_ifeval_scores_every_program_by_the_true_rules(serve, tmp_path, capsys):
+    def script(body):
+        if "response_format" in body:
+            return '{"forbidden": ["cheap"]}'
+        asked = body["messages"][-1]["content"]
+        return "Fine tea." if "turned down" in asked and "commas" in asked else "Fine, cheap tea."
+
+    rows = [
+        {"prompt": "Sell cheap tea.", "instruction_id_list": [name], "kwargs": [{}]}
+        for name in ("punctuation:no_comma", "language:response_language")
+    ]
+    (data := tmp_path / "prompts.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    endpoint = serve(script)
+    ifeval.main([str(data), "--model", "sim", "--base-url", endpoint.url, "--out", str(tmp_path)])
+    assert re.findall(r"\| (\d) \| \d \| \d \| \d \| \d \|", capsys.readouterr().out) == ["0", "0", "0", "1", "0"]
+    assert [{"role": "user", "content": "Sell cheap tea."}] in [body["messages"] for body in endpoint.requests]
+    assert "Fine tea." in (tmp_path / "changed.jsonl").read_text()

@@ -56,10 +56,6 @@ def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
     guessed, kept = (tmp_path / name / "order.schema.json" for name in (".", "examples/demo"))
     assert guessed.read_text() == kept.read_text()
 
-    exec(blocks(ROOT / "docs/tutorial.md", "python")[0], snippet := {})
-    said = snippet["grounded"]({"message": "3 mugs"}, {"order": {"quantity": 3, "city": "Oslo"}})
-    assert said == (False, "Copy the city from the message.")
-
 
 @each_page
 def test_every_command_has_the_options_shown_and_every_script_exists(page):

@@ -24,6 +24,7 @@ from burnish.optimizers.search import Choice
 from burnish.optimizers.standings import standings
 from burnish.run.result import CONCLUSION, Diagnoses, Finding, RunResult
 from burnish.runtime.errors import BudgetExhausted
+from burnish.runtime.rules.check import Rules
 from burnish.task.connected import ConnectedTask
 
 T = TypeVar("T")
@@ -95,6 +96,7 @@ def explain(
         except BudgetExhausted:
             what = "The budget did not cover testing the judge on padded and echoed answers"
             hollow.append(Finding("untested_metric", what, "raise it, and run the same command again"))
+    learned = loaded.traits.learned_check and loaded.traits.check
     result = RunResult(
         name=task.name,
         model=connected.lms["task"].model,
@@ -111,6 +113,7 @@ def explain(
         lost_classes=lost_classes(before, after),
         format_gain=format_gain(loaded.signature, proof.rows, proof.baseline, proof.winner),
         judge=standing,
+        learned_check=[rule.entry for rule in learned.rules] if isinstance(learned, Rules) else [],
         sampling=if_affordable("the equal-cost baseline", rivals.equal_cost_sampling),
         critic_alone=if_affordable("the critic answering alone", rivals.critic_alone),
         diagnosis=Diagnoses(
@@ -121,7 +124,7 @@ def explain(
             ratings=ratings,
             unreadable_ratings=unreadable,
         ),
-        independent_metric=not spec.needs_check and (labelled or (task.check is None and not spec.calls_judge)),
+        independent_metric=not spec.needs_check and (labelled or (not task.check and not spec.calls_judge)),
         cost_objective="usd" if choice.in_dollars else "tokens",
         short_of_budget=choice.short_of_budget or proof.cut_short,
         failed_rows=failed,

@@ -23,7 +23,7 @@ def _beside(connected: ConnectedTask, proof: Proof, outcomes: list[Outcome]) -> 
 
 def equal_cost_sampling(connected: ConnectedTask, choice: Choice, proof: Proof) -> Sampling | None:
     """Best-of-n or a vote, with n grown until it costs about what the winner does. No score decides n."""
-    name, winner = (BestOfN if connected.loaded.check else Vote).method, choice.winner
+    name, winner = (BestOfN if connected.loaded.traits.check else Vote).method, choice.winner
     if choice.baseline != PLAIN or connected.loaded.task.margin or winner == Candidate(name, winner.settings):
         return None
     target = fmean(item.cost(choice.in_dollars) for item in proof.winner)
@@ -36,7 +36,7 @@ def equal_cost_sampling(connected: ConnectedTask, choice: Choice, proof: Proof) 
         outcomes = connected.training.evaluator.table([program], proof.rows)[0]
         before, cost = cost, fmean(item.cost(choice.in_dollars) for item in outcomes)
         # A vote that stops at a majority costs no more at 3 than at 2, and then does again.
-        step = cost - before if connected.loaded.check else plain / 2
+        step = cost - before if connected.loaded.traits.check else plain / 2
     return Sampling(program=name, samples=samples, **dict(_beside(connected, proof, outcomes)))
 
 

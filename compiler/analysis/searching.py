@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from burnish.analysis.learned_check import learn_check
 from burnish.evals.verdict import heaviest
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.goal import Goal
@@ -15,6 +16,7 @@ from burnish.task.connected import ConnectedTask
 
 def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Choice:
     """The search is handed train and validation rows, and of the test rows only their number."""
+    learn_check(connected)
     loaded = connected.loaded
     rows, test_rows = loaded.splits.validation, len(loaded.splits.test)
     goal = Goal(len(rows), test_rows, loaded.task.margin or 0.0, heaviest(rows, loaded.weigh(rows)))

@@ -161,7 +161,7 @@ def _proved(source: Source, name: str, rows: list[Replayed], with_check: bool) -
 
 def python_bundle(source: Source, name: str, rows: list[Replayed]) -> Bundle:
     """A check that the loop does not need only marks answers, so a program whose check cannot travel goes without."""
-    if (is_needed := bool(source.saved.needs_check or source.saved.rules)) or source.task.check is None:
+    if (is_needed := bool(source.saved.needs_check or source.saved.rules)) or not source.task.check:
         return _proved(source, name, rows, is_needed)
     if source.task.runs_code:
         cause = "It runs code that a model wrote."

@@ -118,6 +118,8 @@ def export(run: str | Path, out: str | Path, *, format: str = "python", candidat
         files, notes = _python(source, out, rows)
     else:
         files, notes = _dspy(source, program, out) if format == "dspy" else _document(source, program, out, format)
+    if format != "python" and any(entry.get("must") for entry in source.saved.rules):
+        notes.append("Nothing in this format applies the `must` rules. --format python, load, run and serve do.")
     for path, content in files.items():
         holds_rows = source.saved.pools() and (format != "python" or path.name.endswith("_rows.json"))
         if not (isinstance(content, bytes) and path.is_file() and path.read_bytes() == content):  # it may be in use

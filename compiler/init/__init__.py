@@ -91,7 +91,8 @@ def write_task(
     if out.exists() and not force:
         raise InputError(f"{out} exists already. Choose another --out, or pass --force to replace it.")
     name = files[0].stem if len(files) == 1 else files[0].resolve().parent.name
-    task = draft_task(name[:200] or "task", tables[0] if len(tables) == 1 else _joined(tables), label, inputs)
+    table = tables[0] if len(tables) == 1 else _joined(tables)
+    task = draft_task(name[:200] or "task", table, label, inputs, files[0].resolve().parent, out.resolve().parent)
     given = {"model": model or DEFAULT_MODEL, "base_url": base_url, "encoding": encoding}
     loaded = _loaded(_task_text(task, Size(), files, out, **given), task, out)
     loaded.warn(*task.notes)

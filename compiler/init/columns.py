@@ -62,6 +62,14 @@ class Column:
         return self.words > (5 if self.recurs else 0)
 
     @cached_property
+    def is_sql(self) -> bool:
+        """Whether nearly every cell is a query, or a list of them."""
+        texts = [str(value[0] if isinstance(value, list) and value else value) for value in self.given]
+        # "Select a seat from the map" is no query.
+        start = r"(?is)\W*(?:select\s(?!(?:an?|the|your)\s)|with\s.*?\bas\s*\().*\bfrom\s(?!(?:the|your)\s)"
+        return sum(bool(re.match(start, text)) for text in texts) > 0.8 * len(texts)
+
+    @cached_property
     def options(self) -> list[list[tuple[str, str]]] | None:
         """Each row's marks and texts, if the column holds the options of a question."""
         try:

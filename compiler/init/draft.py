@@ -3,13 +3,15 @@
 import keyword
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import dspy
 
 from burnish.evals.readers import Table
 from burnish.init import names
 from burnish.init.columns import Column
+from burnish.init.databases import guess_database
 from burnish.init.outputs import guess_output
 from burnish.init.roles import Roles
 from burnish.runtime.errors import InputError
@@ -25,7 +27,7 @@ _ASSERTION = re.compile(
 
 @dataclass(frozen=True)
 class Draft:
-    """`prompt` has the turns of the user's own prompt, if the rows are chats."""
+    """`prompt` has the turns of the user's own prompt, if the rows are chats. `database` is that of a SQL task."""
 
     name: str
     signature: str
@@ -38,6 +40,7 @@ class Draft:
     metric: str
     time: str | None
     notes: list[str]
+    database: str | None
 
     @property
     def schema_file(self) -> str:
@@ -79,7 +82,10 @@ def _refuse_assertions(table: Table) -> None:
             )
 
 
-def draft_task(name: str, table: Table, label_name: str | None, input_names: Sequence[str]) -> Draft:
+def draft_task(
+    name: str, table: Table, label_name: str | None, input_names: Sequence[str], folder: Path, base: Path
+) -> Draft:
+    """`folder` holds the rows, and `base` the task file."""
     if label_name is None or "expected" in label_name:
         _refuse_assertions(table)
     roles, taken = Roles(table, label_name, input_names), set[str]()
@@ -87,6 +93,12 @@ def draft_task(name: str, table: Table, label_name: str | None, input_names: Seq
     guess = guess_output(label, roles.inputs, [c for c in roles.columns if not (label and c.is_inside(label))])
     shared = next((c for c in turns if turns[c] == "system" and len(set(c.cells)) == 1 and len(turns) > 1), None)
     inputs = {_field_name(_TURN_NAMES.get(turns[c], c.key), taken): c for c in roles.inputs if c is not shared}
+    database, path = guess_database(roles.columns, folder, base) if guess.metric == "sql" else None, None
+    if database:
+        guess, path = replace(guess, hint=f"{guess.hint} {database.tables}".strip(), note=database.note), database.path
+        if column := database.column:
+            field = next((it for it in inputs if inputs[it].path == column.path), "") or _field_name(column.key, taken)
+            inputs[field], turns[column], path = column, "", path.replace("{db}", f"{{{field}}}")
     output = _field_name("answer" if label is None or label.turn else _LABEL_NAMES.get(label.key, label.key), taken)
     is_reply = label is None or label.turn or label.is_named(names.TRUTH, names.ANSWER)
     prompt = _chat_prompt([(turns[c], field) for field, c in inputs.items()], shared) if is_reply or shared else {}
@@ -109,5 +121,6 @@ def draft_task(name: str, table: Table, label_name: str | None, input_names: Seq
         skip_unlabelled=None in unlabelled or ([] in unlabelled and bool(guess.step)),
         metric=guess.metric,
         time=roles.time,
+        database=path,
         notes=[*roles.notes, *filter(None, [guess.note])],
     )

@@ -168,8 +168,13 @@ def _option(label: Column, inputs: list[Column]) -> Output | None:
     return replace(by_mark, step=f".letter_from_{firsts[0]}", note=note if len(firsts) > 1 else "")
 
 
+def _query(label: Column, inputs: list[Column]) -> Output | None:
+    step = ".list" if any(isinstance(value, list) for value in label.given) else ""
+    return Output("sql", step=step, hint="Reply with only one SQLite query.") if label.is_sql else None
+
+
 # The kinds of label. The first that knows a column describes it.
-_KINDS = (_option, _accepted, _label_set, _structure, _single)
+_KINDS = (_query, _option, _accepted, _label_set, _structure, _single)
 
 
 def guess_output(label: Column | None, inputs: list[Column], others: list[Column]) -> Output:

@@ -64,6 +64,8 @@ class Roles:
         free = [c for c in free if not (c.options or c.path.startswith("_burnish") or c.turn in ("system", "user"))]
         useful = [item for item in free if not self._is_bookkeeping(item)]
         found = [item for item in free if item.is_named(names.TRUTH, names.LABEL)] or self._likely_labels(useful)
+        if not found and any(item.is_named("question|utterance") for item in self.columns):
+            found = [item for item in useful if item.is_sql]
         found = [item for item in found if not any(item is not other and item.is_inside(other) for other in found)]
         if not found:
             self._refuse_missing_header()

@@ -74,6 +74,7 @@ def _contents(run: RunFolder, result: RunResult | None, ablations: dict[RunFolde
         "alarms": alarms,
         "warnings": list(dict.fromkeys(warnings)),
         "rules": result and result.test.rules and summary.rules_table(result),
+        "learned": result and result.learned_check and (summary.LEARNED, summary.learned_text(result)),
         "rivals": result and result.rivals and sections.rivals_table(result),
         "charts": figures.score_charts(sources, result.importances if result else {}) + figures.round_charts(loops),
         "breakdown": result and list(breakdown_parts(*result.breakdowns)),

@@ -95,7 +95,7 @@ def record_task(loaded: LoadedTask) -> TaskRecord:
     code = {key: Code(name=source[1], source=source[0]) for key, source in sources.items() if source}
     described |= {key: references[key] for key in CODE_KEYS if key in references}
     if task.check is not None:
-        entries = [rule.entry for rule in loaded.check.rules] if isinstance(loaded.check, Rules) else None
+        entries = [rule.entry for rule in loaded.check.rules] if isinstance(loaded.check, Rules) else task.check
         described["check"] = with_functions(entries, references)
     if loaded.schemas:
         described["schemas"] = loaded.schemas

@@ -158,6 +158,7 @@ class RunResult(BaseModel):
     lost_classes: list[LostClass] = []
     format_gain: FormatGain | None = None
     judge: JudgeStanding | None = None
+    learned_check: list[dict[str, Any]] = []
     pays_back_after: int | None = None
     sampling: Sampling | None
     critic_alone: CriticAlone | None

@@ -121,7 +121,8 @@ class LoadedTask:
             return self._code("check")  # type: ignore[no-any-return]
         if any("python" in entry for entry in task.check):
             sandbox.require_permission()
-        return read_rules(task.check, self.signature, task.folders, partial(task.where, "check"), self._load)
+        rules = read_rules(task.check, self.signature, task.folders, partial(task.where, "check"), self._load)
+        return rules if task.check else None
 
     @cached_property
     def rules(self) -> Rules | None:
@@ -150,7 +151,7 @@ class LoadedTask:
     def metric_spec(self) -> MetricSpec:
         """With a check and no labels, the default is the check. A function of the user's has no name."""
         task, name = self.task, self.task.metric
-        if "metric" not in task.model_fields_set and task.check is not None:
+        if "metric" not in task.model_fields_set and task.check:
             name = name if self.has_labels(load_splits(task, self.signature, labels=False).test) else "check"
         if not isinstance(name, str) or ":" in name:
             return MetricSpec("", lambda _: self._code("metric"))

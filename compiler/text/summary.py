@@ -1,5 +1,6 @@
 """A result in words for a newcomer: what won, by how much, how sure, at what cost, and what to type next."""
 
+import json
 import shlex
 from pathlib import Path
 from textwrap import indent
@@ -10,6 +11,7 @@ from burnish.run.result import HeldOut, LoopDiagnosis, RunResult
 from burnish.text.breakdown import breakdown_lines
 from burnish.text.tables import Table, as_text, one_line, span
 
+LEARNED = "The baseline's wrong drafts break these rules, so the search tried them. To adopt them, add to the task:"
 _HEADLINES = {
     "improved": "The winner beats the baseline on unseen rows.",
     "inconclusive": "The winner could not be told from the baseline on unseen rows.",
@@ -129,6 +131,12 @@ def _loop_lines(loop: LoopDiagnosis) -> list[str]:
     return lines + ([f"  Replies that could not be read: {', '.join(unread)}."] if unread else [])
 
 
+def learned_text(result: RunResult) -> str:
+    """The learned rules, as a task file has them."""
+    entries = [{key: json.dumps(value) for key, value in entry.items()} for entry in result.learned_check]
+    return "check:" + "".join(f"\n  - {{{', '.join(map(': '.join, entry.items()))}}}" for entry in entries)
+
+
 def rules_table(result: RunResult) -> Table:
     rates = [[one_line(it.rule, 60), f"{it.baseline:.1%}", f"{it.winner:.1%}"] for it in result.test.rules]
     return [["rows that pass", "baseline", "winner"], *rates]
@@ -142,6 +150,7 @@ def summary(result: RunResult, run: Path) -> str:
         *outcome_lines(result),
         "",
         *_test_lines(result),
+        *([LEARNED, indent(learned_text(result), "  ")] if result.learned_check else []),
         *([indent(as_text(rules_table(result)), "  ")] if result.test.rules else []),
         "",
         *breakdown_lines(*result.breakdowns),

@@ -17,7 +17,9 @@ data:
   split: {train: 40, validation: 20, test: 48}
 
 metric: exact_match
-check: checks.py:grounded
+check:  # rules see no labels, so a loop can use them in production
+  - copied_from: message
+  - {max_words: 1, field: order.item, message: "The item is the product alone, without its number."}
 
 models:
   task:
@@ -30,6 +32,7 @@ search:
   iterations: [1]
   feedback: [actionable]
   critic: [check]
+  history: [0]  # the feedback comes without the draft, which a model this small would copy
   samples: [3]
   optimizers: [bootstrap]
 seed: 0

@@ -8,6 +8,7 @@ instruction: Write one SQLite query that answers the question. Reply with only t
 data:
   path: data/questions.jsonl
   split: {train: 12, validation: 40, test: 77}
+  group: none  # the next questions will be on these same databases
 
 metric: sql
 check:
@@ -15,6 +16,6 @@ check:
 
 models:
   task:
-    model: local/HuggingFaceTB/SmolLM3-3B
+    model: local/HuggingFaceTB/SmolLM3-3B:q4_0
     max_tokens: 200
 seed: 0

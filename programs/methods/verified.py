@@ -18,7 +18,7 @@ class Verified(Program):
 
     @classmethod
     def unfit(cls, task: TaskTraits) -> str | None:
-        return "is not needed, since the task has a check" if task.check else None
+        return "is not needed, since the task has a check" if task.check and not task.learned_check else None
 
     @classmethod
     def by_default(cls, task: TaskTraits) -> bool:

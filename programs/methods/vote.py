@@ -24,7 +24,7 @@ class Vote(Program):
 
     @classmethod
     def always(cls, task: TaskTraits) -> bool:
-        return task.check is None
+        return task.check is None or task.learned_check
 
     @classmethod
     def from_task(cls, task: TaskTraits) -> SettingValues:

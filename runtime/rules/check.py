@@ -13,6 +13,7 @@ from burnish.runtime.replies.values import read_value
 from burnish.runtime.rules.kinds import RULE_KINDS, Case
 
 FUNCTION, QUESTION = "function", "ask"  # the rules that the user's code and a model decide
+RULE_OPTIONS = ("field", "must", "message")
 QUESTION_SCHEMA = {"type": "string", "minLength": 1}
 ROW_VALUE = re.compile(r"\{([^\W\d]\w*)\}")
 
@@ -25,18 +26,18 @@ class Rule:
     argument: Any
     field: str = ""
     must: bool = False
+    message: str = ""  # the user's words for the fault, in place of ours
     function: Check | None = None
 
     @classmethod
     def read(cls, entry: Mapping[str, Any]) -> "Rule":
-        [name] = entry.keys() - {"field", "must"}
-        return cls(name, entry[name], entry.get("field", ""), entry.get("must", False))
+        [name] = entry.keys() - RULE_OPTIONS
+        return cls(name, entry[name], **{key: entry[key] for key in RULE_OPTIONS if key in entry})
 
     @property
     def entry(self) -> dict[str, Any]:
         """The rule in the task file's form."""
-        options = {"field": self.field, "must": self.must}
-        return {self.name: self.argument} | {key: value for key, value in options.items() if value}
+        return {self.name: self.argument} | {key: getattr(self, key) for key in RULE_OPTIONS if getattr(self, key)}
 
     def __str__(self) -> str:
         if self.name == FUNCTION:
@@ -79,7 +80,7 @@ class Rules:
 
     def __call__(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> tuple[float, str]:
         found = [(rule, verdict) for rule in self.rules if (verdict := self.verdict(rule, inputs, outputs))]
-        message = " ".join(fault for _, (score, fault) in found if score < 1)
+        message = " ".join(rule.message or fault for rule, (score, fault) in found if score < 1)
         if any(rule.must and score < 1 for rule, (score, _) in found):
             return 0.0, message
         return sum(score for _, (score, _) in found) / len(found) if found else 1.0, message

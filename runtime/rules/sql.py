@@ -27,6 +27,15 @@ def _opened(database: Path) -> "contextlib.closing[sqlite3.Connection]":
     return contextlib.closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True))
 
 
+def tables_of(database: Path) -> dict[str, list[str]]:
+    """Each table's columns."""
+    tables: dict[str, list[str]] = {}
+    with _opened(database) as connection:
+        for table, column in connection.execute(_ALL_COLUMNS):
+            tables.setdefault(table, []).append(column)
+    return tables
+
+
 def query_rows(database: Path, query: str) -> list[tuple[Any, ...]]:
     """The rows that a query gives. Raises ValueError, with words for the model, where it does not run."""
     deadline, rows, size = time.thread_time() + SQL_SECONDS, [], 0
@@ -55,10 +64,7 @@ def _query_cure(database: Path, query: str, error: str) -> str:
         return "Write one SELECT statement, and nothing else."
     if not (named := re.match(r"(?:no such|ambiguous) (table|column)(?: name)?: (?:.*\.)?(.+)", error)):
         return "Write it in SQLite's dialect."
-    tables: dict[str, list[str]] = {}
-    with _opened(database) as connection:
-        for table, column in connection.execute(_ALL_COLUMNS):
-            tables.setdefault(table, []).append(column)
+    tables = tables_of(database)
     if named[1] == "table":
         return f"The tables are: {', '.join(tables)}."
     if holders := [table for table, columns in tables.items() if named[2].lower() in map(str.lower, columns)]:

@@ -3,17 +3,25 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import burnish
 from burnish.answers import answer_rows
 from burnish.evals import sandbox
+from burnish.evals.metrics.labels import accepted_answers
+from burnish.runtime.prompts import Field
 from burnish.serve.errors import Failure
 from burnish.serve.service import open_service
+from burnish.task.loaded import LoadedTask
 from support.exports import same_as_run, write_rows
 from support.worlds import Seen, world, write_task
 
+ROOT, TEXT = Path(__file__).parents[2], {"type": "string"}
+SQL = ROOT.parent / "shared/data/sql"
 ONE_ROUND = {"programs": "self_refine", "iterations": 1, "feedback": "actionable", "critic": "check"}
 ONE_ROUND |= {"history": "all", "samples": 2, "optimizers": []}
 NEW = [{"question": f"item {number}"} for number in (900, 901, 902)]
@@ -150,3 +158,14 @@ def test_feedback_without_the_draft_restates_the_question(serve):
     assert program(question="item 1").answer == "code-7"
     [asked] = endpoint.requests[-1]["messages"][1:]
     assert asked["content"].startswith("Question: item 1\n\n") and "it is" not in asked["content"]
+
+
+@pytest.mark.skipif(not SQL.exists(), reason="needs the public data")
+def test_the_sql_example_needs_no_code_and_its_metric_tells_its_labels_apart(tmp_path):
+    home = shutil.copytree(ROOT / "examples/sql", tmp_path / "sql", ignore=shutil.ignore_patterns("data"))
+    subprocess.run([sys.executable, home / "convert.py", SQL], check=True)
+    loaded = LoadedTask(burnish.read_task(home / "task.yaml"))
+    rows = [row for part in loaded.splits.named().values() for row in part]
+    metric, queries = loaded.metric(rows, None), [accepted_answers(row.sql, Field("sql", TEXT))[-1] for row in rows]
+    assert [metric(row, {"sql": query}) for row, query in zip(rows, queries, strict=True)] == [True] * 129
+    assert sum(metric(row, {"sql": query}) for row, query in zip(rows[1:], queries, strict=False)) <= 2

@@ -33,6 +33,7 @@ def check(rules, reply, folder=".", total=None, **inputs):
         ({"forbidden": "refund"}, "It is nonrefundable.", "No REFUND.", 'must not use "refund"'),
         ({"forbidden": ["退款", ","]}, "好", "可以退款吗a,b", '"退款", ","'),
         ({"pattern": r"^\d{3}$"}, "123", "1234", "must match"),
+        ({"pattern": "^[A-Z]", "message": "Begin with a capital."}, "Yes", "no", "Begin with a capital."),
         ({"forbidden_pattern": r"\d{4}"}, "123", "pin 1234", 'must not hold "1234"'),
         ({"copied_from": "message"}, {"a": "new  YORK", "n": 1200, "b": True}, {"a": "ork"}, 'reply.a has "ork"'),
         ({"copied_from": "message"}, [{"n": 42}], [{"n": 4}], 'reply.n has "4"'),

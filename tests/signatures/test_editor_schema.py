@@ -54,7 +54,7 @@ def editor_schema():
     classes = task["$defs"] | {"Task": task}
     keys = {name: part.get("properties", {}) for name, part in classes.items()}
     keys["Task"] |= dict.fromkeys(("signature", "module"), TEXT)
-    names = {"enum": [*RULE_KINDS, "ask", "function", "field", "must"]}
+    names = {"enum": [*RULE_KINDS, "ask", "function", "field", "must", "message"]}
     rule = {"type": ["string", "object"], "propertyNames": names}
     keys["Task"]["check"] = rule | {"type": ["string", "object", "array"], "items": rule}
     keys["Task"]["metric"] = {"anyOf": [{"enum": list(METRICS.built_in)}, TEXT | {"pattern": ":"}]}

@@ -1,0 +1,44 @@
+"""Giving a task that declares no check one that burnish has learned, before its search."""
+
+from dataclasses import replace
+
+from burnish.analysis.bounds import least_budget
+from burnish.models.spend import UNLIMITED
+from burnish.optimizers.learned_rules import proposed_rules, useful_rules
+from burnish.runtime.constraints import is_label
+from burnish.runtime.rules.check import Rule, Rules
+from burnish.signatures.fields import fields_of
+from burnish.task.connected import ConnectedTask
+
+DRAFTS = 21  # of the baseline's, on the first validation rows. The search needs them too
+
+
+def may_learn(connected: ConnectedTask) -> bool:
+    """`check: []` asks for none. A tight budget is kept for the search, and a module's tools are not run once more."""
+    loaded = connected.loaded
+    if loaded.task.check is not None or loaded.by_reference or connected.plain.module_tools():
+        return False
+    if all(is_label(item.schema) for item in fields_of(loaded.signature)[1]):
+        return False
+    return loaded.cap == UNLIMITED or not (least_budget(connected) * 2).over(loaded.cap)
+
+
+def adopt(connected: ConnectedTask, rules: list[Rule]) -> None:
+    """Add the candidates that use these rules. They must win the race like any others."""
+    loaded = connected.loaded
+    loaded.traits = replace(loaded.traits, check=Rules(tuple(rules)), learned_check=True)
+    vars(loaded).pop("space", None)
+    connected.factory.task, connected.training = loaded.traits, replace(connected.training, task=loaded.traits)
+
+
+def learn_check(connected: ConnectedTask) -> None:
+    if not may_learn(connected):
+        return
+    loaded, training = connected.loaded, connected.training
+    instruction = loaded.prompt.instruction if loaded.prompt else loaded.signature.instructions
+    if not (rules := proposed_rules(loaded.signature, training.train, instruction, connected.lms["optimizer"])):
+        return
+    connected.progress.stage(f"Trying {len(rules)} rules on the baseline's drafts")
+    [drafts] = training.evaluator.table([connected.plain], rows := training.validation[:DRAFTS])
+    if rules := useful_rules(rules, rows, drafts, exact=loaded.metric_spec.exact_labels):
+        adopt(connected, rules)
