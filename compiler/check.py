@@ -7,7 +7,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from burnish.analysis.bounds import first_request, least_budget, most_spend
+from burnish.analysis.bounds import first_request, least_budget
+from burnish.analysis.learned_check import most_spend_with_learning
 from burnish.compilation import validate
 from burnish.models.spend import Spend
 from burnish.runtime import formats
@@ -51,7 +52,7 @@ def preflight(task: Path) -> dict[str, Any]:
             "prompt": request.messages,
             "request": {"model": connected.lms["task"].model} | _sent(request),
             "margin": margin_needs(loaded),
-            "bound": plain(most_spend(connected)),
+            "bound": plain(most_spend_with_learning(connected)),
             "minimum": plain(least_budget(connected)),
             "warnings": loaded.warnings,
         }

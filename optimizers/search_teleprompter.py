@@ -66,13 +66,13 @@ class Search(Teleprompter):
         check = self.check or (student.check if isinstance(student, Program) else None)
         models = LedgerModels(self.lms, self.concurrency)
         others = {name: models.wrap(lm) for name, lm in self.alternatives.items()}
-        with models.working_on(Direct(student)) as plain:
+        with models.working_on(Direct(student, check=check)) as plain:
             if others and any(predictor.lm for predictor in plain.predictors()):
                 raise InputError('The student sets its own LM, so no alternative could run. Pass lms={"task": lm}.')
             lms = [*(plain.lm_for(role) for role in MODEL_ROLES), *others.values()]
             task = TaskTraits(
                 plain.signature,
-                check,
+                plain.check,
                 wrapped=plain.module is not None,
                 train=train,
                 own_models=list(plain.lms),

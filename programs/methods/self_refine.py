@@ -80,6 +80,8 @@ class SelfRefine(Program):
             return ["model"]
         if name == "threshold" and not listed and chosen["critic"] == "model":
             return [None, 0.7]
+        if name == "history" and not listed and (chosen["critic"], chosen["feedback"]) == ("check", "actionable"):
+            return [None, 0]  # a check's message makes sense without the draft
         return super().choices(name, listed, chosen, task)
 
     @classmethod
