@@ -7,7 +7,7 @@ instruction: Write one SQLite query that answers the question. Reply with only t
 
 data:
   path: data/questions.jsonl
-  split: {train: 12, validation: 40, test: 77}
+  split: {train: 0, validation: 45, test: 84}  # too few rows to spare any as demos
   group: none  # the next questions will be on these same databases
 
 metric: sql
@@ -18,4 +18,5 @@ models:
   task:
     model: local/HuggingFaceTB/SmolLM3-3B:q4_0
     max_tokens: 200
+budget: {calls: 600}  # about an hour on two cores
 seed: 0
