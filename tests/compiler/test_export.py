@@ -1,3 +1,5 @@
+from burnish.runtime.rules.check import Rule, Rules
+from burnish.runtime.rules.kinds import RULE_KINDS
 import ast
 import asyncio
 import json
@@ -36,7 +38,7 @@ CANDIDATES = [
     "best_of_n-samples3",
     "vote-samples3",
     WINNER,
-    "self_refine-iterations2-generic-both",
+    "self_refine-iterations2-actionable-both",
     "prorefine-iterations2-k10-no_gate",
     "prorefine-iterations2-k10-verifier",
     "scratchpad-window600",
@@ -108,6 +110,10 @@ def test_no_two_modules_of_the_runtime_define_one_name():
 def test_exports_pass_ruff_and_mypy(compiled, tmp_path):
     for number, candidate in enumerate(CANDIDATES[1:]):
         burnish.export(compiled[0] / "run", tmp_path / f"p{number}.py", candidate=candidate)
+    rules = Rules(tuple(Rule(name, "x", must=True) for name in RULE_KINDS))
+    source = read_source(compiled[0] / "run", "direct")
+    source.saved.rules = [rule.entry for rule in rules.rules]
+    (tmp_path / "pr.py").write_text(program_file(source, Companions({}), rules))
     files = sorted(map(str, tmp_path.glob("p?.py")))
     for tool in (["ruff", "check", "--isolated"], ["mypy", "--strict"]):
         done = subprocess.run([sys.executable, "-m", *tool, *files], cwd=tmp_path, capture_output=True, text=True)
@@ -176,7 +182,7 @@ def test_no_text_breaks_or_alters_the_generated_code(compiled, instruction, demo
         demos = {"draft": [{"question": demo, "answer": demo}]}
         program = burnish.SelfRefine(signature, iterations=1, demos=demos, lms={"task": lm})
         return program, program_file(
-            replace(source, saved=save_program(program, name, source.saved.evidence)), Companions()
+            replace(source, saved=save_program(program, name, source.saved.evidence)), Companions({}), None
         )
 
     folder, endpoint = compiled
