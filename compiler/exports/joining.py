@@ -38,7 +38,7 @@ def join_modules(names: Iterable[str], left_out: Collection[str]) -> tuple[str, 
             add(name)
     lines = [f"import {name}" for name in sorted(plain)]
     for module, members in sorted(taken.items()):
-        ordered = sorted(members, key=lambda name: (name.islower(), name.lower()))
+        ordered = sorted(members, key=lambda name: (not name.isupper(), name.islower(), name.lower()))
         line = f"from {module} import {', '.join(ordered)}"
         tall = f"from {module} import (\n" + "".join(f"    {name},\n" for name in ordered) + ")"
         lines.append(line if len(line) <= 88 else tall)  # as linters want it by default

@@ -1,5 +1,3 @@
-from burnish.runtime.rules.check import Rule, Rules
-from burnish.runtime.rules.kinds import RULE_KINDS
 import ast
 import asyncio
 import json
@@ -25,6 +23,8 @@ from burnish.exports.python import Companions, program_file
 from burnish.exports.source import read_source
 from burnish.programs.saved import save_program
 from burnish.run.source_code import slice_source
+from burnish.runtime.rules.check import Rule, Rules
+from burnish.runtime.rules.kinds import RULE_KINDS
 from support.endpoint import Raw, ScriptedEndpoint
 from support.exports import SCHEMA, run_bare, same_as_run, sent_during
 from support.worlds import SMALL, Seen, cli, two_hints, world, write_task
