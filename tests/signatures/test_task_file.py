@@ -52,10 +52,10 @@ def read(tmp_path, monkeypatch):
             "6: models.task.price.output is missing. Add it; docs/task-file.md has an example.",
         ),
         ("    base_url: localhost:8000\n", "6: models.task.base_url must look like http://127.0.0.1:8000/v1."),
-        ("check: [a, b]\n", "6: check should be one line of text. Put it in quotes."),
+        ("metric: [a, b]\n", "6: metric should be one line of text. Put it in quotes."),
         (
             "metric: exact\n",
-            '6: metric has "exact". Choose from: exact_match, balanced, number, choice, f1, field_f1, coverage, '
+            '6: metric has "exact". Choose from: exact_match, balanced, number, choice, f1, field_f1, sql, coverage, '
             "judge, check, "
             "or file.py:function.",
         ),
