@@ -101,8 +101,8 @@ def _corrected(run: RunFolder, pairs: list[Pair], preference: Preference) -> Cor
     groups = [group[text] for text in (*duplicates, *identical)]
 
     warnings = []
-    if (heard := len({groups[index] for index in votes})) < min(FEWEST_GROUPS, len(votes)):
-        warnings.append(f"The votes come from {heard} groups. With fewer than {FEWEST_GROUPS}, they settle nothing.")
+    if (count := len({groups[index] for index in votes})) < min(FEWEST_GROUPS, len(votes)):
+        warnings.append(f"The votes come from {count} groups. With fewer than {FEWEST_GROUPS}, they settle nothing.")
     if skipped := max(index for index, pair in enumerate(order, start=1) if pair.id in vote) - len(vote):
         warnings.append(
             f"{skipped:,} pairs before the last vote were skipped. The corrected verdict holds only if they were "

@@ -18,7 +18,7 @@ from burnish.runtime.files import write_atomically
 if TYPE_CHECKING:
     from burnish.models.trained.reader import Reader
 
-KIND = "trained"
+KIND, SIGNATURE = "trained", "context, question -> answer"
 
 
 class TrainedProgram(dspy.Module):
@@ -56,7 +56,8 @@ class TrainedProgram(dspy.Module):
     def save(self, folder: str | Path) -> None:
         """Write JSON and safetensors files that `load_trained` reads; `program.json` comes last."""
         self._trained().save(Path(folder))
-        record = {"format": formats.TRAINED, "kind": KIND, "mode": self.mode, "training": self.training}
+        record: dict[str, Any] = {"format": formats.TRAINED, "kind": KIND, "signature": SIGNATURE, "mode": self.mode}
+        record["training"] = self.training
         write_atomically(Path(folder) / "program.json", json.dumps(record, indent=2) + "\n")
 
     def _trained(self) -> "Reader":

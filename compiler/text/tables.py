@@ -1,4 +1,4 @@
-"""Tables for the terminal, Markdown and LaTeX, and an ablation as one."""
+"""Tables for the terminal, Markdown and LaTeX, and an ablation as a table."""
 
 import re
 from collections.abc import Sequence

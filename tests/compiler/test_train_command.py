@@ -1,3 +1,4 @@
+import burnish
 import csv
 import json
 
@@ -43,6 +44,7 @@ def test_it_trains_on_a_spreadsheet_and_a_second_call_trains_no_further(sheet, t
     assert "Validation: " in run(*arguments)
     program = load_trained(tmp_path / "out")
     assert (program.mode, program.training["cpu_seconds"]) == ("scratchpad", result["cpu_seconds"])
+    assert burnish.evaluate(tmp_path / "out", toy_story.rows("test", 3))["n"] == 3
 
 
 def test_it_does_not_replace_another_program(sheet, tmp_path):
