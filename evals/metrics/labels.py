@@ -63,6 +63,8 @@ def class_key(value: Any) -> str:
 def class_weights(signature: Any, rows: list[Any]) -> list[float]:
     """A weight for each row, with a mean of 1, such that every class weighs the same in all."""
     outputs = fields_of(signature)[1]
+    apart = {item.name: telling_apart(item) for item in outputs}
+    rows = [{name: apart[name](row[name]) for name in apart if name in row} for row in rows]
     classes = [
         tuple(class_key(accepted_answers(row[item.name], item)[0]) for item in outputs if item.name in row)
         for row in rows

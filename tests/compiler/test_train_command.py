@@ -1,4 +1,3 @@
-import burnish
 import csv
 import json
 
@@ -6,6 +5,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+import burnish
 from burnish import train as training
 from burnish.commands.papers import train
 from burnish.evals import toy_story

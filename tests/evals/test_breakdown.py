@@ -126,3 +126,9 @@ def test_balanced_weighs_classes_equally_and_leaves_a_rows_score_alone():
     scores = [metric(row, dspy.Prediction(label="ok")) for row in rows]
     assert scores == [1] * 9 + [0]
     assert (fmean(weights), fmean(scores, weights)) == pytest.approx((1, 0.5))
+
+
+def test_options_that_differ_by_case_alone_are_two_classes():
+    units, labels = dspy.Signature("text -> label: Literal['mW', 'MW']"), ["mW", "mW", "MW"]
+    assert METRICS["balanced"].weights(units, rows_of(labels)) == [0.75, 0.75, 1.5]
+    assert figures(broken_down(labels, ["mW"] * 3, units).by_class[0].classes) == {"mW": (2, 3, 2), "MW": (1, 0, 0)}
