@@ -67,6 +67,7 @@ def ablate(
         raise InputError(
             f'The task has too few "{split}" rows ({len(chosen)}). Choose train, validation or test with --split.'
         )
+    loaded.require_leave_for_tools()
     record = record_task(loaded)
     subject = f"{record['fingerprint']} {winner and winner.id} {grid} {given.get('prompt')}"
     with run.locked(), connect(loaded, run.ledger, Progress(show=progress)) as connected:

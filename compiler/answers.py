@@ -6,6 +6,7 @@ from typing import Any
 
 import dspy
 
+from burnish.evals.data.chats import chat_table
 from burnish.evals.data.rows import make_rows, open_table, where
 from burnish.evals.evaluator import blame
 from burnish.evals.parallel import map_threads
@@ -17,7 +18,7 @@ from burnish.run.programs import is_trained, load
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
 from burnish.runtime.results import MarkedRows, ids_of, result_of
-from burnish.signatures.fields import to_plain
+from burnish.signatures.fields import is_chat, to_plain
 from burnish.task.loaded import LoadedTask
 
 Result = dict[str, Any]
@@ -77,6 +78,7 @@ def _read(
     data: Any, signature: Any, columns: Mapping[str, str], id_column: str | None, encoding: str | None = None
 ) -> tuple[list[Any], list[Result]]:
     table = open_table(data, Path.cwd(), [columns.get(name, name) for name in signature.fields], encoding)
+    table = chat_table(table, columns) if is_chat(signature) else table
     ids = to_plain(ids_of(table.rows, id_column, signature.output_fields))
     return make_rows(table, signature, columns, labels=False), ids
 

@@ -12,6 +12,7 @@ from burnish.analysis.learned_check import most_spend_with_learning
 from burnish.compilation import validate
 from burnish.models.spend import Spend
 from burnish.runtime import formats
+from burnish.runtime.chat import turn_text
 from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Request
 from burnish.task.connected import connect
@@ -74,7 +75,7 @@ def preflight_text(found: dict[str, Any], task: Path) -> str:
         "",
         "The baseline's first request:",
         *(f"  {key}: {json.dumps(value)}" for key, value in found["request"].items() if key != "messages"),
-        *(f"  [{message['role']}] " + message["content"].replace("\n", "\n    ") for message in found["prompt"]),
+        *(f"  [{message['role']}] " + turn_text(message).replace("\n", "\n    ") for message in found["prompt"]),
         "",
         f"At most: {', '.join(amounts)}, {dollars}. Racing usually spends a small part of that.",
         f"Next: burnish compile {shlex.quote(str(task))} --out {folder}",

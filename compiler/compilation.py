@@ -31,6 +31,7 @@ def compile(
     """
     loaded, run = LoadedTask(as_task(task)), RunFolder(out)
     refuse_overwriting(loaded.task, run)
+    loaded.require_leave_for_tools()
     record = validate(loaded)
     account = loaded.task.name if storage else "run"
     with run.locked():

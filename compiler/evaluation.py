@@ -9,6 +9,8 @@ from typing import Any
 import dspy
 
 from burnish.analysis.traffic import as_compiled, as_outcome, summarise_traffic
+from burnish.evals.data.chats import chat_table
+from burnish.evals.data.parts import task_table
 from burnish.evals.data.rows import group_of, labelled_part, make_rows, open_table
 from burnish.evals.diagnosis.loops import problems
 from burnish.evals.diagnosis.unanswered import failure_warnings
@@ -27,9 +29,10 @@ from burnish.run.programs import is_trained, load, read_program
 from burnish.run.traffic import Record, program_id, records_of
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError
+from burnish.signatures.fields import is_chat
 from burnish.task.connected import ConnectedTask
 from burnish.task.loaded import LoadedTask
-from burnish.task.savings import warn_of_reference
+from burnish.task.savings import AGREES_WITH_LOG, warn_of_reference
 from burnish.task.schema import IN_PYTHON, Task
 
 Logged = dict[int, Record]  # by the row's place in its table
@@ -65,7 +68,8 @@ def evaluate(
     table = None if data is None else opened.table_of(loaded, data)
     if run and table and (logged := _logged(loaded, table, run, candidate)):
         return _evaluate_log(loaded, table, logged, run, candidate, connecting)
-    columns = loaded.task.data.columns
+    loaded.require_leave_for_tools()
+    table, columns = table and task_table(table, loaded.signature, loaded.task.data), loaded.task.data.columns
     if table and loaded.task.margin and labelled_part(table, loaded.signature, columns, lambda _: None):
         loaded.by_reference = False  # labels count, though the task's own rows may have had none
     if loaded.by_reference and (not run or read_program(run, candidate).evidence.get("candidate") == PLAIN.id):
@@ -84,6 +88,8 @@ def evaluate(
             loaded.warn(f"These rows have no {group}, so the interval takes each for a group of its own.")
         if run and table is None:
             loaded.warn("The search chose on these validation rows, which flatters its winner. Give --data new rows.")
+        if loaded.is_logged(rows):
+            loaded.warn(AGREES_WITH_LOG)
         rows = _without_demos(loaded, program, rows)
         connected.progress.stage(f"Scoring {len(rows):,} rows")
         evaluator = connected.evaluator(rows)
@@ -140,6 +146,8 @@ def _evaluate_log(
         codes = ", ".join(sorted({str(record.error) for record in logged.values()}))
         raise InputError(f"No query in {table.source} got a reply ({codes}). The server's output has the cause.")
     table = table.only(places)
+    if is_chat(loaded.signature):
+        table = chat_table(table, loaded.task.data.columns, served=False)
     name = read_program(run, candidate).evidence.get("candidate")
     rules = [str(rule) for rule in loaded.rules.rules] if loaded.rules else []
     traffic = summarise_traffic(list(logged.values()), as_compiled(RunFolder(run), loaded.check, name), rules)

@@ -17,6 +17,7 @@ from burnish.task.schema import Task
 def work(task: Task | str | Path, storage: str, *, progress: bool = False) -> dict[str, Any]:
     """Take part in a compile, and return what `burnish worker --json` prints."""
     loaded = LoadedTask(as_task(task))
+    loaded.require_leave_for_tools()
     record = validate(loaded)
     with connect(loaded, storage, Progress(show=progress), loaded.task.name) as connected:
         if not connected.ledger.announce(record["fingerprint"], replace=False):

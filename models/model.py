@@ -54,7 +54,7 @@ def _our_request(request: Any) -> Request:
     return Request(
         messages,
         config.max_tokens,
-        config.temperature or 0.0,
+        config.temperature,
         config.seed or 0,
         schema,
         body.get("tools", []),
@@ -70,21 +70,26 @@ class _Engine:
 
     metered: MeteredBackend
     supports_function_calling: bool
+    greedy: bool
     supports_response_schema = True
     supported_params = ("response_format", *SETTINGS)
 
     def complete(self, request: Any) -> Any:
-        reply = self.metered.ask(_our_request(request))
+        ours = _our_request(request)
+        reply = self.metered.ask(replace(ours, temperature=ours.temperature or 0.0) if self.greedy else ours)
         if reply.problem == "overflow":
             raise dspy.ContextWindowExceededError(model=request.model)
         usage = dspy.lm15.Usage(reply.usage.input, reply.usage.output)
         reason = "length" if reply.cut_off else "tool_call" if reply.tool_calls else "stop"
-        message, ours = lm15_message(dspy.lm15, reply.message), {"burnish": stored_reply(reply)}
-        return dspy.lm15.Response(None, request.model, message, reason, usage, provider_data=ours)
+        message, whole = lm15_message(dspy.lm15, reply.message), {"burnish": stored_reply(reply)}
+        return dspy.lm15.Response(None, request.model, message, reason, usage, provider_data=whole)
 
 
 class Model(dspy.BaseLM):
-    """A `dspy.BaseLM` on a ledger. Copies share the ledger, and saved state leaves the model out."""
+    """A `dspy.BaseLM` on a ledger. Copies share the ledger, and saved state leaves the model out.
+
+    If it is `greedy`, a module's request that names no temperature is sent with 0.
+    """
 
     def __init__(
         self,
@@ -92,10 +97,11 @@ class Model(dspy.BaseLM):
         metered: MeteredBackend,
         *,
         max_tokens: int | None = None,
-        temperature: float | None = 0.0,
+        temperature: float | None = None,
         calls_tools: bool = True,
+        greedy: bool = True,
     ) -> None:
-        engine = _Engine(metered, calls_tools)
+        engine = _Engine(metered, calls_tools, greedy)
         super().__init__(name, "chat", temperature, max_tokens, cache=False, num_retries=0, engine=engine)
         self.metered = metered
         self.wrapped: Any = None

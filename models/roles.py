@@ -85,7 +85,7 @@ def _model_on(metered: MeteredBackend, spec: ModelSpec) -> Model:
     """A `dspy.LM` brings its own settings, and an engine such as DummyLM's says whether it calls tools."""
     lm = None if isinstance(spec.model, str) else spec.model
     cap = spec.max_tokens or (lm and max_tokens_of(lm))
-    temperature = spec.temperature or (lm and lm.kwargs.get("temperature")) or 0.0
+    temperature = lm.kwargs.get("temperature") if lm and not spec.temperature else spec.temperature
     calls_tools = lm is None or isinstance(lm.engine, str) or lm.supports_function_calling
     return Model(name_of(spec), metered, max_tokens=cap, temperature=temperature, calls_tools=calls_tools)
 

@@ -55,7 +55,7 @@ class ModelSpec(Strict):
     base_url: str | None = None
     api_key_env: str | None = None
     max_tokens: Size | None = None
-    temperature: float = Field(default=0.0, ge=0, le=2)
+    temperature: float | None = Field(default=None, ge=0, le=2)
     price: PriceSpec | None = None
     requests_per_minute: float | None = Field(default=None, gt=0)
     timeout: float = Field(default=120.0, gt=0)

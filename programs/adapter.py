@@ -14,7 +14,7 @@ from burnish.runtime.messages import SETTINGS
 from burnish.runtime.prompts import Field, Prompt, Step, build_request, output_text
 from burnish.runtime.replies.parsing import parse
 from burnish.runtime.replies.values import is_nullable
-from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
+from burnish.signatures.fields import fields_of, is_chat, lists_answers, to_plain, to_typed
 
 HELPER_MAX_TOKENS = 256  # of a critic, a verifier or an optimizer whose model has no cap
 
@@ -46,12 +46,14 @@ def prompt_of(
     usable = [demo for demo in plain if all(name in demo for name in needed)]
     defaults = getattr(lm, "kwargs", {})
     cap = config.get("max_tokens") or (lm and max_tokens_of(lm)) or (HELPER_MAX_TOKENS if helper else None)
-    temperature = config.get("temperature", defaults.get("temperature")) or 0.0
+    temperature = config.get("temperature", defaults.get("temperature"))
+    if not (temperature is None and is_chat(signature)):  # a chat's own request says if it has one
+        temperature = float(temperature or 0)
     lone_object = len(outputs) == 1 and "properties" in outputs[0].schema
     settings = {**defaults, **config} if isinstance(lm, Model) else config  # any other LM adds its own
     options = {name: to_plain(settings[name]) for name in (*SETTINGS, "n") if settings.get(name) is not None}
     return Prompt(
-        signature.instructions, inputs, outputs, usable, cap, float(temperature), model, lone_object, options=options
+        signature.instructions, inputs, outputs, usable, cap, temperature, model, lone_object, options=options
     )
 
 

@@ -35,6 +35,12 @@ def as_entries(check: Any) -> Any:
     return list(map(dict, entries))
 
 
+def with_tool_schema(check: Any) -> list[dict[str, Any]]:
+    """A chat's rules: its own, and the one that holds each call to its tool's schema."""
+    entries = as_entries(check if isinstance(check, list | tuple) else [check] if check else []) or []
+    return entries if any("tool_schema" in entry for entry in entries) else [*entries, {"tool_schema": True}]
+
+
 def read_rules(
     entries: list[dict[str, Any]],
     signature: Any,

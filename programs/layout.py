@@ -26,6 +26,7 @@ class Layout:
     narrow: bool = False
     weights: Weights | None = None
     cache_marks: bool = False
+    shared: int = 0
 
     @classmethod
     def of(cls, prompt: Prompt) -> "Layout":

@@ -17,7 +17,8 @@ Samples = Annotated[int, pydantic.Field(ge=1, le=64)]
 
 @dataclass(frozen=True)
 class TaskTraits:
-    """What a method may learn of a task. `wrapped` says that the student is a module of the user's own.
+    """What a method may learn of a task. `wrapped` says that the student is a module of the user's own, and
+    `is_agent` that it has tools.
 
     A `learned_check` may be a poor one, so no program is left out for it.
     `own_models` has the roles that were given a model; the others use the task's. With `seeks_saving`, the task has
@@ -39,6 +40,7 @@ class TaskTraits:
     embeddings: str = ""
     caches: bool = False
     withholds_schema: bool = False
+    is_agent: bool = False
 
 
 class Method:

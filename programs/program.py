@@ -12,7 +12,8 @@ from dspy.predict.parameter import Parameter
 from burnish.models.dspy_client import keep_prices_offline
 from burnish.models.spec import ModelRole
 from burnish.programs.adapter import has_value, prompt_of
-from burnish.programs.checks import as_entries, read_rules
+from burnish.programs.agents import as_model
+from burnish.programs.checks import as_entries, read_rules, with_tool_schema
 from burnish.programs.layout import Layout, pool_of
 from burnish.programs.method import Method
 from burnish.programs.query import Query
@@ -25,7 +26,7 @@ from burnish.runtime.plan import Plan, adrive, drive
 from burnish.runtime.prompts import HISTORY, Prompt, task_and_input
 from burnish.runtime.rules.check import Rules
 from burnish.runtime.user_prompt import UserPrompt
-from burnish.signatures.fields import fields_of, task_signature, validators_of, with_instruction
+from burnish.signatures.fields import fields_of, is_chat, task_signature, validators_of, with_instruction
 from burnish.signatures.roles import QUESTION
 
 # The role in a task's `models` that answers each prompt.
@@ -40,7 +41,7 @@ MODEL_ROLES = {
 _CONFIG = {"max_tokens", "temperature", *SETTINGS}
 
 
-def _shared(module: Any) -> dict[int, Any]:
+def shared_parts(module: Any) -> dict[int, Any]:
     """A module's models and tools, by id."""
     values = [value for _, part in module.named_sub_modules() for value in vars(part).values()]
     items = (item for value in values for item in (value.values() if isinstance(value, dict) else [value]))
@@ -49,7 +50,7 @@ def _shared(module: Any) -> dict[int, Any]:
 
 def clone(module: Any) -> Any:
     """A deep copy that shares models and tools: copying those would copy connections and counters."""
-    return copy.deepcopy(module, _shared(module))
+    return copy.deepcopy(module, shared_parts(module))
 
 
 class Settings(Parameter):
@@ -157,7 +158,8 @@ class Program(Method, dspy.Module):
             self._need_own_draft("A prompt")
             self.layout = replace(self.layout, template=prompt)
             self.draft_step.signature = with_instruction(self.signature, prompt.instruction)
-        if isinstance(entries := as_entries(check), list):
+        needs_schema = is_chat(self.signature) and not isinstance(check, Rules)
+        if isinstance(entries := with_tool_schema(check) if needs_schema else as_entries(check), list):
             self.check = read_rules(entries, self.signature) if entries else None
         self.cast()
         for role, examples in (demos or {}).items():
@@ -248,14 +250,16 @@ class Program(Method, dspy.Module):
             super().__setattr__(name, value)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
-        memo.update(_shared(self) | {id(self.check): self.check})
+        memo.update(shared_parts(self) | {id(self.check): self.check})
         twin = memo[id(self)] = type(self).__new__(type(self))
         twin.__setstate__(copy.deepcopy(super().__getstate__(), memo) | {"callbacks": list(self.callbacks)})
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
         """What a pickle holds: no model, since models hold keys."""
-        memo: dict[int, Any] = {key: None if isinstance(it, dspy.BaseLM) else it for key, it in _shared(self).items()}
+        memo: dict[int, Any] = {
+            key: None if isinstance(it, dspy.BaseLM) else it for key, it in shared_parts(self).items()
+        }
         state: dict[str, Any] = copy.deepcopy(super().__getstate__(), memo | {id(self): self})
         return state | {"lms": {}}
 
@@ -295,7 +299,11 @@ class Program(Method, dspy.Module):
         return prompts | {"draft": self.layout.apply(prompts["draft"])}
 
     def module_tools(self) -> list[Any]:
-        return [item for item in _shared(self).values() if isinstance(item, dspy.Tool)]
+        return [item for item in shared_parts(self).values() if isinstance(item, dspy.Tool)]
+
+    def as_lm(self) -> Any:
+        """A chat program as a `dspy.LM`, which fits under any module or agent."""
+        return as_model(self)
 
     def loop_settings(self) -> Mapping[str, Any]:
         return self.settings.values

@@ -10,13 +10,16 @@ import dspy
 from dspy.dsp.utils.settings import main_thread_config
 
 from burnish.programs.adapter import ADAPTER, Exchange, typed_outputs
+from burnish.programs.agents import on_steps
 from burnish.programs.wrapped import Hinted, ModuleRun
+from burnish.runtime.chat import chat_inputs
 from burnish.runtime.errors import InputError, ModelError, Outage
 from burnish.runtime.loop import Answer, Check, Job, Trajectory
+from burnish.runtime.loops.sampling import direct
 from burnish.runtime.plan import Plan, steps_of
 from burnish.runtime.prompts import Step
 from burnish.runtime.threads import in_thread
-from burnish.signatures.fields import to_plain
+from burnish.signatures.fields import is_chat, to_plain
 
 
 @dataclass
@@ -37,6 +40,8 @@ class _Asked:
 
 def given_inputs(signature: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     """A signature's inputs, in its order, with defaults for those left out."""
+    if is_chat(signature):
+        return chat_inputs(inputs)
     fields = signature.input_fields
     if missing := [name for name, info in fields.items() if name not in inputs and info.is_required()]:
         raise InputError(f"Missing input: {', '.join(missing)}. This program takes: {', '.join(fields)}.")
@@ -58,12 +63,16 @@ class Query:
         self._done: list[_Asked] = []
         if oracle is None and any(leaf.reads_labels(leaf.settings.values) for leaf in program.leaves()):
             raise InputError("The oracle gate reads labels, so it runs only in an ablation. Use gate=verifier.")
-        plan = program.plan()
+        plain = {name: to_plain(value) for name, value in self._inputs.items()}
+        plan, self._stepwise = program.plan(), None
         if oracle:
             plan = replace(plan, check=oracle)
+        if plan.loop is not direct and program.leaves()[-1].module_tools():
+            # An agent runs once, since its tools act. The loop works on each of its steps.
+            self._program, self._stepwise = program.leaves()[-1], on_steps(program, plain, plan.check)
+            plan = replace(self._program.plan(), loop=direct, settings={})
         if isinstance(dspy.settings.adapter, Hinted):  # this program is inside a module that a loop wraps
             plan = _with_hint(plan, dspy.settings.adapter.hint)
-        plain = {name: to_plain(value) for name, value in self._inputs.items()}
         self.steps = steps_of(plan, plain, outages=(Outage, ModelError, dspy.LMError))
 
     def ask(self, wanted: tuple[Job, Step]) -> Answer:
@@ -85,7 +94,7 @@ class Query:
         program = functools.reduce(lambda whole, number: whole.parts()[number], job.place, self._program)
         asked = _Asked(program, job, replace(step, sample=step.sample + self._draw))
         if asked.drafts and program.module is not None:
-            run = ModuleRun(job.prompts["draft"], asked.step, program.adapter)
+            run = ModuleRun(job.prompts["draft"], asked.step, program.adapter, self._stepwise)
             with run.watching(program.lm_for("draft"), asked.trace):
                 yield asked, program.module, given_inputs(program.signature, self._inputs)
             asked.answer = run.answer(asked.prediction)

@@ -1,4 +1,4 @@
-"""Running a user's own module as one step of a loop. Its tools run again in every round."""
+"""Running a user's own module as one step of a loop."""
 
 import contextlib
 import json
@@ -14,6 +14,7 @@ from dspy.utils.exceptions import AdapterParseError
 
 from burnish.models.ledger import read_reply
 from burnish.programs.adapter import ADAPTER
+from burnish.programs.agents import FINAL_TOOL, ToolUses, as_model
 from burnish.runtime.errors import BurnishError, InputError
 from burnish.runtime.loop import Answer, Call
 from burnish.runtime.messages import Reply, Usage
@@ -91,15 +92,20 @@ class Hinted:
 
 
 class ModuleRun(BaseCallback):
-    """One run of the module: it watches the model calls and the tool calls, and turns them into an answer."""
+    """One run of the module: it watches the model calls and the tool calls, and turns them into an answer.
 
-    def __init__(self, task: Prompt, step: Step, adapter: Any = None) -> None:
-        self._task, self._step, self._adapter = task, step, adapter
+    A `stepwise` chat program takes the model's place, and so refines each of the module's turns before it acts.
+    """
+
+    def __init__(self, task: Prompt, step: Step, adapter: Any = None, stepwise: Any = None) -> None:
+        self._task, self._step, self._adapter, self._stepwise = task, step, adapter, stepwise
         self._calls: list[Call] = []
         self._tools: dict[str, str] = {}
         self._failure = self._fault = ""
 
     def on_lm_end(self, call_id: str, outputs: Any, exception: BaseException | None = None) -> None:
+        if self._stepwise:
+            return
         if isinstance(outputs, Reply):
             self._calls.append(Call(self._step.role, outputs.usage, outputs.problem, outputs.cause))
         elif usage := getattr(outputs, "usage", None):
@@ -108,7 +114,7 @@ class ModuleRun(BaseCallback):
             self.on_lm_end(call_id, read_reply(ours) if ours else Reply(usage=counted))
 
     def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
-        if instance.name != "submit":
+        if instance.name != FINAL_TOOL:
             arguments = json.dumps(to_plain(inputs.get("kwargs", inputs)), ensure_ascii=False)
             self._tools[call_id] = f"Tool {instance.name}({arguments}) gave: "
 
@@ -132,6 +138,8 @@ class ModuleRun(BaseCallback):
         adapter = self._adapter or outer or ADAPTER
         if self._adapter and isinstance(outer, Hinted):
             adapter = Hinted(adapter, outer.hint)
+        if self._stepwise:
+            lm = as_model(self._stepwise, lambda path: self._calls.extend(path.calls))
         if lm is not None and self._step.sample:
             warmer = {} if self._step.temperature is None else {"temperature": self._step.temperature}
             lm = lm.copy(rollout_id=self._step.sample, **warmer)
@@ -142,6 +150,7 @@ class ModuleRun(BaseCallback):
                 adapter=Hinted(adapter, hint) if hint else adapter,
                 callbacks=[*dspy.settings.callbacks, self],
                 disable_history=True,
+                tool_uses=ToolUses(self._step.inputs),
             ):
                 yield
         except Exception as error:

@@ -3,12 +3,13 @@
 import numbers
 import re
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from burnish.runtime.chat import calls_in, turn_text
 from burnish.runtime.constraints import is_closed
-from burnish.runtime.messages import Reply, Usage
-from burnish.runtime.prompts import Prompt, Step, asked_outputs, task_and_input
+from burnish.runtime.messages import Reply, Usage, turn
+from burnish.runtime.prompts import TOOL_CALLS, Prompt, Step, asked_outputs, task_and_input
 from burnish.runtime.replies.parsing import faults, parse
 
 Check = Callable[[dict[str, Any], dict[str, Any]], Any]
@@ -63,6 +64,12 @@ class Round:
     instruction: str | None = None
     partial: bool = False
     unsure: bool = False
+
+    def as_turn(self, job: "Job") -> Any:
+        """The draft as a rewriter is shown it. In a chat that is the model's own turn, with its calls."""
+        if self.outputs and job.prompts["draft"].is_chat:
+            return self.outputs["reply"]
+        return self.draft.strip() or "(no answer)"
 
 
 @dataclass
@@ -171,14 +178,34 @@ def _continued(prefix: str, rest: str) -> str:
     return f"{prefix} {rest}" if between_words and not inside_number else prefix + rest
 
 
+def _opening(reply: Reply, words: int) -> Reply:
+    """A turn as far as its first words, which is all of it if its calls come within those."""
+    said = reply.text.split()
+    return replace(reply, message=turn("assistant", " ".join(said[:words])), stop="length") if said[words:] else reply
+
+
+def _with_calls(prompt: Prompt, values: dict[str, Any], reply: Reply) -> dict[str, Any]:
+    """The outputs of a turn that may call tools. Beside a call, its text may be missing."""
+    if prompt.is_chat:
+        return {"reply": reply.message} if reply.text.strip() or reply.tool_calls else {}
+    calls = [{"name": name, "args": given} for name, given in calls_in(reply.message)]
+    blank = {item.name: "" for item in prompt.outputs if calls and item.schema == {"type": "string"}}
+    return blank | values | {item.name: {"tool_calls": calls} for item in prompt.outputs if item.form == TOOL_CALLS}
+
+
 def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answer:
     """Parse the reply to a step. One that cannot be read is an outcome, with its text kept."""
     lead = prompts["draft" if step.role == "refine" else step.role]
     # A label of the task's is an answer even where it was not offered.
-    fields = [own if is_closed(own.schema) else it for own, it in zip(lead.outputs, asked_outputs(lead), strict=True)]
+    pairs = zip([item for item in lead.outputs if not item.form], asked_outputs(lead), strict=True)
+    fields = [own if is_closed(own.schema) else asked for own, asked in pairs]
+    if lead.is_chat and step.inputs["tools"] and step.max_tokens:
+        reply = _opening(reply, step.max_tokens)
     text = _continued(step.prefix, reply.text)
-    values = {} if reply.problem else parse(fields, text)
-    outputs = values if len(values) == len(fields) else None
+    values = {} if reply.problem or not fields else parse(fields, text)
+    if len(fields) < len(lead.outputs) and not reply.problem:
+        text, values = turn_text(reply.message), _with_calls(lead, values, reply)
+    outputs = values if len(values) == len(lead.outputs) else None
     problem = reply.problem
     if step.partial and step.role == "draft":
         problem = None if problem == "thinking" else problem

@@ -124,7 +124,7 @@ class Usage:
     cached_input: float = 0
     cache_write: float = 0
     thinking: float = 0
-    seconds: float = 0.0
+    seconds: float = field(default=0.0, compare=False)
     usd: float | None = None
     estimated: bool = False
 

@@ -6,14 +6,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from burnish.runtime.chat import (
+    NEXT_TURN,
+    SYSTEM_ROLES,
+    demos_text,
+    feedback_turns,
+    transcript,
+    turn_text,
+    with_guidance,
+    with_text,
+)
 from burnish.runtime.constraints import is_closed, is_label, is_object, object_schema
-from burnish.runtime.messages import Message, Request, size_of, text_of
+from burnish.runtime.messages import Message, Request, parts_of, size_of, text_of, turn
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.user_prompt import UserPrompt, fill_turns, placeholders
 from burnish.runtime.weights import Weights
 
 # The refine role's extra input: pairs of an earlier draft and the feedback on it, oldest first.
 HISTORY = "earlier_drafts"
+# A schema's `format`, for the fields that are sent as more than text: a chat task's, and DSPy's own types.
+MESSAGES, TURN, TOOLS = "chat-messages", "chat-turn", "chat-tools"
+IMAGE, EARLIER_TURNS, TOOL_CALLS = "chat-image", "chat-history", "chat-tool-calls"
+
+# What a critic of a turn is told. One that is left to itself faults every turn that makes no call.
+_JUDGING_CALLS = (
+    "A call must have each argument that the user gave, in the form that the tool describes, and no invented value. "
+    "Where no tool fits the request, making no call is right."
+)
 _LEAST_CACHED = 1000  # characters, below which no provider caches a prompt
 
 
@@ -35,6 +54,20 @@ class Field:
     def label(self) -> str:
         return self.name.replace("_", " ").strip().capitalize()
 
+    @property
+    def form(self) -> str:
+        """How it is sent, if not as text."""
+        form = str(self.schema.get("format"))
+        return form if form.startswith("chat-") else ""
+
+    def shown(self, value: Any) -> str:
+        """Its value as text."""
+        if self.form == TOOLS:
+            return as_text([tool["function"] for tool in value])
+        if self.form in (MESSAGES, TURN):
+            return transcript(value) if self.form == MESSAGES else turn_text(value)
+        return "[image]" if self.form == IMAGE else as_text(value)
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -42,7 +75,7 @@ class Prompt:
 
     If it is `constrained`, the server is held to a closed answer's schema. A `template` is the user's own prompt.
     `shots` rows of the `pool` are demos for each query; with `narrow`, only their labels are `offered`.
-    `options` and `cache_marks` are those of its requests.
+    `options` and `cache_marks` are those of its requests. All of a chat task's rows open with `shared` characters.
     """
 
     instruction: str
@@ -62,6 +95,12 @@ class Prompt:
     options: dict[str, Any] = field(default_factory=dict)
     cache_marks: bool = False
     query_demos: int = 0  # how many of the last demos were chosen for this query
+    shared: int = 0
+
+    @property
+    def is_chat(self) -> bool:
+        """Whether a row is a whole request, and the output the assistant's next turn."""
+        return self.outputs[-1].form == TURN
 
 
 @dataclass(frozen=True)
@@ -86,12 +125,12 @@ def as_text(value: Any) -> str:
 
 
 def labelled(fields: Sequence[Field], values: Mapping[str, Any]) -> str:
-    return "\n".join(f"{item.label}: {as_text(values[item.name])}" for item in fields if item.name in values)
+    return "\n".join(f"{item.label}: {item.shown(values[item.name])}" for item in fields if item.name in values)
 
 
 def output_text(fields: Sequence[Field], values: Mapping[str, Any]) -> str:
     """Outputs as the model is asked to write them."""
-    return as_text(values[fields[0].name]) if len(fields) == 1 else labelled(fields, values)
+    return fields[0].shown(values[fields[0].name]) if len(fields) == 1 else labelled(fields, values)
 
 
 def shape_of(item: Field) -> str:
@@ -130,21 +169,21 @@ def for_query(prompts: Mapping[str, Prompt], inputs: Mapping[str, Any]) -> Mappi
 
 
 def asked_outputs(prompt: Prompt) -> list[Field]:
-    """The outputs, with only the labels that are offered."""
+    """The outputs that the model writes as text, with only the labels that are offered."""
 
     def narrowed(item: Field, labels: list[Any]) -> Field:
         texts = {"type": "string"} if all(isinstance(label, str) for label in labels) else {}
         return replace(item, schema={"enum": labels, **texts})
 
-    return [
-        narrowed(item, prompt.offered[item.name]) if item.name in prompt.offered else item for item in prompt.outputs
-    ]
+    written = [item for item in prompt.outputs if not item.form]
+    return [narrowed(item, prompt.offered[item.name]) if item.name in prompt.offered else item for item in written]
 
 
 def is_constrained(prompt: Prompt) -> bool:
     """Whether the server is held to the answer's form. Reasoning may come before a closed answer."""
     answers = [item for item in asked_outputs(prompt) if item.name != "reasoning"]
-    return prompt.constrained and bool(answers) and all(is_closed(item.schema) for item in answers)
+    may_call = any(item.form for item in prompt.outputs)
+    return prompt.constrained and bool(answers) and not may_call and all(is_closed(item.schema) for item in answers)
 
 
 def is_keyed(prompt: Prompt) -> bool:
@@ -179,13 +218,13 @@ def format_note(prompt: Prompt) -> str:
     if len(outputs) > 1:
         lines.append("Reply with a JSON object of these fields:" if is_keyed(prompt) else "Reply in this form:")
         lines += [f"{item.label}: <{shape_of(item) or 'text'}>" for item in outputs]
-    elif shape := shape_of(outputs[0]):
+    elif outputs and (shape := shape_of(outputs[0])):
         lines.append(f"Reply with only this: {shape}")
     return "\n".join(lines)
 
 
 def _texts(prompt: Prompt, values: Mapping[str, Any]) -> dict[str, str]:
-    return {item.name: as_text(values[item.name]) for item in prompt.inputs if item.name in values}
+    return {item.name: as_text(values[item.name]) for item in prompt.inputs if item.name in values and not item.form}
 
 
 def _system(prompt: Prompt, instruction: str, values: Mapping[str, Any]) -> str:
@@ -199,19 +238,34 @@ def _turns(prompt: Prompt, values: Mapping[str, Any], ask_again: str, *, whole: 
     """A row's turns. `whole` ones also hold the inputs that the user's prompt has only in its system message."""
     own = prompt.template
     turns = fill_turns(own.query, _texts(prompt, values)) if own else []
-    if rest := [item for item in prompt.inputs if own is None or (whole and not own.asks_with(item.name))]:
+    written = [item for item in prompt.inputs if not item.form]
+    if rest := [item for item in written if own is None or (whole and not own.asks_with(item.name))]:
         first = [labelled(rest, values), *(turn["content"] for turn in turns[:1])]
         first += [f"\n{item.request}" for item in prompt.outputs if item.request]
         turns[:1] = [{"role": "user", "content": "\n".join(first)}]
+    if images := [{"type": "image_url", "image_url": {"url": url}} for url in _sent_as(IMAGE, prompt, values)]:
+        turns[-1:] = [turn("user", [*images, *(parts_of(turns[-1]) if turns else ())])]
+    earlier = [pair for history in _sent_as(EARLIER_TURNS, prompt, values) for pair in history["messages"]]
+    return _with_feedback([item for pair in earlier for item in demo_turns(prompt, pair)] + turns, values, ask_again)
+
+
+def _sent_as(form: str, prompt: Prompt, values: Mapping[str, Any]) -> list[Any]:
+    """The values of the inputs of one form, each item of a list apart."""
+    given = [values[item.name] for item in prompt.inputs if item.form == form and values.get(item.name)]
+    return [one for value in given for one in (value if isinstance(value, list) else [value])]
+
+
+def _with_feedback(turns: list[Message], values: Mapping[str, Any], ask_again: str) -> list[Message]:
+    """The turns, and then each earlier draft with its feedback. Without a draft, the feedback ends the last turn."""
+    turns = [*turns]
     for draft, feedback in values.get(HISTORY, ()):
+        note = f"An earlier answer was turned down. {feedback}".strip()
         if draft:
-            turns.append({"role": "assistant", "content": draft})
-            turns.append({"role": "user", "content": f"{feedback} {ask_again}".strip()})
-        else:  # a small model copies a draft that it is shown
-            note = f"An earlier answer was turned down. {feedback}".strip()
-            if turns and turns[-1]["role"] == "user" and isinstance(turns[-1]["content"], str):
-                note = f"{turns.pop()['content']}\n\n{note}"
-            turns.append({"role": "user", "content": note})
+            turns += feedback_turns(draft, f"{feedback} {ask_again}".strip())
+        elif turns and turns[-1]["role"] in ("user", "tool"):
+            turns[-1] = with_text(turns[-1], note)
+        else:
+            turns.append(turn("user", note))
     return turns
 
 
@@ -221,6 +275,9 @@ def demo_turns(prompt: Prompt, demo: Mapping[str, Any], ask_again: str = "") -> 
 
 def task_and_input(prompt: Prompt, values: Mapping[str, Any]) -> tuple[str, str]:
     """What a draft was asked to do, and on what, for someone who is to judge it."""
+    if prompt.is_chat:
+        tools = f" {_JUDGING_CALLS}\n{labelled(prompt.inputs[1:2], values)}" if values.get("tools") else ""
+        return prompt.instruction + tools, transcript(values["messages"])
     if prompt.template is None:
         return prompt.instruction, labelled(prompt.inputs, values)
     opening = [turn["content"] for turn in fill_turns(prompt.template.opening, {})]
@@ -252,20 +309,48 @@ def _shared_opening(prompts: Mapping[str, Prompt], role: str, messages: list[Mes
     """How many characters open this role's request for every query: those that a query like no other has too."""
     draft = prompts["draft"]
     draft = replace(draft, demos=draft.demos[: len(draft.demos) - draft.query_demos], offered={})
-    inputs = {item.name: "\0" for item in (*draft.inputs, *prompts[role].inputs) if item.name != HISTORY}
+    inputs = {item.name: "\0" for item in (*draft.inputs, *prompts[role].inputs) if not item.form}
+    inputs.pop(HISTORY, None)
     if role not in ("draft", "refine"):
-        inputs["task"] = task_and_input(draft, inputs)[0]
+        inputs["task"] = draft.instruction if draft.is_chat else task_and_input(draft, inputs)[0]
     opening, own = _conversation({**prompts, "draft": draft}, Step(role, inputs))
     shared = 0
     for ours, other in zip(messages, opening + own, strict=False):
         if ours != other:
-            return shared + len(os.path.commonprefix([text_of(ours), text_of(other)]))  # noqa: RUF071 (no paths)
+            return shared + len(os.path.commonprefix([text_of(ours), text_of(other)]))
         shared += size_of([ours])
     return shared
 
 
+def _chat_request(prompt: Prompt, lead: Prompt, step: Step) -> Request:
+    """The row's own request, with only what the program adds to it."""
+    given, tools, settings = (step.inputs[item.name] for item in lead.inputs)
+    instruction = (step.instruction or lead.instruction).removeprefix(NEXT_TURN).strip()
+    guidance = "\n\n".join(filter(None, [instruction, demos_text(lead.demos)]))
+    messages, shared = with_guidance(given, guidance), lead.shared
+    if not lead.query_demos and step.instruction in (None, lead.instruction):
+        # The turn before this one left its request in the provider's cache.
+        last = max((index for index, item in enumerate(messages) if item["role"] == "assistant"), default=0)
+        follows_shared = given[0]["role"] not in SYSTEM_ROLES or shared >= size_of(given[:1])
+        shared = max(size_of(messages[:last]), shared + len(guidance) if follows_shared else shared)
+    own_temperature = None if "temperature" in settings else prompt.temperature
+    return Request(
+        _with_feedback(messages, step.inputs, prompt.instruction),
+        min(filter(None, [None if tools else step.max_tokens, prompt.max_tokens]), default=None),  # no call is cut
+        own_temperature if step.temperature is None else step.temperature,
+        step.sample,
+        tools=tools,
+        options=prompt.options | settings,
+        prompt_turns=int(messages[0]["role"] in SYSTEM_ROLES),
+        shared=shared,
+        cache_marks=lead.cache_marks,
+    )
+
+
 def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
     prompt, lead = prompts[step.role], prompts["draft" if step.role == "refine" else step.role]
+    if lead.is_chat:
+        return _chat_request(prompt, lead, step)
     opening, own = _conversation(prompts, step)
     messages = opening + own
     return Request(
@@ -274,6 +359,7 @@ def build_request(prompts: Mapping[str, Prompt], step: Step) -> Request:
         prompt.temperature if step.temperature is None else step.temperature,
         step.sample,
         None if step.prefix else response_schema(lead),
+        _sent_as(TOOLS, lead, step.inputs),
         options=prompt.options,
         prompt_turns=0 if lead.template and placeholders(lead.template.system or "") else len(opening),
         shared=_shared_opening(prompts, step.role, messages) if size_of(messages) >= _LEAST_CACHED else 0,

@@ -78,6 +78,10 @@ def allow_code(allowed: bool = True) -> None:
         _code_allowed.clear()
 
 
+def code_is_allowed() -> bool:
+    return _code_allowed.is_set()
+
+
 def require_permission() -> None:
     """Raise unless code is allowed and can be confined. Call it before paying for replies that could not be scored."""
     if not _code_allowed.is_set():

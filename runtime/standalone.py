@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from burnish.runtime.cells import cell_at, rows_in
+from burnish.runtime.cells import cell_at, rows_in, unpacked
+from burnish.runtime.chat import ROW_KEYS, chat_inputs, request_in
 from burnish.runtime.client.completions import read_completion
 from burnish.runtime.client.faults import RetryableError
 from burnish.runtime.client.room import PaddedRequest
@@ -25,10 +26,6 @@ _TRUTHS = {
     **dict.fromkeys(("1", "on", "t", "true", "y", "yes"), True),
     **dict.fromkeys(("0", "off", "f", "false", "n", "no"), False),
 }
-
-
-def _plain_inputs(inputs: dict[str, Any]) -> Any:
-    return json.loads(json.dumps(inputs, default=lambda model: model.model_dump(mode="json")))
 
 
 def _answer_from(asked: tuple[Job, Step], result: Any) -> Answer:
@@ -81,7 +78,7 @@ class Standalone:
         def ask(asked: tuple[Job, Step]) -> Answer:
             return _answer_from(asked, self._send(asked, complete, base_url))
 
-        plain = _plain_inputs(inputs)
+        plain = self._plain(inputs)
         return self._result(plain, drive(steps_of(self.plan, plain), ask))
 
     async def arun(self, inputs: dict[str, Any], complete: Complete | None, base_url: str | None) -> Any:
@@ -89,8 +86,15 @@ class Standalone:
             result = await in_thread(lambda: self._send(asked, complete, base_url))
             return _answer_from(asked, await result if hasattr(result, "__await__") else result)
 
-        plain = _plain_inputs(inputs)
+        plain = self._plain(inputs)
         return self._result(plain, await adrive(steps_of(self.plan, plain), ask))
+
+    def _plain(self, inputs: dict[str, Any]) -> Any:
+        is_chat = self.task.is_chat  # an SDK's message has empty fields, which were never sent
+        plain = json.loads(
+            json.dumps(inputs, default=lambda model: model.model_dump(mode="json", exclude_unset=is_chat))
+        )
+        return chat_inputs(plain) if is_chat else plain
 
     def _send(self, asked: tuple[Job, Step], complete: Complete | None, base_url: str | None) -> Any:
         job, step = asked
@@ -104,6 +108,11 @@ class Standalone:
         return result_of(path, names, inputs, self.check, loop_checks=self.plan.check is not None)
 
     def _inputs(self, row: Any, number: int) -> dict[str, Any]:
+        if self.task.is_chat:
+            try:
+                return request_in({name: unpacked(cell_at(row, self.columns.get(name, name))) for name in ROW_KEYS})
+            except InputError as error:
+                raise InputError(f"Row {number}: {error}") from None
         inputs = {}
         for item in self.task.inputs:
             try:

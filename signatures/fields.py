@@ -9,9 +9,10 @@ from typing import Any, Literal, get_args
 import dspy
 import pydantic
 
+from burnish.runtime.chat import NEXT_TURN
 from burnish.runtime.constraints import is_label, unenforced_keywords
 from burnish.runtime.errors import InputError
-from burnish.runtime.prompts import HISTORY, Field
+from burnish.runtime.prompts import EARLIER_TURNS, HISTORY, IMAGE, MESSAGES, TOOL_CALLS, TOOLS, TURN, Field
 from burnish.runtime.replies.values import kinds_of
 from burnish.runtime.validators import Validators
 from burnish.signatures.schemas import schema_validator
@@ -29,6 +30,8 @@ _PLAIN_KINDS = {
     *("nullable", "union", "tagged-union", "default", "definitions", "definition-ref", "model", "model-fields"),
     *("model-field", "typed-dict", "typed-dict-field", "dataclass", "dataclass-args", "dataclass-field"),
 }
+_FORMS = {dspy.Image: IMAGE, dspy.History: EARLIER_TURNS, dspy.Tool: TOOLS, dspy.ToolCalls: TOOL_CALLS}
+_UNSENT = {dspy.File: "a file, such as a PDF", dspy.Audio: "audio"}
 _NOT_RULES = ("metadata", "serialization", "default", "config", "computed_fields")
 
 
@@ -58,9 +61,20 @@ def _members(annotation: Any, seen: set[type]) -> dict[str, Any]:
     return {name: value for part in parts for name, value in _members(part, seen).items()}
 
 
+def _dspy_type(annotation: Any, among: Mapping[Any, str]) -> str | None:
+    """What `among` says of one of DSPy's types, also where that is optional or in a list."""
+    if isinstance(annotation, type):
+        return among.get(annotation)
+    return next(filter(None, (_dspy_type(part, among) for part in get_args(annotation))), None)
+
+
 @functools.lru_cache(maxsize=512)
 def _adapters(signature: Any) -> dict[str, pydantic.TypeAdapter[Any]]:
-    return {name: pydantic.TypeAdapter(info.rebuild_annotation()) for name, info in signature.fields.items()}
+    """A row describes a tool, and cannot hold its function, so tools stay as they are given."""
+    return {
+        name: _ANY if _dspy_type(info.annotation, _FORMS) == TOOLS else pydantic.TypeAdapter(info.rebuild_annotation())
+        for name, info in signature.fields.items()
+    }
 
 
 @functools.lru_cache(maxsize=512)
@@ -70,6 +84,8 @@ def fields_of(signature: Any) -> tuple[list[Field], list[Field]]:
     def plain(name: str, info: Any) -> Field:
         extra = info.json_schema_extra
         known = {"type": "string"} if info.annotation is dspy.Reasoning else extra.get("saved_schema")
+        if form := _dspy_type(info.annotation, _FORMS):
+            known = {"format": form}
         schema = known or _untitled(_adapters(signature)[name].json_schema())
         description = extra.get("desc", "")
         members = extra.get("saved_members") or _members(info.annotation, set())
@@ -108,6 +124,14 @@ def to_plain(value: Any) -> Any:
     """A value as JSON data."""
     if type(value) is str or isinstance(value, dspy.Reasoning):
         return str(value)
+    if isinstance(value, dspy.Image):
+        return value.url
+    if isinstance(value, dspy.Tool):
+        tool = value.as_function_tool()
+        function = {"name": tool.name, "description": tool.description or "", "parameters": tool.parameters}
+        return {"type": "function", "function": function}
+    if isinstance(value, list) and value and isinstance(value[0], dspy.Image | dspy.Tool):
+        return list(map(to_plain, value))
     return _ANY.dump_python(value, mode="json", fallback=str)
 
 
@@ -143,7 +167,7 @@ def type_validators(signature: Any) -> Validators:
     return {
         item.name: adapters[item.name].validate_python
         for item in fields_of(signature)[1]
-        if infos[item.name].annotation is not dspy.Reasoning
+        if infos[item.name].annotation not in (dspy.Reasoning, dspy.ToolCalls)
         and "saved_schema" not in infos[item.name].json_schema_extra
         and (unenforced_keywords(item.schema) or _has_own_rules(adapters[item.name].core_schema))
     }
@@ -163,9 +187,20 @@ def has_rules(signature: Any) -> bool:
     return ruled or bool(validators_of(signature))
 
 
+_CHAT_INPUTS = [Field("messages", {"format": MESSAGES}), Field("tools", {"format": TOOLS}), Field("settings", {})]
+CHAT = signature_of(_CHAT_INPUTS, [Field("reply", {"format": TURN})], NEXT_TURN)
+
+
+def is_chat(signature: Any) -> bool:
+    """Whether a row is a whole request, and the output the assistant's next turn."""
+    return fields_of(signature)[1][-1].form == TURN
+
+
 def task_signature(signature: Any, instruction: str | None = None, place: str = "The signature") -> Any:
     """A checked `dspy.Signature` class, from one or from DSPy's string form."""
-    if isinstance(signature, str):
+    if signature == "chat":
+        signature = CHAT
+    elif isinstance(signature, str):
         try:
             signature = dspy.Signature(signature)
         except Exception as error:  # DSPy passes on whatever Python's parser raises
@@ -180,6 +215,9 @@ def task_signature(signature: Any, instruction: str | None = None, place: str = 
         raise InputError(
             f'{place} has a field named "{name}", which DSPy keeps for itself. Rename it, say {name}_text.'
         )
+    for name, info in signature.input_fields.items():
+        if what := _dspy_type(info.annotation, _UNSENT):
+            raise InputError(f'{place} has {what} in "{name}", and burnish sends only text and images. Give its text.')
     try:
         fields_of(signature)
     except pydantic.PydanticUserError:

@@ -9,8 +9,12 @@ import pydantic
 
 from burnish.runtime.errors import InputError
 from burnish.runtime.prompts import HISTORY, Field
+from burnish.signatures.fields import is_chat
 
 PromptRole = Literal["draft", "feedback", "refine", "optimizer", "verifier", "notes"]
+
+# Thoughts in these tags are taken out of every reply, so the user never sees them.
+_THINK_FIRST = "First think step by step, between <think> and </think>."
 
 
 def _role(instruction: str, inputs: str, **outputs: tuple[Any, Any]) -> Any:
@@ -50,13 +54,15 @@ def critique(aspects: tuple[tuple[str, str], ...], scale: int) -> Any:
 def rewrite(task: Any) -> Any:
     """SELF-REFINE's rewriter. Its instruction follows each piece of feedback in the draft's conversation."""
     with_history = task.append(HISTORY, dspy.InputField(), type_=list[list[str]])
-    return with_history.with_instructions("Write a better answer.")
+    return with_history.with_instructions("Try again, and mend that." if is_chat(task) else "Write a better answer.")
 
 
 @functools.lru_cache(maxsize=64)
 def with_reasoning(task: Any) -> Any:
-    if "reasoning" in task.fields:
+    if "reasoning" in task.fields or task.instructions.endswith(_THINK_FIRST):
         return task
+    if is_chat(task):
+        return task.with_instructions(f"{task.instructions}\n{_THINK_FIRST}")
     return task.prepend("reasoning", dspy.OutputField(desc="think step by step"), type_=str)
 
 

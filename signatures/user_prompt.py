@@ -47,6 +47,7 @@ def stray_placeholders(instruction: str, signature: Any) -> list[str]:
 def read_prompt(given: PromptSpec | str, signature: Any, base: Path, place: str) -> UserPrompt:
     """Inline templates, or those of the Prompty file at `given`, checked against the signature's inputs."""
     inputs, outputs = fields_of(signature)
+    inputs = [item for item in inputs if not item.form]  # images and the like go beside the text
     if isinstance(given, PromptSpec):
         turns = _inline_turns(given, inputs, place)
     else:

@@ -97,6 +97,7 @@ def explain(
             what = "The budget did not cover testing the judge on padded and echoed answers"
             hollow.append(Finding("untested_metric", what, "raise it, and run the same command again"))
     learned = loaded.traits.learned_check and loaded.traits.check
+    logged = "the logged replies" if loaded.is_logged(proof.rows) else None
     result = RunResult(
         name=task.name,
         model=connected.lms["task"].model,
@@ -104,7 +105,7 @@ def explain(
         interval_verdict=verdict,
         recommended=choice.baseline.id,
         margin=task.margin,
-        reference=connected.lms["task"].model if loaded.by_reference else None,
+        reference=connected.lms["task"].model if loaded.by_reference else logged,
         baseline=choice.baseline.id,
         winner=next(item for item in candidates if item.id == choice.winner.id),
         test=test,

@@ -21,7 +21,9 @@ TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="The task file.")
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Out = Annotated[Path, typer.Option(help="The run's folder. The same command again resumes.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-AllowCode = Annotated[bool, typer.Option("--allow-code", help="Let the metric or check run model-written code.")]
+AllowCode = Annotated[
+    bool, typer.Option("--allow-code", "--allow-tools", help="Let model-written code run, and an agent's tools.")
+]
 ModelName = Annotated[str | None, typer.Option("--model", help="Another task model.")]
 BaseUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server for the task model.")]
 KeyVariable = Annotated[str | None, typer.Option(help="The variable that holds that model's key.")]

@@ -17,7 +17,6 @@ from burnish.commands.common import (
     CandidateId,
     KeyVariable,
     ModelName,
-    Run,
     budget_of,
     working,
 )
@@ -25,7 +24,7 @@ from burnish.runtime.errors import InputError
 
 
 def serve(
-    run: Run,
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, or a task file to serve its baseline.")],
     port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any free port.")] = 8000,
     host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a key.")] = "127.0.0.1",
     key_env: Annotated[str | None, typer.Option(help="The variable that holds the key that clients must send.")] = None,
@@ -41,7 +40,7 @@ def serve(
     api_key_env: KeyVariable = None,
     allow_code: AllowCode = False,
 ) -> None:
-    """Answer queries over HTTP, at /run and at OpenAI's /v1/chat/completions, until stopped."""
+    """Answer queries over HTTP, at /run and in OpenAI's formats, until stopped."""
     try:
         from burnish.serve import server
     except ModuleNotFoundError:

@@ -49,6 +49,8 @@ def refusal(saved: SavedProgram, kind: str, *, check_is_stored: bool) -> str | N
                 loop_source(METHODS[part.program])
         except InputError as error:
             return str(error)
+    elif any(item.form for item in draft.inputs):
+        return "This program sends turns, tools or images, which a template cannot hold. Use --format python."
     elif not METHODS[saved.program].model_roles(saved.settings, TaskTraits()):
         return "This program calls no model, so it has no prompt to write. Use --format python."
     elif kind == "prompty" and draft.shots:

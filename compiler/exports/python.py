@@ -163,13 +163,16 @@ def _entry(source: Source, beside: Companions, check: Check | None) -> str:
     complete, base_url = (f"{name}_" if name in names else name for name in ("complete", "base_url"))
     parameters = [f"{item.name}: {_annotation(item)}" for item in draft.inputs]
     parameters += [f"{complete}: Complete | None = None", f"{base_url}: str | None = None"]
+    inputs = "{" + ", ".join(f'"{name}": {name}' for name in names) + "}"
+    if draft.is_chat:  # the arguments of OpenAI's `create`
+        parameters, inputs = [parameters[0], *parameters[-2:], "**request: Any"], '{"messages": messages, **request}'
     return _ENTRY.format(
         outputs="\n".join(f"    {item.name}: {_annotation(item)} | None" for item in draft.outputs),
         check=_check(source, beside, check),
         validators=_companion(beside.types, "VALIDATORS", "no validator is applied"),
         rows=f"data_beside(__file__, {beside.rows!r})" if beside.rows else "None",
         parameters="\n".join(f"    {parameter}," for parameter in parameters),
-        inputs="{" + ", ".join(f'"{name}": {name}' for name in names) + "}",
+        inputs=inputs,
         complete=complete,
         base_url=base_url,
     )

@@ -13,6 +13,7 @@ from burnish.evals.data.parts import NAMES, split_named
 from burnish.evals.data.rows import identity
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.readers import Table, read_table
+from burnish.init.chats import draft_chat
 from burnish.init.draft import Draft, draft_task
 from burnish.init.size import Size, size_for
 from burnish.runtime.errors import InputError
@@ -21,6 +22,7 @@ from burnish.task.file import validate_task
 from burnish.task.loaded import LoadedTask
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+TOOL_MODEL = "local/ibm-granite/granite-4.0-350m"
 
 
 def _joined(tables: list[Table]) -> Table:
@@ -91,9 +93,11 @@ def write_task(
     if out.exists() and not force:
         raise InputError(f"{out} exists already. Choose another --out, or pass --force to replace it.")
     name = files[0].stem if len(files) == 1 else files[0].resolve().parent.name
-    table = tables[0] if len(tables) == 1 else _joined(tables)
-    task = draft_task(name[:200] or "task", table, label, inputs, files[0].resolve().parent, out.resolve().parent)
-    given = {"model": model or DEFAULT_MODEL, "base_url": base_url, "encoding": encoding}
+    name, table = name[:200] or "task", tables[0] if len(tables) == 1 else _joined(tables)
+    task = None if label or inputs else draft_chat(name, table)
+    task = task or draft_task(name, table, label, inputs, files[0].resolve().parent, out.resolve().parent)
+    model = model or (TOOL_MODEL if task.metric == "tool_calls" else DEFAULT_MODEL)
+    given = {"model": model, "base_url": base_url, "encoding": encoding}
     loaded = _loaded(_task_text(task, Size(), files, out, **given), task, out)
     loaded.warn(*task.notes)
 

@@ -3,7 +3,7 @@
 import keyword
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import dspy
@@ -32,15 +32,16 @@ class Draft:
     name: str
     signature: str
     output: str
-    schema: Schema | None
-    instruction: str
-    prompt: dict[str, str]
-    columns: dict[str, str]
-    skip_unlabelled: bool
     metric: str
     time: str | None
-    notes: list[str]
-    database: str | None
+    schema: Schema | None = None
+    instruction: str = ""
+    prompt: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    skip_unlabelled: bool = False
+    every_turn: bool = False
+    notes: list[str] = field(default_factory=list)
+    database: str | None = None
 
     @property
     def schema_file(self) -> str:
@@ -65,7 +66,7 @@ def _turn(column: Column, inputs: list[Column]) -> str:
 
 def _chat_prompt(turns: list[tuple[str, str]], shared: Column | None) -> dict[str, str]:
     """The templates that give back each chat as it was sent. `turns` pairs each turn with its field."""
-    templates = {turn: f"{{{field}}}" for turn, field in sorted(turns)}
+    templates = {turn: f"{{{key}}}" for turn, key in sorted(turns)}
     if shared:
         templates = {"system": re.sub("[{}]", r"\g<0>\g<0>", shared.cells[0])} | templates
     is_whole = len(templates) == len(turns) + bool(shared) and templates.keys() - {"system"} == {"user"}
@@ -97,15 +98,15 @@ def draft_task(
     if database:
         guess, path = replace(guess, hint=f"{guess.hint} {database.tables}".strip(), note=database.note), database.path
         if column := database.column:
-            field = next((it for it in inputs if inputs[it].path == column.path), "") or _field_name(column.key, taken)
-            inputs[field], turns[column], path = column, "", path.replace("{db}", f"{{{field}}}")
+            key = next((it for it in inputs if inputs[it].path == column.path), "") or _field_name(column.key, taken)
+            inputs[key], turns[column], path = column, "", path.replace("{db}", f"{{{key}}}")
     output = _field_name("answer" if label is None or label.turn else _LABEL_NAMES.get(label.key, label.key), taken)
     is_reply = label is None or label.turn or label.is_named(names.TRUTH, names.ANSWER)
-    prompt = _chat_prompt([(turns[c], field) for field, c in inputs.items()], shared) if is_reply or shared else {}
+    prompt = _chat_prompt([(turns[c], key) for key, c in inputs.items()], shared) if is_reply or shared else {}
 
-    paths = {field: item.path + (".lettered" if item is guess.lettered else "") for field, item in inputs.items()}
+    paths = {key: item.path + (".lettered" if item is guess.lettered else "") for key, item in inputs.items()}
     paths |= {output: label.path + guess.step} if label else {}
-    typed = [f"{field}: str | None" if None in item.cells else field for field, item in inputs.items()]
+    typed = [f"{key}: str | None" if None in item.cells else key for key, item in inputs.items()]
     asked = f"Read the {', the '.join(inputs)}, and give the {output}.".replace("_", " ")
     unlabelled = label.values if label and not guess.kind.endswith("| None") else []
     if label and guess.kind.startswith("list[Literal") and label.holds(str | int):  # a blank is the empty set
@@ -117,7 +118,7 @@ def draft_task(
         schema=guess.schema,
         instruction=" ".join(filter(None, [shared.cells[0] if shared else "", asked, guess.hint])),
         prompt=prompt,
-        columns={field: path for field, path in paths.items() if field != path},
+        columns={key: path for key, path in paths.items() if key != path},
         skip_unlabelled=None in unlabelled or ([] in unlabelled and bool(guess.step)),
         metric=guess.metric,
         time=roles.time,

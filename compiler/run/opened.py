@@ -20,7 +20,7 @@ from burnish.run.folder import RunFolder
 from burnish.run.programs import read_program, say_which
 from burnish.run.record import has_python_model
 from burnish.runtime.errors import BudgetExhausted, InputError
-from burnish.signatures.fields import signature_of, to_plain
+from burnish.signatures.fields import is_chat, signature_of, to_plain
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.models import with_model
@@ -111,7 +111,7 @@ def restore(connected: ConnectedTask, run: Path, candidate: str | None = None) -
     check = loaded.check if saved.needs_check or saved.rules else None
     others = {name: connected.model_named(name, "task") for name in saved.model_names() if name not in ROLES}
     lms = connected.plain.lms | others
-    return restore_program(saved, str(run), lms=lms, check=check, signature=loaded.signature, module=loaded.module)
+    return restore_program(saved, str(run), lms=lms, check=check, signature=loaded.signature, module=connected.module)
 
 
 def rows_unseen(program: Program, rows: Sequence[Any]) -> list[Any]:
@@ -136,7 +136,7 @@ def table_of(loaded: LoadedTask, data: Any) -> Table:
 
 def rows_of(loaded: LoadedTask, table: Table, *, labels: bool) -> list[Any]:
     columns, signature = loaded.task.data.columns, loaded.signature
-    if labels and loaded.task.data.skip_unlabelled:
+    if labels and (loaded.task.data.skip_unlabelled or is_chat(signature)):
         table = labelled_part(table, signature, columns, loaded.warn) or table
     exact = labels and loaded.metric_spec.exact_labels
     rows = make_rows(table, signature, columns, labels=labels, exact=exact, group=loaded.task.data.group_column)

@@ -1,16 +1,54 @@
 """Listening on an address, and stopping cleanly."""
 
+import asyncio
 import os
 import signal
 import socket
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from burnish.runtime.errors import InputError
 from burnish.serve.gate import is_loopback
 
 SHUTDOWN_SECONDS = 25  # a container is usually killed 30 seconds after it is asked to stop
+HEAD_SECONDS = 10.0
+MOST_IDLE = 600  # with the requests in flight and their calls, within the usual limit of 1,024 open files
+
+
+class _Connection(H11Protocol):
+    """It closes if no request's head arrives in time, or if it has waited the longest of too many."""
+
+    waiting: dict["_Connection", asyncio.TimerHandle] = {}
+
+    def _await_head(self) -> None:
+        self.waiting[self] = self.loop.call_later(HEAD_SECONDS, self.transport.close)
+        if len(self.waiting) > MOST_IDLE:
+            (oldest := next(iter(self.waiting)))._stop_waiting()
+            oldest.transport.close()
+
+    def _stop_waiting(self) -> None:
+        if timer := self.waiting.pop(self, None):
+            timer.cancel()
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._await_head()
+
+    def handle_events(self) -> None:
+        super().handle_events()
+        if self.cycle and not self.cycle.response_complete:
+            self._stop_waiting()
+
+    def on_response_complete(self) -> None:
+        self._await_head()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
 
 
 def key_for(host: str, variable: str | None) -> str | None:
@@ -50,7 +88,7 @@ def make_server(app: FastAPI) -> uvicorn.Server:
     """A server that, on Ctrl-C or SIGTERM, takes no new request, finishes those in flight, and returns."""
     options = uvicorn.Config(
         app,
-        http="h11",  # it bounds the size of a request's head
+        http=_Connection,  # it bounds the size of a request's head
         ws="none",
         lifespan="off",
         log_level="warning",

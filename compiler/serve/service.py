@@ -20,15 +20,17 @@ from burnish.models.roles import is_embedded, may_charge, name_of, price_of
 from burnish.models.spend import UNLIMITED, Spend
 from burnish.models.spend_cap import SpendCap
 from burnish.programs.query import given_inputs
+from burnish.programs.saved import save_program
 from burnish.run.opened import READING, load_source, refuse_options, restore
 from burnish.run.programs import is_trained, load, read_program
 from burnish.run.traffic import Record, TrafficLog, program_id
 from burnish.runtime.errors import BudgetExhausted, InputError, ModelError, Outage
 from burnish.runtime.loop import Trajectory
-from burnish.runtime.results import FAILED_CHECK, result_of
+from burnish.runtime.messages import turn
+from burnish.runtime.results import CUT_OFF, ERROR, FAILED_CHECK, result_of
 from burnish.runtime.rules.check import Rules
 from burnish.serve.errors import Failure
-from burnish.signatures.fields import to_plain
+from burnish.signatures.fields import is_chat, to_plain
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask
 
@@ -83,8 +85,13 @@ class Service:
             return self._failure(error, record.id)
         if path:
             record.stopped, record.usd = path.stopped, path.usd
+            last = path.calls[-1].problem if path.calls else None
+            if path.outputs is None and is_chat(self.signature) and last in ("empty", "cut_off", "thinking", "refused"):
+                # An agent is given the empty turn that its model gave.
+                outputs = {name: outputs[name] for name in outputs.keys() & {ERROR, CUT_OFF}}
+                outputs["reply"] = turn("assistant", "")
             # After a failed call a loop falls back on a draft that it had rejected, which is not the program's answer.
-            if path.outputs is None or (path.calls and path.calls[-1].problem == "failed"):
+            elif path.outputs is None or last == "failed":
                 if cause := next((call.cause for call in path.calls if call.problem == "failed"), None):
                     self._tell("failed", f"request {record.id}: {cause}")
                 return _unanswered(path)
@@ -128,8 +135,8 @@ def _unanswered(path: Trajectory) -> Failure:
         return Failure("context_length_exceeded", "The inputs are too long for the model's context. Send less.")
     if path.withheld and path.answer.draft.strip():
         return Failure("broken_rule", "The answer did not pass a rule that it must, so it is withheld.")
-    said = path.rounds[path.chosen].draft[:500]
-    return Failure("unreadable_reply", f"The model gave no answer ({', '.join(dict.fromkeys(problems))}): {said!r}")
+    # The reply itself is not quoted, since a model may repeat the demos that it was shown.
+    return Failure("unreadable_reply", f"The model gave no answer ({', '.join(dict.fromkeys(problems))}).")
 
 
 @contextlib.contextmanager
@@ -142,9 +149,12 @@ def open_service(
     cap: Spend = UNLIMITED,
     log_file: Path | None = None,
 ) -> Iterator[Service]:
-    """`concurrency` is the most calls in flight to the models. The task's own, and its budget, were the compile's."""
-    if not run.is_dir():
-        raise InputError(f"There is no run at {run}. Give the folder that `burnish compile TASK --out FOLDER` wrote.")
+    """A run's program, or a task's baseline.
+
+    `concurrency` is the most calls in flight to the models. The task's own, and its budget, were the compile's.
+    """
+    if not run.exists():
+        raise InputError(f"There is no run at {run}. Give a task file, or the folder that `burnish compile` wrote.")
     traffic = TrafficLog(log_file) if log_file else None
     with contextlib.closing(SpendCap(cap)) as ledger:
         if is_trained(run):
@@ -159,9 +169,10 @@ def open_service(
         models = {role: spec for role, spec in task.models.items() if role != "judge"}
         loaded = LoadedTask(task.model_copy(update={"concurrency": most, "models": models}))
         with connect(loaded, ledger) as connected:
-            program = restore(connected, run, candidate)
+            program = restore(connected, run, candidate) if run.is_dir() else connected.plain
+            saved = read_program(run, candidate) if run.is_dir() else save_program(program, task.name)
             check = loaded.check or program.check
-            for spec in map(task.model_for, read_program(run, candidate).model_names()):
+            for spec in map(task.model_for, saved.model_names()):
                 if cap.usd < math.inf and price_of(spec) is None:
                     raise InputError(
                         f"--budget-usd cannot hold for {name_of(spec)}, whose price is unknown. "
@@ -174,15 +185,14 @@ def open_service(
                 path, given = program(**inputs).trajectory, to_plain(given_inputs(program.signature, inputs))
                 return result_of(path, (), given, check, loop_checks=program.needs_check()), path
 
-            named = program_id(read_program(run, candidate), task)
-            yield Service(task.name, loaded.signature, named, respond, ledger, traffic, loaded.rules)
+            yield Service(task.name, loaded.signature, program_id(saved, task), respond, ledger, traffic, loaded.rules)
 
 
 def _trained(run: Path) -> Respond:
-    program, turn = load(run), threading.Lock()
+    program, lock = load(run), threading.Lock()
 
     def respond(inputs: dict[str, Any]) -> tuple[dict[str, Any], None]:
-        with turn:  # one query already uses every core
+        with lock:  # one query already uses every core
             found = program(**inputs)
         return {"answer": found.answer, "notes": found.notes}, None
 

@@ -19,11 +19,14 @@ from burnish.optimizers.candidate import PLAIN
 from burnish.optimizers.factory import Demos, ProgramFactory
 from burnish.optimizers.students import priced
 from burnish.optimizers.tuners.tuner import Training
+from burnish.programs.kept_tools import with_kept_tools
 from burnish.programs.methods import Direct
 from burnish.programs.program import Program, clone
 from burnish.programs.wrapped import configured_adapter
+from burnish.runtime.chat import shared_opening
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.user_prompt import UserPrompt
+from burnish.signatures.fields import is_chat
 from burnish.task.loaded import LoadedTask
 from burnish.task.models import with_model
 from burnish.task.progress import Progress
@@ -75,7 +78,13 @@ class ConnectedTask:
             plain = Direct(loaded.signature, prompt=prompt, **shared)
             plain.layout = replace(plain.layout, constrained=not (prompt and loaded.withholds_schema))
             return plain
-        return Direct(loaded.module, signature=loaded.signature, adapter=configured_adapter(), **shared)
+        return Direct(self.module, signature=loaded.signature, adapter=configured_adapter(), **shared)
+
+    @cached_property
+    def module(self) -> Any:
+        """The task's module. A ledger that keeps replies keeps its tools' results too."""
+        module = self.loaded.module
+        return with_kept_tools(module, self.ledger) if self.loaded.is_agent and self.ledger.remembers else module
 
     @property
     def _demos(self) -> Demos:
@@ -84,6 +93,8 @@ class ConnectedTask:
     @cached_property
     def factory(self) -> ProgramFactory:
         """Every candidate's requests carry cache marks, but those of the task as the user gave it."""
+        if is_chat(self.loaded.signature):
+            self.plain.layout = replace(self.plain.layout, shared=shared_opening(self.loaded.splits.validation))
         factory = ProgramFactory(self.plain, self.loaded.traits, self._demos, self.model_named)
         factory.build(PLAIN)
         factory.plain = clone(self.plain)

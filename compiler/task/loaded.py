@@ -11,6 +11,7 @@ import dspy
 
 from burnish.config.user_code import load_object, split_reference
 from burnish.evals import sandbox
+from burnish.evals.data.chats import ACCEPTED
 from burnish.evals.data.splits import Splits, load_splits
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.metrics.spec import Metric, MetricSpec, Scoring
@@ -19,11 +20,13 @@ from burnish.models.spend import Spend
 from burnish.optimizers.space import Space
 from burnish.programs.checks import read_rules
 from burnish.programs.method import TaskTraits
+from burnish.programs.program import shared_parts
 from burnish.runtime.errors import InputError
 from burnish.runtime.loop import Check
 from burnish.runtime.prompts import Prompt, is_constrained
 from burnish.runtime.rules.check import FUNCTION, Rules
-from burnish.signatures.fields import fields_of, task_signature
+from burnish.runtime.sandbox import code_is_allowed
+from burnish.signatures.fields import fields_of, is_chat, task_signature
 from burnish.signatures.schemas import Schema, read_schema, with_schema
 from burnish.signatures.user_prompt import PromptSpec, UserPrompt, read_prompt, stray_placeholders
 from burnish.task.file import read_task
@@ -96,8 +99,8 @@ class LoadedTask:
         return None if task.prompt is None else self.read_prompt(task.prompt, task.where("prompt"))
 
     def read_prompt(self, given: PromptSpec | str, place: str) -> UserPrompt:
-        if self.module is not None:
-            raise InputError(f"{place} cannot be given to a module, which writes its own requests. Drop one of them.")
+        if self.module is not None or is_chat(self.signature):
+            raise InputError(f"{place} cannot be given to a module or a chat, which has its own requests. Drop one.")
         return read_prompt(given, self.signature, self.task.base, place)
 
     @cached_property
@@ -147,6 +150,18 @@ class LoadedTask:
             )
         return module
 
+    @property
+    def is_agent(self) -> bool:
+        return self.module is not None and any(isinstance(it, dspy.Tool) for it in shared_parts(self.module).values())
+
+    def require_leave_for_tools(self) -> None:
+        """Measuring an agent calls its tools on the task's rows, which nobody has asked it to act on."""
+        if self.is_agent and not code_is_allowed():
+            raise InputError(
+                f"{self.task.where('module')} has tools, and measuring it calls them for real, once for each row and "
+                "arguments. Point them at test systems, and pass --allow-tools."
+            )
+
     @cached_property
     def metric_spec(self) -> MetricSpec:
         """With a check and no labels, the default is the check. A function of the user's has no name."""
@@ -172,6 +187,11 @@ class LoadedTask:
                 "have none. Label them, as burnish run does with the task model's answers, or use exact_match."
             )
         return unlabelled
+
+    def is_logged(self, rows: Sequence[Any]) -> bool:
+        """Whether labels are replies that some model gave, and that nobody has said are right."""
+        unverified = is_chat(self.signature) and self.needs_labels and not self.task.data.verified
+        return unverified and any(row.get(ACCEPTED) is None for row in rows)
 
     @property
     def needs_labels(self) -> bool:
@@ -217,6 +237,7 @@ class LoadedTask:
             votes_by=self.metric_spec.votes_by,
             context=self.context,
             wrapped=self.module is not None,
+            is_agent=self.is_agent,
             train=self.splits.train,
             caches=any(price and (price.cached_input or price.input) < price.input for price in prices),
             withholds_schema=self.prompt is not None and self.withholds_schema,
@@ -231,8 +252,8 @@ class LoadedTask:
         models = {str(role): [role if role in own else "task", *task.alternatives] for role in ROLES if role != "judge"}
         space = Space(task.search, self.traits, models, lambda key: task.where("search", key))
         self.warn(*space.notes)
-        if self.traits.wrapped:
-            self.warn("Each round of a loop runs the whole module again, and its tools with it.")
+        if self.traits.wrapped and not self.is_agent:
+            self.warn("Each round of a loop runs the whole module again. What acts on the world must be a dspy.Tool.")
         return space
 
     @cached_property

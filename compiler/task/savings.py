@@ -9,6 +9,8 @@ from burnish.runtime.errors import InputError
 from burnish.task.connected import ConnectedTask
 from burnish.task.loaded import LoadedTask
 
+AGREES_WITH_LOG = "A score is how often a program agrees with the log. If its replies are right, set data.verified."
+
 
 class MarginNeeds(TypedDict):
     """The test rows that a margin needs: at least, and for a program that is right or wrong on some other rows."""
@@ -54,6 +56,8 @@ def require_prices(connected: ConnectedTask) -> None:
     if (needs := margin_needs(loaded)) and needs["test_rows"] < needs["least_rows"]:
         loaded.warn(f"{margin_text(needs)} Only a program that is better can pass: add rows, or widen the margin.")
     warn_of_reference(connected)
+    if loaded.is_logged(loaded.splits.test):
+        loaded.warn(AGREES_WITH_LOG)
     if not task.alternatives or connected.in_dollars:
         return
     for name in ("task", *task.alternatives):

@@ -22,7 +22,7 @@ from burnish.evals.metrics.registry import METRICS
 from burnish.models.roles import may_charge, price_of
 from burnish.models.spec import ModelRole, ModelSpec, PriceSpec
 from burnish.optimizers.search_spec import SearchSpace
-from burnish.programs.checks import as_entries
+from burnish.programs.checks import as_entries, with_tool_schema
 from burnish.runtime.rules.check import FUNCTION
 from burnish.signatures.roles import PromptRole
 from burnish.signatures.user_prompt import PromptSpec
@@ -80,6 +80,14 @@ class Task(Strict):
     _copies: Path | None = PrivateAttr(None)
     _source: str = PrivateAttr("the task")
     _lines: dict[tuple[str | int, ...], int] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _chat_defaults(cls, keys: Any) -> Any:
+        """A chat task can be served before it has rows, and that log becomes them. Its tools' schemas are a rule."""
+        if not (isinstance(keys, dict) and keys.get("signature") == "chat"):
+            return keys
+        return {"data": "traffic.jsonl", "metric": "tool_calls"} | keys | {"check": with_tool_schema(keys.get("check"))}
 
     @field_validator("metric")
     @classmethod

@@ -41,6 +41,9 @@ def breakdown_parts(
             confused.append(f"{one_line(item.label, _WIDEST_NAME)} {given} ({item.count})")
         notes += [f"Most confused: {'; '.join(confused)}."] if confused else []
         heading = f"By class of {group.field}: macro-F1 {group.macro_f1:.1%}{was(old.macro_f1 if old else None)}."
+        if winner and winner.unwanted_calls is not None:
+            before = was(baseline.unwanted_calls if baseline else None)
+            heading += f" Calls where none was wanted: {winner.unwanted_calls:.1%}{before}."
         yield heading, _table("class", group.classes, old.classes if old else [], most), notes
     if winner and winner.field_f1 is not None:
         heading = f"By field: F1 {winner.field_f1:.1%}{was(baseline.field_f1 if baseline else None)}."
@@ -53,7 +56,7 @@ def breakdown_lines(winner: Breakdown | None, baseline: Breakdown | None = None)
     lines = []
     for heading, table, notes in breakdown_parts(winner, baseline, _MOST_ROWS):
         lines.append(heading)
-        if table[0][0] == "field" or not (winner and winner.by_field):
+        if table[0][0] == "field" or not (winner and winner.by_field) or heading.startswith("By class of tool:"):
             rows = [(one_line(name, _WIDEST_NAME), map(str.rjust, row, (8, 8, 11, 6, 19))) for name, *row in table]
             width = max(len(name) for name, _ in rows)
             lines += [f"  {name:<{width}}{''.join(figures)}" for name, figures in rows]

@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
+from burnish.evals.data.chats import chat_table
 from burnish.evals.data.columns import find_column, missing_column, with_paths
 from burnish.evals.data.rows import group_of, labelled_part, make_rows, open_table
 from burnish.evals.data.spec import NONE, Data, file_names
 from burnish.evals.data.times import find_time, read_times
 from burnish.evals.readers import Table, read_hub
 from burnish.runtime.errors import InputError
+from burnish.signatures.fields import is_chat
 
 Rows = list[Any]
 NAMES = ("train", "validation", "test")
@@ -87,6 +89,11 @@ def _hub_tables(task: DataSource, hub: str, notes: list[str]) -> dict[str, list[
     return dict(tables)
 
 
+def task_table(table: Table, signature: Any, data: Data) -> Table:
+    """A table as a task reads it. A chat task makes its rows from a log."""
+    return chat_table(table, data.columns, every_turn=data.turns == "all") if is_chat(signature) else table
+
+
 def _labelled(tables: dict[str, list[Table]], signature: Any, data: Data, notes: list[str]) -> dict[str, list[Table]]:
     """The tables without their unlabelled rows. If no row at all has a label, they stay as they are."""
     kept, lost = defaultdict(list), list[str]()
@@ -123,9 +130,13 @@ def read_parts(
         raise InputError(
             f"{place} is not a field of the signature ({', '.join(signature.fields)}). Write field: Column."
         )
+    if data.turns == "all" and not is_chat(signature):
+        raise InputError(f"{task.where('data', 'turns')} is for chats. Set signature: chat, or remove it.")
     expected = [data.columns.get(name, name) for name in signature.fields]
     tables = _file_tables(task, expected) if data.hub is None else _hub_tables(task, data.hub, notes)
-    if data.skip_unlabelled or (labels and data.hub):  # nobody can fill in the hub's rows
+    tables = {split: [task_table(table, signature, data) for table in group] for split, group in tables.items()}
+    # Nobody can fill in the hub's rows, or the requests in a log that got no reply.
+    if data.skip_unlabelled or (labels and (data.hub or is_chat(signature))):
         tables = _labelled(tables, signature, data, notes)
 
     def rows_of(table: Table) -> Rows:

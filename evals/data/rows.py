@@ -12,7 +12,7 @@ from burnish.evals.data.columns import find_column, missing_column, with_paths
 from burnish.evals.readers import Table, from_dataset, read_table
 from burnish.runtime.cells import unpacked
 from burnish.runtime.errors import InputError
-from burnish.runtime.prompts import Field, as_text
+from burnish.runtime.prompts import EARLIER_TURNS, Field, as_text
 from burnish.runtime.replies.values import is_nullable, read_value
 from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
 
@@ -119,6 +119,9 @@ def _classes_of(field: Field) -> list[Any]:
 def _typed(signature: Any, field: Field, cell: Any) -> Any:
     """A cell as its field's type. Unlike a model's reply, a cell must be the value and nothing more."""
     schema = _without_null(field.schema)
+    if field.form:
+        cell = unpacked(cell)
+        cell = {"messages": cell} if field.form == EARLIER_TURNS and isinstance(cell, list) else cell
     if schema == {"type": "string"}:
         return as_text(to_plain(cell)) if isinstance(cell, list | dict | bool) else str(cell)
     if "enum" in schema:
@@ -156,7 +159,7 @@ def _filled_keys(value: Any) -> set[str]:
 
 def _refuse_lost_keys(cell: Any, label: Any, field: Field, place: str) -> None:
     """Without the keys that its type omits, a label would give part of an answer the whole score."""
-    if not (isinstance(label, str) or _classes_of(field)) and (keys := _filled_keys(unpacked(cell))):
+    if not (isinstance(label, str) or field.form or _classes_of(field)) and (keys := _filled_keys(unpacked(cell))):
         known = json.dumps([field.schema, to_plain(label)], ensure_ascii=False)
         if lost := sorted(key for key in keys if f"{json.dumps(key, ensure_ascii=False)}:" not in known):
             raise InputError(

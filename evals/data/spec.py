@@ -1,7 +1,7 @@
 """A task's `data`: where the rows are, and how they are split."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -27,7 +27,10 @@ class Limit(Strict):
 
 
 class Data(Strict):
-    """Where the rows are: a file, a pattern or a list of those. From Python, also rows or a `datasets.Dataset`."""
+    """Where the rows are: a file, a pattern or a list of those. From Python, also rows or a `datasets.Dataset`.
+
+    `turns` says which of a chat's assistant turns are rows, and `verified` that its logged replies are right.
+    """
 
     path: Any = None
     train: Any = None
@@ -42,6 +45,8 @@ class Data(Strict):
     group: str | None = Field(default=None, min_length=1)
     time: str | None = Field(default=None, min_length=1)
     skip_unlabelled: bool = False
+    turns: Literal["last", "all"] = "last"
+    verified: bool = False
 
     @property
     def group_column(self) -> str | None:

@@ -4,13 +4,16 @@ import hashlib
 import json
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+import dspy
+
+from burnish.evals.data.chats import CONVERSATION
 from burnish.evals.data.groups import find_groups
 from burnish.evals.data.parts import NAMES, DataSource, Rows, read_parts
 from burnish.evals.data.rows import family_of, from_here, group_of, identity, inputs_of, plain_text, time_of
@@ -194,8 +197,21 @@ def _without_near_duplicates(parts: Parts, task: DataSource, notes: list[str]) -
     return kept
 
 
+def _mark_conversations(rows: Rows, *, alike: bool) -> list[str]:
+    """A conversation is one group. With `alike`, so are those in which the user says nearly the same."""
+    sizes = Counter(row[CONVERSATION] for row in rows)
+    texts = [dspy.Example(text=text).with_inputs("text") for text in sizes]
+    families = dict(zip(sizes, find_groups(texts)[1], strict=True)) if alike else {}
+    for row in rows:
+        row._family = families.get(text := row[CONVERSATION])
+        row._group = row._family or (text if sizes[text] > 1 else None)
+    return []
+
+
 def mark_groups(rows: Rows, data: Data) -> list[str]:
     """Give rows their groups and families, unless the task has a `group`. Returns a note on what was found."""
+    if rows and CONVERSATION in rows[0] and not data.group_column:
+        return _mark_conversations(rows, alike=not data.group)
     if data.group:
         return []
     shared, families = find_groups(rows)

@@ -9,11 +9,12 @@ from pydantic import BaseModel
 
 from burnish.evals.metrics.compare import as_object, field_values, shared_items
 from burnish.evals.metrics.labels import accepted_answers, class_key
+from burnish.evals.metrics.tool_calls import NO_CALL, TOOL, called_values
 from burnish.runtime.constraints import resolved
 from burnish.runtime.prompts import Field, as_text
 from burnish.runtime.replies.choices import final_choice
 from burnish.runtime.replies.values import kinds_of
-from burnish.signatures.fields import fields_of, to_plain
+from burnish.signatures.fields import fields_of, is_chat, to_plain
 
 _MOST_CONFUSIONS = 10
 _MOST_CLASSES = 500
@@ -53,11 +54,15 @@ class Classes(BaseModel):
 
 
 class Breakdown(BaseModel):
-    """`by_class` has an entry for each field whose values are classes. `field_f1` pools all of `by_field`."""
+    """`by_class` has an entry for each field whose values are classes. `field_f1` pools all of `by_field`.
+
+    `unwanted_calls` is the share of a chat task's rows that want no call on which one was made.
+    """
 
     by_class: list[Classes]
     by_field: list[Tally]
     field_f1: float | None
+    unwanted_calls: float | None = None
 
 
 class LostClass(BaseModel):
@@ -90,6 +95,8 @@ def break_down(
     prose only where the metric reads it so.
     """
     fields = [item for item in fields_of(signature)[1] if any(item.name in row for row in rows)]
+    if fields and is_chat(signature):
+        return _by_tool(rows, outputs) if any(row["tools"] for row in rows) else None
     pairs = [_pair(fields, row, given or {}) for row, given in zip(rows, outputs, strict=True)]
     closed = {path for item in fields for path in _closed_paths(item.schema, item.name, item.schema)}
     paths = list(dict.fromkeys(path for wanted, _ in pairs for path in wanted))
@@ -99,9 +106,25 @@ def break_down(
     by_field = _fields(pairs, prefix=f"{fields[0].name}." if len(fields) == 1 else "") if has_fields else []
     if not by_class and not by_field:
         return None
-    count = sum(item.support + item.predicted for item in by_field)
-    pooled = 2 * sum(item.right for item in by_field) / count if count else None
-    return Breakdown(by_class=by_class, by_field=by_field, field_f1=pooled)
+    return Breakdown(by_class=by_class, by_field=by_field, field_f1=_pooled(by_field))
+
+
+def _by_tool(rows: Sequence[Any], outputs: Sequence[Mapping[str, Any] | None]) -> Breakdown:
+    """The tools are the classes, and their arguments the fields."""
+    pairs = [called_values(row, given and given["reply"]) for row, given in zip(rows, outputs, strict=True)]
+    arguments = [item for item in _fields(pairs, "") if item.name != TOOL]
+    unwanted = [given[TOOL] not in ([], [NO_CALL]) for wanted, given in pairs if wanted[TOOL] == [NO_CALL]]
+    return Breakdown(
+        by_class=[_classes(TOOL, pairs, is_closed=True, from_prose=False)],
+        by_field=arguments,
+        field_f1=_pooled(arguments),
+        unwanted_calls=fmean(unwanted) if unwanted else None,
+    )
+
+
+def _pooled(tallies: list[Tally]) -> float | None:
+    count = sum(item.support + item.predicted for item in tallies)
+    return 2 * sum(item.right for item in tallies) / count if count else None
 
 
 def lost_classes(baseline: Breakdown | None, winner: Breakdown | None) -> list[LostClass]:

@@ -66,7 +66,7 @@ def class_weights(signature: Any, rows: list[Any]) -> list[float]:
     apart = {item.name: telling_apart(item) for item in outputs}
     rows = [{name: apart[name](row[name]) for name in apart if name in row} for row in rows]
     classes = [
-        tuple(class_key(accepted_answers(row[item.name], item)[0]) for item in outputs if item.name in row)
+        tuple(class_key(item.shown(accepted_answers(row[item.name], item)[0])) for item in outputs if item.name in row)
         for row in rows
     ]
     sizes = Counter(classes)

@@ -8,6 +8,7 @@ from burnish.evals.metrics.labels import class_weights
 from burnish.evals.metrics.scorers import by_check, by_coverage, by_labels
 from burnish.evals.metrics.spec import MetricSpec
 from burnish.evals.metrics.sql import by_result_set
+from burnish.evals.metrics.tool_calls import by_calls
 
 
 def _labelled(name: str, like: str = "", **traits: Any) -> MetricSpec:
@@ -25,6 +26,7 @@ _BUILT_IN = (
     _labelled("f1"),
     _labelled("field_f1", exact_labels=True),
     MetricSpec("sql", by_result_set, needs_labels=True),
+    MetricSpec("tool_calls", by_calls, needs_labels=True),
     MetricSpec("coverage", lambda given: by_coverage(given.signature)),
     MetricSpec("judge", lambda given: Judge(given.criteria, given.signature, given.judge), calls_judge=True),
     MetricSpec("check", lambda given: by_check(given.check, given.signature, given.judge), needs_check=True),

@@ -22,7 +22,8 @@ def outputs_of(signature: Any, prediction: Any) -> dict[str, Any]:
 
 def choice_options(item: Field, rows: list[Any]) -> list[str]:
     """What a reply may choose from: the output's own options, or the labels in use. Bare letters need no list."""
-    seen = sorted({str(one) for row in rows if item.name in row for one in accepted_answers(row[item.name], item)})
+    labels = (one for row in rows if item.name in row for one in accepted_answers(row[item.name], item))
+    seen = sorted(set(map(item.shown if item.form else str, labels)))
     words = seen if len(seen) <= 100 and any(len(label.strip("(). ")) > 1 for label in seen) else []
     return [str(option) for option in item.schema.get("enum", words)]
 
@@ -45,6 +46,8 @@ def by_labels(name: str, signature: Any, rows: list[Any]) -> Metric:
 
     def best(item: Field, label: Any, given: Any) -> tuple[float, Any]:
         """The score against the accepted answer that comes closest, and that answer."""
+        if item.form:
+            label, given = item.shown(to_plain(label)), item.shown(to_plain(given))
         if item.name in sets and isinstance(label, list) and isinstance(given, list):
             label, given = (sorted(set(to_plain(side)), key=str) for side in (label, given))
         # A text output may be asked to spell a list, and then the label is that list.

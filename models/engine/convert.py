@@ -18,6 +18,9 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
         config: dict[str, Any] = {**json.loads((folder / "config.json").read_text(encoding="utf-8"))}
     except (OSError, ValueError, TypeError):
         raise InputError(f"local/{name} has neither a GGUF file nor a config.json. {_USE_A_GGUF}") from None
+    is_dense = set(config.get("layer_types") or ()) == {"attention"} and not config.get("num_local_experts")
+    if config.get("model_type") == "granitemoehybrid" and is_dense and config.get("position_embedding_type") == "rope":
+        config |= {"model_type": "granite", "intermediate_size": config["shared_intermediate_size"]}
     if (kind := config.get("model_type", "unknown")) not in _ARCHITECTURES:
         raise InputError(
             f'local/{name} has the architecture "{kind}"; only Llama, Granite and SmolLM3 are converted. {_USE_A_GGUF}'
@@ -89,10 +92,10 @@ def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], name: str)
     added = {token["id"]: token for token in tokenizer["added_tokens"]}
     texts = {index: text for text, index in tokenizer["model"]["vocab"].items()}
     texts |= {index: token["content"] for index, token in added.items()}
-    kinds = {index: gguf.TokenType.CONTROL for index, token in added.items() if token.get("special")}
+    # An added token that is not special, such as <think> or <tool_call>, is one token, and is shown.
+    kinds = {index: gguf.TokenType["CONTROL" if it.get("special") else "USER_DEFINED"] for index, it in added.items()}
     special = gguf.SpecialVocab(folder, load_merges=True)
     if config["model_type"] == "smollm3":
-        kinds = dict.fromkeys(added, gguf.TokenType.USER_DEFINED) | kinds  # <think> is one token, and is shown
         special.add_special_token["bos"] = False
         # In the file, so that any server of it answers as the engine does. /think in a system turn still overrules it.
         special.chat_template = special.chat_template and _NO_THINKING + special.chat_template
@@ -105,6 +108,12 @@ def _add_tokenizer(writer: Any, folder: Path, config: dict[str, Any], name: str)
     writer.add_token_list([texts.get(index, f"[unused {index}]") for index in ids])
     writer.add_token_types([kinds.get(index, gguf.TokenType.NORMAL) for index in ids])
     special.add_to_gguf(writer, quiet=True)
+
+
+def _as_llama(source: str) -> list[str]:
+    """A tensor's names in Llama. Granite 4 stores two of those as one."""
+    parts = {"shared_mlp.input_linear": ("gate_proj", "up_proj"), "shared_mlp.output_linear": ("down_proj",)}
+    return [source.replace(own, f"mlp.{part}") for own in parts if own in source for part in parts[own]] or [source]
 
 
 def _write_tensors(writer: Any, folder: Path, config: dict[str, Any], name: str, precision: str) -> None:
@@ -120,17 +129,19 @@ def _write_tensors(writer: Any, folder: Path, config: dict[str, Any], name: str,
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     kinds = {}
     for file, source in sources:
-        tensor, stored = names.get_name(source, try_suffixes=(".weight", ".bias")), file.get_slice(source)
-        if tensor is None:
-            raise InputError(f"local/{name} has a tensor that Llama lacks ({source}). {_USE_A_GGUF}")
+        stored, parts = file.get_slice(source), _as_llama(source)
         if stored.get_dtype() not in ("BF16", "F16", "F32"):
             raise InputError(f"local/{name} is stored as {stored.get_dtype()}, which is not converted. {_USE_A_GGUF}")
-        shape = stored.get_shape()
-        # The vocabulary's matrices suffer most from rounding, so they keep 8 bits.
-        wanted = "F32" if len(shape) == 1 or shape[-1] % 32 else precision if tensor.startswith("blk.") else "Q8_0"
-        kinds[source] = gguf.GGMLQuantizationType[wanted.upper()]
-        size = int(np.prod(gguf.quant_shape_to_byte_shape(shape, kinds[source])))
-        writer.add_tensor_info(tensor, shape, np.float32, size, raw_dtype=kinds[source])
+        rows, *columns = stored.get_shape()
+        shape = [rows // len(parts), *columns]
+        for part in parts:
+            if (tensor := names.get_name(part, try_suffixes=(".weight", ".bias"))) is None:
+                raise InputError(f"local/{name} has a tensor that Llama lacks ({source}). {_USE_A_GGUF}")
+            # The vocabulary's matrices suffer most from rounding, so they keep 8 bits.
+            wanted = "F32" if not columns or shape[-1] % 32 else precision if tensor.startswith("blk.") else "Q8_0"
+            kinds[source] = gguf.GGMLQuantizationType[wanted.upper()]
+            size = int(np.prod(gguf.quant_shape_to_byte_shape(shape, kinds[source])))
+            writer.add_tensor_info(tensor, shape, np.float32, size, raw_dtype=kinds[source])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
@@ -140,4 +151,5 @@ def _write_tensors(writer: Any, folder: Path, config: dict[str, Any], name: str,
             # llama.cpp rotates neighbouring rows; transformers rotates the two halves of each head.
             size = _head_size(config)
             values = values.reshape(len(values) // size, 2, size // 2, -1).swapaxes(1, 2).reshape(values.shape)
-        writer.write_tensor_data(gguf.quants.quantize(values, kinds[source]))
+        for half in np.split(values, len(_as_llama(source))):
+            writer.write_tensor_data(gguf.quants.quantize(half, kinds[source]))

@@ -108,17 +108,17 @@ def _download(name: str) -> Path:
         return Path(cached) if file else Path(cached).parent
     log.info("Downloading %s.", name)
     try:
-        if file:
-            return Path(hub.hf_hub_download(repo, file))
-        folder = Path(hub.snapshot_download(repo, allow_patterns=["*.json", "*.jinja"], ignore_patterns=["*/*"]))
-        if not (folder / "config.json").exists():
-            files = sorted(item for item in hub.list_repo_files(repo) if item.endswith(".gguf"))
+        files = [file] if file else sorted(hub.list_repo_files(repo))
+        if "config.json" not in files:
+            files = [item for item in files if item.endswith(".gguf")] or ["config.json"]
             if len(files) > 1:
                 raise InputError(f"{repo} holds several GGUF files. Name one: local/{repo}/{files[0]}.")
-            if files:
-                return Path(hub.hf_hub_download(repo, files[0]))
+            return Path(hub.hf_hub_download(repo, files[0]))
+        folder = Path(hub.hf_hub_download(repo, "config.json")).parent
         read_config(folder, name)  # before the large files
-        return Path(hub.snapshot_download(repo, allow_patterns=["model*.safetensors"]))
+        for item in filter(re.compile(r"[^/]*\.(?:json|jinja)|model[^/]*\.safetensors").fullmatch, files):
+            hub.hf_hub_download(repo, item, revision=folder.name)
+        return folder
     except InputError:
         raise
     except Exception as error:  # the hub client raises its HTTP library's errors as well as its own

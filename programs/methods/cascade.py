@@ -63,6 +63,10 @@ class Cascade(Program):
         return f"a cascade that stops when {', or '.join(ways)}{offers}"
 
     @classmethod
+    def unfit(cls, task: TaskTraits) -> str | None:
+        return "is weighed from whole runs of its stages, and an agent's tools run once" if task.is_agent else None
+
+    @classmethod
     def by_default(cls, task: TaskTraits) -> bool:
         return task.seeks_saving
 

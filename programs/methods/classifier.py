@@ -12,7 +12,7 @@ from burnish.runtime.constraints import is_label, listed_labels
 from burnish.runtime.loops.classifier import classifier
 from burnish.runtime.neighbours import few_labels
 from burnish.runtime.weights import classes_of
-from burnish.signatures.fields import fields_of
+from burnish.signatures.fields import fields_of, is_chat
 
 
 def open_outputs(signature: Any) -> list[str]:
@@ -47,6 +47,8 @@ class WithoutModel(Program):
 
     @classmethod
     def unfit(cls, task: TaskTraits) -> str | None:
+        if task.is_agent or is_chat(task.signature):
+            return "calls no tools, and so cannot take an agent's turn"
         if not task.train or not answered_rows(task.signature, task.train).rows:
             return "needs train rows with labels"
         return None if classifies(task.signature, task.train) else "needs answers that are one of a few classes"

@@ -24,7 +24,7 @@ class ProRefine(Program):
 
     Settings: `iterations`; `k`; `gate` (none, verifier, oracle); `adaptive`, stop when the critic finds
     nothing; `continuing`, extend the draft instead of restarting; `keep_first`, keep the first answer if the
-    verifier rejects the new one too. A `check` is the verifier. A wrapped module's tools run each round.
+    verifier rejects the new one too. A `check` is the verifier.
     """
 
     method = "prorefine"

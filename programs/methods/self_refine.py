@@ -30,7 +30,7 @@ class SelfRefine(Program):
     Settings: `iterations`; `feedback` (actionable, generic, none); `critic` (check, model, both; the check
     if one is given); `threshold`, the score that stops the loop; `history`, how many drafts the rewriter sees.
     With no check, `critic="check"` goes by the outputs' types alone, if they have validators, bounds or a structure.
-    `aspects` maps names to descriptions, each scored up to `scale`. A wrapped module's tools run each round.
+    `aspects` maps names to descriptions, each scored up to `scale`.
     """
 
     method = "self_refine"

@@ -19,7 +19,8 @@ def prorefine(
     """`k` of None never cuts a draft off, which suits a wrapped module whose calls cannot be cut."""
     rounds: list[Round] = []
     instruction = job.prompts["draft"].instruction
-    continuing = continuing and not is_constrained(job.prompts["draft"])  # no schema can hold half a reply
+    # No schema can hold half a reply, and no chat can end in one.
+    continuing = continuing and not (is_constrained(job.prompts["draft"]) or job.prompts["draft"].is_chat)
     finished: dict[str, Answer] = {}  # whole answers by instruction, so that none is asked for twice
     if gate != "none":
         finished[instruction] = first = yield Step("draft", job.inputs)

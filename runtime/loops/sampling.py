@@ -4,8 +4,10 @@ import json
 from collections import Counter
 from typing import Any
 
+from burnish.runtime.chat import same_calls_key
 from burnish.runtime.constraints import listed_labels
 from burnish.runtime.loop import Job, Loop, Round, Trajectory, best_round
+from burnish.runtime.messages import text_of
 from burnish.runtime.prompts import Step, as_text
 from burnish.runtime.replies.amounts import final_amount
 from burnish.runtime.replies.answers import normal_text, stated_answer
@@ -39,6 +41,10 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
 
 def ballot_of(job: Job, outputs: dict[str, Any], compare: str) -> str:
     """What a draft votes for: its final number, its choice, or its text. Labels in a list count in any order."""
+    if job.prompts["draft"].is_chat:
+        if job.inputs["tools"]:
+            return same_calls_key(outputs["reply"], job.inputs["tools"])
+        outputs = {"reply": text_of(outputs["reply"])}
     for item in job.prompts["draft"].outputs:
         labels = outputs.get(item.name)
         # A list that repeats a label is a sequence.

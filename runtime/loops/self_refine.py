@@ -25,7 +25,7 @@ def self_refine(
         if len(rounds) > iterations:
             return Trajectory(rounds, best_round(rounds), "iterations")
 
-        shown = [[item.draft.strip() or "(no answer)", _worded(item, feedback)] for item in rounds]
+        shown = [[item.as_turn(job), _worded(item, feedback)] for item in rounds]
         if history == 0:
             shown = [["", note] for note in dict.fromkeys(note for _, note in shown)]
         for keep in range(min(history or len(shown), len(shown)), 0, -1):

@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 import json
 import os
+import resource
 import signal
 import socket
 import sys
@@ -17,10 +19,12 @@ from hypothesis import strategies as st
 import burnish
 from burnish.answers import answer_rows
 from burnish.models.spend import Spend
+from burnish.runtime.loop import Call, Round, Trajectory
+from burnish.runtime.messages import Usage
 from burnish.serve import gate
 from burnish.serve.errors import Failure
 from burnish.serve.server import key_for, listen
-from burnish.serve.service import open_service
+from burnish.serve.service import _unanswered, open_service
 from support.endpoint import Raw, ScriptedEndpoint
 from support.served import Served
 from support.worlds import SMALL, Seen, cli, two_hints, world, write_task
@@ -271,6 +275,43 @@ def test_the_spend_cap_holds_under_many_clients(compiled, model):
     with open_service(compiled[0], concurrency=16, cap=Spend(30, 1e9, 1e9)) as service, ThreadPoolExecutor(16) as pool:
         assert set(pool.map(ask, range(0, 180, 3))) == {"code", "insufficient_quota"}
     assert model.bill["calls"] == 30
+
+
+def test_idle_connections_neither_stop_the_server_nor_last(compiled):
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    with Served(compiled[0], preexec_fn=few_files) as server, contextlib.ExitStack() as held:
+        idle = []
+        for number in range(1050):
+            idle.append(held.enter_context(socket.create_connection(("127.0.0.1", server.port), 60)))
+            if number % 200 == 0:
+                assert server.send("/health").status == 200
+        idle[-1].sendall(b"POST /run HTTP/1.1\r\n")
+        assert server.send("/run", {"question": "item 3"}).status == 200
+        assert idle[0].recv(1) == idle[-1].recv(1) == b""
+
+
+def test_an_ordinary_task_refuses_earlier_turns_marks_a_cut_reply_and_quotes_no_reply(compiled, model):
+    asked = [{"role": "user", "content": "item 3"}]
+    with Served(compiled[0], "--candidate", "baseline") as server:
+        for body in (
+            {"messages": [*asked, {"role": "assistant", "content": "code-21"}, *asked]},
+            {"messages": asked, "tools": [{"type": "function", "function": {"name": "f"}}]},
+        ):
+            reply = server.send(CHAT, body)
+            assert reply.code == (400, "invalid_request") and "signature: chat" in reply.body["error"]["message"]
+        assert server.send("/v1/responses", {"input": "item 3"}).body["output"][0]["content"][0]["text"][:4] == "code"
+        script, usage = model.script, {"prompt_tokens": 9, "completion_tokens": 9}
+        try:
+            choice = {"message": {"content": "code-2"}, "finish_reason": "length"}
+            model.script = lambda body: Raw(200, {"choices": [choice], "usage": usage})
+            assert server.send(CHAT, {"messages": asked}).body["choices"][0]["finish_reason"] == "length"
+        finally:
+            model.script = script
+    path = Trajectory([Round("a demo's address", None)], 0, "answered", [Call("draft", Usage(), "unparseable")])
+    assert "address" not in str(_unanswered(path))
 
 
 def test_a_stalled_body_gives_up_its_place(monkeypatch):

@@ -130,9 +130,13 @@ def start():
 
 
 GRANITE = {"attention_multiplier": 0.5, "embedding_multiplier": 3, "residual_multiplier": 0.4, "logits_scaling": 2}
+GRANITE_4 = GRANITE | {"layer_types": ["attention"] * 4, "num_local_experts": 0, "position_embedding_type": "rope"}
+GRANITE_4 |= {"shared_intermediate_size": 64, "mamba_n_heads": 8}
 
 
-@pytest.mark.parametrize(("kind", "settings"), [("llama", {}), ("granite", GRANITE), ("smollm3", {})])
+@pytest.mark.parametrize(
+    ("kind", "settings"), [("llama", {}), ("granite", GRANITE), ("granitemoehybrid", GRANITE_4), ("smollm3", {})]
+)
 # Rows of 48 values fill no block of 32, so they stay floats, and the match is close.
 @pytest.mark.parametrize(("precision", "width", "tolerance"), [("q8_0", 48, 0.02), ("q4_0", 64, 0.3)])
 def test_the_engine_predicts_what_transformers_predicts(folder, start, kind, settings, precision, width, tolerance):

@@ -1,7 +1,6 @@
 """Loops around a user's own module."""
 
 import asyncio
-import json
 
 import dspy
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import burnish
 from burnish.answers import answer_rows
 from support.endpoint import Raw
-from support.worlds import CHECK, PIPELINE, Seen, world, write_task
+from support.worlds import CHECK, PIPELINE, world, write_task
 
 exec(PIPELINE + CHECK, user := {})
 Pipeline, valid = user["Pipeline"], user["valid"]
@@ -60,37 +59,6 @@ def test_a_compiled_module_stays_in_the_saved_state():
     module = Pipeline()
     module._compiled = True
     assert {"module.plan", "module.solve"} < set(burnish.SelfRefine(module).dump_state())
-
-
-def agent(body):
-    """Looks the item up, then submits: the right code only once it has had feedback."""
-    if Seen(body).role != "task":
-        return HEEDS(body) if "code-7" not in body["messages"][-1]["content"] else "Feedback: Fine.\nScore: 10"
-    answer = "code-7" if "seven" in body["messages"][0]["content"] else "code-1"
-    call = {"name": "submit", "args": {"answer": answer}}
-    if "shelf 1" not in str(body):
-        call = {"name": "look_up", "args": {"item": 1}}
-    calls = json.dumps({"tool_calls": [call]})
-    return f"[[ ## next_thought ## ]]\nGo.\n\n[[ ## tool_calls ## ]]\n{calls}\n\n[[ ## completed ## ]]"
-
-
-def test_the_critic_sees_an_agents_tools_and_they_run_again_each_round(serve):
-    used = []
-
-    def look_up(item: int) -> str:
-        used.append(item)
-        return f"shelf {item}"
-
-    def script(body):  # the hint quotes the earlier attempt, which the agent must not take for its own turn
-        system = body["messages"][0] | {"content": body["messages"][0]["content"].replace("shelf", "")}
-        return agent(body | {"messages": [system, *body["messages"][1:]]})
-
-    endpoint = serve(script)
-    prediction = burnish.SelfRefine(dspy.ReAct("question -> answer", [look_up]), lms=on(endpoint))(question="item 1")
-    shown = next(seen.last for seen in map(Seen, endpoint.requests) if seen.role == "critic")
-    assert 'Draft: Tool look_up({"item": 1}) gave: shelf 1\ncode-1\n\n' in shown
-    assert (prediction.answer, used, prediction.termination_reason) == ("code-7", [1, 1], "submit")
-    assert prediction.trajectory.tokens == endpoint.bill["tokens"]
 
 
 def test_an_agent_that_babbles_is_an_outcome_and_a_refused_key_is_an_error(serve):

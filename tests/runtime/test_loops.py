@@ -35,7 +35,7 @@ PROMPTS = {
     "draft": Prompt("Answer.", QUESTION, texts("answer"), max_tokens=100),
     "refine": Prompt("Again.", QUESTION, texts("answer")),
     "feedback": Prompt("Review.", ABOUT, [*texts("feedback"), Field("score", SCORE)]),
-    "optimizer": Prompt("Rewrite.", texts("instruction feedback"), texts("new_instruction")),
+    "optimizer": Prompt("Rewrite.", texts("instruction feedback"), texts("new_instruction"), max_tokens=256),
     "verifier": Prompt("Verify.", ABOUT, [Field("correct", {"type": "boolean"})]),
     "notes": Prompt("Note.", texts("goal read_so_far new_text"), texts("notes")),
 }

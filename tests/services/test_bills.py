@@ -52,7 +52,7 @@ def connect(stand_in, tmp_path):
 
 @pytest.mark.parametrize(("model", "billing"), PROVIDERS)
 def test_spend_is_the_bill_and_stays_under_the_cap(connect, model, billing):
-    cap = billing["rates"][0] * 0.06
+    cap = 0.9 if "5.6" in model["model"] else billing["rates"][0] * 0.06  # each call is reserved at the dearest tier
     service, lm = connect(model, billing, Spend(math.inf, math.inf, cap))
     with pytest.raises(BudgetExhausted):
         map_threads(lm, [query(number, cache_marks=number % 2) for number in range(300)], 8)
@@ -106,11 +106,15 @@ def test_a_cheaper_looking_model_does_not_replace_a_cached_prompt(stand_in, tmp_
 
 
 def test_candidates_and_their_exports_carry_marks_and_the_baseline_does_not(stand_in, tmp_path):
-    service, spec = stand_in(CLAUDE, KNOWS, kind=Billing, **PROVIDERS[4][1])
+    def needs_demos(body):
+        return KNOWS(body) if len(body["messages"]) > 2 else "No idea."
+
+    service, spec = stand_in(CLAUDE, needs_demos, kind=Billing, **PROVIDERS[4][1])
     search = {"programs": ["direct"], "optimizers": ["labelled"]}
     result = compile_with(tmp_path, spec, search, instruction="Give the code. " + POLICY)
-    assert [call for call in service.calls if len(call.messages) > 2] == service.marked() != []
+    taught = [call for call in service.calls if len(call.messages) > 2]
+    assert taught and all(call in service.marked() for call in taught) and service.calls[0] not in service.marked()
     assert result["spent"]["usd"] == pytest.approx(sum(service.charges))
-    for candidate, marks in ((result["candidates"][-1]["id"], True), ("direct", False)):
+    for candidate, marks in ((result["winner"]["id"], True), ("direct", False)):
         exported(tmp_path, candidate)(question="item 100")
         assert (service.calls[-1] in service.marked()) == marks

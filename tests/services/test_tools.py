@@ -180,7 +180,7 @@ def completion(message, reason, written=5):
 
 def at_claude(reason, arguments):
     content = [{"type": "tool_use", "id": "t", "name": "weather", "input": arguments}]
-    return Raw(200, {"content": content, "stop_reason": reason, "usage": {"input_tokens": 5, "output_tokens": 20}})
+    return Raw(200, {"content": content, "stop_reason": reason, "usage": {"input_tokens": 5, "output_tokens": 12}})
 
 
 def at_gemini(reason, *parts):

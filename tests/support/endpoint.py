@@ -28,7 +28,7 @@ def words_in(message):
     """The words of a turn's text and calls. An image counts as one."""
     content = message.get("content") or ""
     texts = [content] if isinstance(content, str) else [part.get("text", "image") for part in content]
-    calls = [" ".join(call["function"].values()) for call in message.get("tool_calls") or ()]
+    calls = ["{name} {arguments}".format_map(call["function"]) for call in message.get("tool_calls") or ()]
     return " ".join(texts + calls).split()
 
 
