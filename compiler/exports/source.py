@@ -16,6 +16,7 @@ from burnish.run.record import StoredRecord
 from burnish.run.task_files import code_file
 from burnish.runtime.client.endpoint import Address
 from burnish.runtime.errors import InputError
+from burnish.signatures.fields import signature_of
 from burnish.task.loaded import LoadedTask
 from burnish.task.schema import IN_PYTHON, Task
 
@@ -35,7 +36,11 @@ class Source:
 
     @cached_property
     def loaded(self) -> LoadedTask:
-        return LoadedTask(self.task if self.saved.module_state is None else task_of(self.run.path, self.candidate))
+        loaded = LoadedTask(self.task if self.saved.module_state is None else task_of(self.run.path, self.candidate))
+        if loaded.task.signature == IN_PYTHON:  # its rules need only the fields
+            draft = self.saved.prompts["draft"]
+            loaded.signature = signature_of(draft.inputs, draft.outputs, draft.instruction)
+        return loaded
 
     @property
     def candidate(self) -> str:

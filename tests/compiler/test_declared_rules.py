@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dspy
 import pytest
 
 import burnish
@@ -141,6 +142,20 @@ def test_an_export_tests_code_in_the_sandbox(serve, tmp_path):
         sandbox.allow_code(False)
     with pytest.raises(burnish.InputError, match="--allow-code"):
         list(answer_rows(run, tmp_path / "out" / "new.jsonl", candidate="winner"))
+
+
+def test_rules_from_python_are_exported_without_a_function_that_only_marks(serve, tmp_path):
+    endpoint = serve(world(None, task=wordy))
+    task = burnish.Task(
+        signature=dspy.Signature("question -> answer", "Give the code."),
+        data=[{"question": f"item {n}", "answer": f"code-{7 * n}"} for n in range(20)],
+        check=[lambda inputs, outputs: True, {"max_words": 1, "must": True}],
+        models={"task": {"model": "sim", "base_url": endpoint.url}},
+        search={"programs": "direct", "samples": 1, "optimizers": []},
+    )
+    burnish.compile(task, tmp_path / "run")
+    answers, _ = same_as_run(tmp_path / "run", endpoint, NEW[:2], tmp_path / "out", "baseline")
+    assert [item["answer"] for item in answers] == ["code-6300", None]
 
 
 def test_a_mistake_has_its_line(tmp_path):
