@@ -42,11 +42,17 @@ def by_result_set(given: Scoring) -> Metric:
         except ValueError as error:
             raise InputError(f"{where(row)}: its label cannot be run. {error}") from None
 
-    for row in given.rows:  # before anything is paid for
+    labelled = [row for row in given.rows if output.name in row]
+    for row in labelled:  # before anything is paid for
         expected(row)
 
     def metric(example: Any, prediction: Any, trace: Any = None) -> bool:
-        database, accepted = expected(example)
+        try:
+            database, accepted = expected(example)
+        except InputError:
+            if labelled:
+                raise
+            return bool(example[output.name] == prediction[output.name])  # a model's own query stands in for the label
         try:
             return results(database, str(prediction[output.name])) in accepted
         except ValueError:
