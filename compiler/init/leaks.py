@@ -68,6 +68,5 @@ def association(column: Column, label: Column) -> float:
         return 0.0
     from scipy.stats.contingency import chi2_contingency, crosstab
 
-    codes = [np.unique(np.array(each, dtype=object), return_inverse=True)[1] for each in kinds]
-    test = chi2_contingency(crosstab(*codes).count, correction=False)
+    test = chi2_contingency(crosstab(*(np.array(each, dtype=object) for each in kinds)).count, correction=False)
     return float(np.sqrt(test.statistic / len(kinds[0]) / (fewest - 1))) if test.pvalue < _LUCK else 0.0

@@ -173,15 +173,12 @@ def _query(label: Column, inputs: list[Column]) -> Output | None:
     return Output("sql", step=step, hint="Reply with only one SQLite query.") if label.is_sql else None
 
 
-# The kinds of label. The first that knows a column describes it.
-_KINDS = (_query, _option, _accepted, _label_set, _structure, _single)
-
-
 def guess_output(label: Column | None, inputs: list[Column], others: list[Column]) -> Output:
     """`others` are the table's other columns."""
     if label is None:
         return Output("judge", note="There is no label column, so a model will judge the answers.")
-    output = next(found for kind in _KINDS if (found := kind(label, inputs)))
+    kinds = (_query, _option, _accepted, _label_set, _structure, _single)  # the first that knows a label describes it
+    output = next(found for kind in kinds if (found := kind(label, inputs)))
     if output.kind or output.schema or all(label.texts):
         return output
     # A blank is "no answer" if the file says so, or if answers are copied from a text that may lack one.

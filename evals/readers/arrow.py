@@ -4,7 +4,6 @@ import datetime as dt
 import json
 from collections.abc import Iterable
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,9 +45,7 @@ def read_hub(hub_id: str, config: str | None = None) -> dict[str, Table]:
     """Every split of a hub data set, or of a local folder laid out like one, by name."""
     import datasets
 
-    counts_downloads = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS
-    # Reading a local folder should send nothing anywhere.
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counts_downloads and not Path(hub_id).is_dir()
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # or even reading a local folder would be reported
     try:
         splits = datasets.load_dataset(hub_id, config)
     except Exception as error:  # datasets, the hub client and the HTTP library each raise their own
@@ -57,8 +54,6 @@ def read_hub(hub_id: str, config: str | None = None) -> dict[str, Table]:
             f'The data set "{hub_id}" could not be loaded: {cause}. Check the id, the config and the '
             "connection (a private or gated one needs HF_TOKEN), or download its files and use data.path."
         ) from error
-    finally:
-        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counts_downloads
     return {str(name): from_dataset(split, f"{hub_id}[{name}]") for name, split in splits.items()}
 
 

@@ -19,7 +19,11 @@ def read_delimited(text: str, source: str, wanted: frozenset[str], *, tabs_first
     if declared := re.match(r'(?i)\s*"?sep=([^\w"\n])"?[,;\t ]*(?=\n)', text):
         separators = declared[1]
         text = "\n" * declared[0].count("\n") + text[declared.end() :]
-    heads = {mark: head for mark in separators if (head := _head(text, mark))}
+    heads: dict[str, list[Record]] = {}
+    for mark in separators:
+        with suppress(InputError):  # the rows before a fault still count
+            for record in islice(records(_rows(text, "", mark, strict=False)), HEADER_SEARCH_ROWS):
+                heads.setdefault(mark, []).append(record)
     if not heads:
         list(_rows(text, source, separators[0]))  # raises whatever kept the first row from being read
         return Table([], [], [], source)
@@ -33,13 +37,6 @@ def read_delimited(text: str, source: str, wanted: frozenset[str], *, tabs_first
         rows = _rows(text, source, separator, quoted=quoted, padded=header.is_prose and len(header.filled) > 1)
     body = iter(records(rows))
     return build_table(next(body, header), body, source, wanted)
-
-
-def _head(text: str, separator: str) -> list[Record]:
-    head: list[Record] = []
-    with suppress(InputError):
-        head.extend(islice(records(_rows(text, "", separator, strict=False)), HEADER_SEARCH_ROWS))
-    return head
 
 
 def _fits(header: Record, body: list[Record]) -> bool:

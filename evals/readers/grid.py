@@ -81,7 +81,12 @@ def build_table(header: Record, body: Iterable[Record], source: str, wanted: fro
     check_size(f"{source}:{header.line}", 1, len(names))
     unnamed = {index: f"column_{index + 1}" for index, name in enumerate(names) if not name}
     columns = [name or unnamed[index] for index, name in enumerate(names)]
-    _refuse_twins(columns, f"{source}:{header.line}", wanted)
+    keys = [column_key(name) if column_key(name) in wanted else name for name in columns]
+    for index in (index for index, key in enumerate(keys) if key in keys[:index]):
+        raise InputError(
+            f'{source}:{header.line}: the columns "{columns[keys.index(keys[index])]}" and "{columns[index]}" have '
+            "the same name. Rename one, or add a header if this line is a row."
+        )
     rows: list[dict[str, object]] = []
     lines = []
     for line, cells, _ in body:
@@ -107,13 +112,3 @@ def _is_total(cells: list[str]) -> bool:
     label, *rest = [cell for cell in cells if cell] or [""]
     is_labelled = re.fullmatch(r"(?i)(?:grand )?totals?:?", label)
     return bool(is_labelled and "" in cells and not any(re.search(r"[^\W\d]", cell) for cell in rest))
-
-
-def _refuse_twins(columns: list[str], place: str, wanted: frozenset[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in columns:
-        key = column_key(name) if column_key(name) in wanted else name
-        if key in seen:
-            cure = "Rename one, or add a header if this line is a row."
-            raise InputError(f'{place}: the columns "{seen[key]}" and "{name}" have the same name. {cure}')
-        seen[key] = name

@@ -85,8 +85,7 @@ def _key_of_rows(document: dict[str, Any], source: str, wanted: frozenset[str]) 
             f"{source}: the rows seem to be stored by column or by id. Save them as a list of objects "
             '(in pandas, orient="records").'
         )
-    empty = [key for key, value in document.items() if value == []]
-    return empty[0] if empty and not hits(document) else None
+    return next((key for key, value in document.items() if value == [] and not hits(document)), None)
 
 
 def _check_value(value: object, place: str, depth: int = 0) -> None:

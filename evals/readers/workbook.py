@@ -53,9 +53,7 @@ def _choose_sheet(book: Any, source: str, wanted: frozenset[str]) -> Any:
         if head := list(islice(records(_rows(sheet, source)), HEADER_SEARCH_ROWS)):
             header, *body = head[find_header(head, wanted) :]
             ranked.append((header.hits(wanted) if body else 0, sum(len(row.filled) for row in (header, *body)), sheet))
-    if not ranked:
-        return None
-    hits, _, best = max(ranked, key=lambda entry: entry[:2])
+    hits, _, best = max(ranked, key=lambda entry: entry[:2], default=(0, 0, None))
     rivals = [sheet.title for count, _, sheet in ranked if count == hits]
     if hits and len(rivals) > 1:
         raise InputError(f"{source}: several sheets have the task's columns ({', '.join(rivals)}). Hide all but one.")

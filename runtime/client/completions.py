@@ -7,7 +7,7 @@ from typing import Any
 
 from burnish.runtime.client.faults import RetryableError
 from burnish.runtime.messages import Reply, Request, Usage, estimate_tokens, text_of, turn
-from burnish.runtime.replies.thoughts import split_thinking
+from burnish.runtime.replies.markup import split_thinking
 
 # How finish reasons begin, in every provider's words.
 _FILTERED = r"content_filter|(?:image_)?(?:safety|prohibited|recitation)|blocklist|refusal|spii|language|promptfeedback"

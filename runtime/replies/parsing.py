@@ -9,8 +9,7 @@ from typing import Any
 from burnish.runtime.prompts import Field, as_text, shape_of
 from burnish.runtime.replies.amounts import find_rating
 from burnish.runtime.replies.answers import sole_reading, standing_text, stated_answer
-from burnish.runtime.replies.markup import find_fences, json_values, unfenced
-from burnish.runtime.replies.thoughts import THINKING_TAGS, split_thinking
+from burnish.runtime.replies.markup import THINKING_TAGS, find_fences, json_values, split_thinking, unfenced
 from burnish.runtime.replies.values import MEMBER_NAMES, is_nullable, kinds_of, read_value
 
 _REASONING_FIELD = Field("reasoning", {"type": "string"})
@@ -70,7 +69,7 @@ def _read_field(item: Field, value: Any) -> Any:
         raise ValueError(f"{item.label} is missing")
     schema, kinds = item.schema | ({MEMBER_NAMES: item.members} if item.members else {}), kinds_of(item.schema)
     if not isinstance(value, str) or item.name == "reasoning":
-        return read_value(_unwrapped(item, value), schema, name=item.label)
+        return read_value(value, schema, name=item.label)
     if _is_text(item):
         is_code = _is_named(item, _CODE_NAMES) or re.search(r"(?i)\b(?:sql|code|python|regex)\b", item.description)
         value = unfenced(value, bool(is_code))
@@ -83,12 +82,6 @@ def _read_field(item: Field, value: Any) -> Any:
         if not (_is_text(item) and (stated := stated_answer(value))):
             raise
         return read_value(stated.partition("\n")[0].removesuffix("."), schema, name=item.label)
-
-
-def _unwrapped(item: Field, value: Any) -> Any:
-    """The value of `{"label": "bug"}`, under whatever key, for a field that is no object."""
-    is_wrapped = isinstance(value, dict) and len(value) == 1 and not _is_text(item)
-    return next(iter(value.values())) if is_wrapped and "object" not in kinds_of(item.schema) else value
 
 
 def _lone_answer(item: Field, text: str) -> tuple[Any, Any]:
