@@ -15,7 +15,7 @@ from burnish.runtime.messages import parts_of, text_of
 _OF_LOGS = {"request", "choices", "attributes", "scopeSpans", "resourceSpans", "traceId", "_burnish"}
 
 
-def draft_chat(name: str, table: Table) -> Draft | None:
+def draft_chat(table: Table) -> Draft | None:
     """None if the rows have a label of their own, or are a question and an answer, which an ordinary task holds."""
     try:
         chats = chat_table(table, {}, every_turn=True)
@@ -35,11 +35,5 @@ def draft_chat(name: str, table: Table) -> Draft | None:
     # A log with a line for each request already has every turn.
     lines, conversations = len(set(chats.lines)), len({row[CONVERSATION] for row in rows})
     has_all = ACCEPTED in chats.columns or len(rows) == lines or conversations < 0.9 * lines
-    return Draft(
-        name=name,
-        signature="chat",
-        output="reply",
-        metric="tool_calls" if has_tools else "f1" if replies.is_text and not replies.recurs else "exact_match",
-        time=find_time(chats, [], lambda _: None),
-        every_turn=not has_all,
-    )
+    metric = "tool_calls" if has_tools else "f1" if replies.is_text and not replies.recurs else "exact_match"
+    return Draft("chat", "reply", metric, time=find_time(chats, [], lambda _: None), every_turn=not has_all)

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from burnish.init.columns import Column
 from burnish.runtime.errors import InputError
@@ -13,8 +13,7 @@ from burnish.runtime.rules.sql import tables_of
 _LAYOUTS = ("{db}", "{db}.sqlite", "{db}.db", "database/{db}/{db}.sqlite")
 
 
-@dataclass(frozen=True)
-class Database:
+class Database(NamedTuple):
     """`path` is from the task file. Its `{db}` stands for a row's cell in `column`. `tables` describes a lone one."""
 
     path: str = "database.sqlite"

@@ -3,8 +3,9 @@
 import keyword
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import dspy
 
@@ -25,23 +26,24 @@ _ASSERTION = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Draft:
-    """`prompt` has the turns of the user's own prompt, if the rows are chats. `database` is that of a SQL task."""
+class Draft(NamedTuple):
+    """What a task file will say. `prompt` has the user's own turns, and `database` is that of a SQL task."""
 
-    name: str
     signature: str
     output: str
     metric: str
     time: str | None
     schema: Schema | None = None
     instruction: str = ""
-    prompt: dict[str, str] = field(default_factory=dict)
-    columns: dict[str, str] = field(default_factory=dict)
+    prompt: dict[str, str] = {}
+    columns: dict[str, str] = {}
     skip_unlabelled: bool = False
     every_turn: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
     database: str | None = None
+    limit: dict[str, int] = {}
+    calls: int = 5000
+    context: int | None = None
 
     @property
     def schema_file(self) -> str:
@@ -83,9 +85,7 @@ def _refuse_assertions(table: Table) -> None:
             )
 
 
-def draft_task(
-    name: str, table: Table, label_name: str | None, input_names: Sequence[str], folder: Path, base: Path
-) -> Draft:
+def draft_task(table: Table, label_name: str | None, input_names: Sequence[str], folder: Path, base: Path) -> Draft:
     """`folder` holds the rows, and `base` the task file."""
     if label_name is None or "expected" in label_name:
         _refuse_assertions(table)
@@ -112,7 +112,6 @@ def draft_task(
     if label and guess.kind.startswith("list[Literal") and label.holds(str | int):  # a blank is the empty set
         unlabelled = label.cells
     return Draft(
-        name=name,
         signature=f"{', '.join(typed)} -> {output}" + (f": {guess.kind}" if guess.kind else ""),
         output=output,
         schema=guess.schema,

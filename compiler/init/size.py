@@ -1,9 +1,9 @@
 """How many rows a first run uses, and a budget in which it finishes."""
 
 import math
-from typing import NamedTuple
 
 from burnish.evals.data.rows import inputs_of
+from burnish.init.draft import Draft
 from burnish.models.spec import ModelSpec
 from burnish.runtime.messages import estimate_tokens
 from burnish.runtime.prompts import as_text
@@ -12,22 +12,15 @@ from burnish.task.loaded import LoadedTask
 _MOST_ROWS = {"validation": 200, "test": 400}
 # Calls for each row. A search stops widening at a quarter of its budget, so this is about four times what one spends.
 _CALLS_A_ROW = {"validation": 100, "test": 30}
-_LEAST_CALLS = 5000
 _LARGEST_CONTEXT = 8192  # the default model's
 
 
-class Size(NamedTuple):
-    limit: dict[str, int] = {}
-    calls: int = _LEAST_CALLS
-    context: int | None = None
-
-
-def size_for(loaded: LoadedTask) -> Size:
+def sized(task: Draft, loaded: LoadedTask) -> Draft:
     parts = loaded.splits.named()
     limit = {name: most for name, most in _MOST_ROWS.items() if len(parts[name]) > most}
     calls = sum(each * limit.get(name, len(parts[name])) for name, each in _CALLS_A_ROW.items())
     calls *= 2 if loaded.metric_spec.calls_judge else 1
-    return Size(limit, max(_LEAST_CALLS, 1000 * math.ceil(calls / 1000)), _context(loaded))
+    return task._replace(limit=limit, calls=max(task.calls, 1000 * math.ceil(calls / 1000)), context=_context(loaded))
 
 
 def _context(loaded: LoadedTask) -> int | None:

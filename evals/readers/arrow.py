@@ -58,8 +58,7 @@ def read_hub(hub_id: str, config: str | None = None) -> dict[str, Table]:
 
 
 def _table(features: Any, batches: Iterable[Any], source: str) -> Table:
-    rows: list[dict[str, object]] = []
-    unpacked = 0
+    rows, unpacked = [], 0
     for batch in batches:
         unpacked += batch.nbytes
         check_unpacked(source, unpacked, MAX_UNPACKED_BYTES)

@@ -40,11 +40,9 @@ def records(rows: Iterable[tuple[int, list[str]]]) -> Iterable[Record]:
     """The numbered rows that hold anything."""
     after_blank = False
     for line, cells in rows:
-        if any(map(str.strip, cells)):
+        if is_filled := any(map(str.strip, cells)):
             yield Record(line, cells, after_blank)
-            after_blank = False
-        else:
-            after_blank = True
+        after_blank = not is_filled
 
 
 def find_header(head: Sequence[Record], wanted: frozenset[str]) -> int:
@@ -87,8 +85,7 @@ def build_table(header: Record, body: Iterable[Record], source: str, wanted: fro
             f'{source}:{header.line}: the columns "{columns[keys.index(keys[index])]}" and "{columns[index]}" have '
             "the same name. Rename one, or add a header if this line is a row."
         )
-    rows: list[dict[str, object]] = []
-    lines = []
+    rows, lines = list[dict[str, object]](), []
     for line, cells, _ in body:
         place = f"{source}:{line}"
         if len(cells) < len(columns) or any(map(str.strip, cells[len(columns) :])):

@@ -128,8 +128,7 @@ def _given_among(text: str, labels: list[str]) -> str | None:
     cues = {cue.end() - 1 for cue in statements(text, _CHOICE_CUE)}
     # Under a heading such as "Why not the others:", options head lines and are not given.
     explained = text.find(":\n", places[0]) if places else -1
-    firm: list[str | None] = []
-    stated, asserted = [], []
+    stated, firm, asserted = [], list[str | None](), []
     for index, (place, label) in enumerate(mentions):
         before, after = text[max(0, place - 160) : place], text[place + 1 : place + 160]
         rivals = (at for at, other in mentions[index + 1 : index + 9] if other != label)

@@ -157,10 +157,9 @@ def _option_in(text: str, by_text: dict[str, Any], members: dict[str, Any]) -> s
 def _read_number(value: Any, schema: dict[str, Any], name: str) -> int | float:
     is_whole = schema.get("type") == "integer"
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    number = value if is_number else read_amount(value, schema) if isinstance(value, str) else None
+    number: Any = value if is_number else read_amount(value, schema) if isinstance(value, str) else None
     fits = number is not None and abs(number) <= 1e300 and (not is_whole or number == int(number))
     _require(fits, name, "be a whole number" if is_whole else "be a number", value)
-    assert number is not None
     read = int(number) if is_whole else float(number)
     shown = int(read) if read == int(read) else read
     for bound, (holds, words) in _NUMBER_BOUNDS.items():
