@@ -58,7 +58,6 @@ def replay(options):
                 seed=seed,
             )
             with tempfile.TemporaryDirectory() as folder:
-                Path(folder, "report.html").touch()  # it is not drawn
                 result = burnish.compile(task, folder)
             test, passed = result["test"], result["verdict"] in ("as_good", "improved")
             found.append(
