@@ -324,7 +324,8 @@ def _shared_opening(prompts: Mapping[str, Prompt], role: str, messages: list[Mes
 
 def _chat_request(prompt: Prompt, lead: Prompt, step: Step) -> Request:
     """The row's own request, with only what the program adds to it."""
-    given, tools, settings = (step.inputs[item.name] for item in lead.inputs)
+    given, tools = step.inputs.get("messages") or [turn("user", "")], step.inputs.get("tools", [])
+    settings = step.inputs.get("settings", {})
     instruction = (step.instruction or lead.instruction).removeprefix(NEXT_TURN).strip()
     guidance = "\n\n".join(filter(None, [instruction, demos_text(lead.demos)]))
     messages, shared = with_guidance(given, guidance), lead.shared

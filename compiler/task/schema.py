@@ -110,14 +110,14 @@ class Task(Strict):
                     f'has the name "{name[:60]}". Use letters, digits, dots and dashes, and no role\'s name'
                 )
             if spec.model is None:
-                raise ValueError(f"has no model for {name}. Add one, such as {name}: openai/gpt-4o-mini")
+                raise ValueError(f"has no model for {name}. Add one, such as {name}: openai/gpt-6-luna")
         return value
 
     @field_validator("models")
     @classmethod
     def _has_task_model(cls, value: dict[ModelRole, ModelSpec]) -> dict[ModelRole, ModelSpec]:
         if "task" not in value or value["task"].model is None:
-            raise ValueError("needs a task model, such as task: openai/gpt-4o-mini")
+            raise ValueError("needs a task model, such as task: openai/gpt-6-luna")
         return value
 
     @model_validator(mode="before")

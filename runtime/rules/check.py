@@ -89,7 +89,11 @@ class Rules:
         """One rule's score and message. None for a question that was not asked, or a function that is not here."""
         if rule.name == FUNCTION:
             return apply_check(rule.function, inputs, outputs) if rule.function else None
-        if (argument := rule.argument_for(inputs)) is None:
+        # A chat's turn that only calls tools has no words for a rule to fault.
+        reply = outputs.get("reply")
+        only_calls = isinstance(reply, dict) and reply.get("tool_calls") and not reply.get("content")
+        is_about_words = not rule.field and rule.name != "tool_schema"
+        if (argument := rule.argument_for(inputs)) is None or (only_calls and is_about_words):
             return 1.0, ""
         found: str | tuple[float, str] | None
         if rule.name == QUESTION:

@@ -2,6 +2,10 @@
 
 import gzip
 import json
+import re
+import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,7 +18,7 @@ from burnish.evals.readers import Table
 from burnish.init import write_task
 from burnish.task.loaded import LoadedTask
 from support.chats import POLICY, TOOLS, conversation, shop, write_chat_task
-from support.endpoint import ScriptedEndpoint
+from support.endpoint import ScriptedEndpoint, calling
 from support.exports import run_bare, sent_during, write_rows
 from support.served import Served
 from support.worlds import cli
@@ -212,3 +216,36 @@ def test_so_do_all_of_a_real_agents(tmp_path):
         reach_the_model_as_logged(list(map(json.loads, gzip.decompress(AIRLINE.read_bytes()).splitlines())), tmp_path)
         == 2454
     )
+
+
+def test_the_manuals_two_recipes(tmp_path):
+    root = Path(__file__).parents[2]
+    rows = list(map(json.loads, (root / "examples/shop/calls.jsonl").read_text().splitlines()))
+    right = {row["messages"][0]["content"]: row["accepted"] for row in rows}
+
+    def script(body):
+        calls = right.get(next(item["content"] for item in body["messages"] if item["role"] == "user"), [])
+        knows = "Examples" in str(body) or logging
+        made = [(it["name"], {key: own[0] if knows else 0 for key, own in it["arguments"].items()}) for it in calls]
+        return calling(*made) if made else "Fine."
+
+    shutil.copytree(root / "examples/shop", tmp_path / "examples/shop")
+    recipes = re.findall(r"## Recipe.*?```yaml\n(.*?)```.*?```sh\n(.*?)```", (root / "docs/chats.md").read_text(), re.S)
+    with ScriptedEndpoint(script) as model:
+        for task, lines in recipes:
+            (tmp_path / "task.yaml").write_text(task.replace("http://127.0.0.1:8080/v1", model.url))
+            logging = "traffic" in task
+            for _, command, *arguments in map(shlex.split, lines.splitlines()):
+                if command != "serve":
+                    cli(command, *arguments, cwd=tmp_path)
+                    continue
+                with Served(*arguments, cwd=tmp_path) as server:
+                    for row in rows:
+                        server.send("/v1/chat/completions", {"messages": row["messages"], "tools": row["tools"]})
+        assert model.requests[-1]["model"] == "my-model"
+        reply = runpy.run_path(str(tmp_path / "shop.py"))["run"](messages=rows[0]["messages"], tools=rows[0]["tools"])
+    assert reply["reply"]["tool_calls"][0]["function"] == {"name": "track", "arguments": '{"order": 1000}'}
+    verdicts = [
+        json.loads((tmp_path / f"runs/{name}/result.json").read_text())["verdict"] for name in ("shop", "agent")
+    ]
+    assert verdicts == ["improved", "as_good"]

@@ -86,6 +86,12 @@ def test_what_the_schema_says_of_a_call(call, fault):
     assert score == (not fault) and fault in message
 
 
+def test_a_rule_about_words_passes_a_turn_that_only_calls():
+    check = burnish.Direct("chat", check=[{"required": ["sorry"]}]).check
+    turns = [calling(*RIGHT), calling(*RIGHT, text="Done."), {"role": "assistant", "content": "No."}]
+    assert [check({"tools": TOOLS}, {"reply": reply})[0] for reply in turns] == [1, 0.5, 0.5]
+
+
 def test_k_counts_the_words_before_a_call():
     said = calling(("refund", {"order": 7, "cents": 700}), text="one two three")
     with ScriptedEndpoint(lambda body: said if "tools" in body else "Be brief.") as endpoint:
