@@ -116,7 +116,8 @@ class Endpoint(Client):
         if not self._key and address.provider_key_env and address.provider_url:
             raise ModelError(f"{self.name} has no key. Put it in {address.api_key_env or address.provider_key_env}.")
         if address.protocol or not self._server or (quirks.tools_on_responses and "tools" in body):
-            return self._native.send(self.name, request, body)
+            reply: Reply = self._native.send(self.name, request, body)  # typed also in an export that lacks it
+            return reply
         url, headers = self._server.url, {"Content-Type": "application/json", "User-Agent": "burnish"}
         if self._key:
             headers["Authorization"] = f"Bearer {self._key}"
