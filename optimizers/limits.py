@@ -64,4 +64,4 @@ class Limits:
         if self._training.by_reference:
             answered = [with_labels(row, it.outputs or {}) for row, it in zip(rows, self._baseline, strict=False)]
             rows = answered + rows[len(answered) :]
-        return break_down(task.signature, rows, [item.outputs for item in outcomes], task.votes_by)
+        return break_down(task.signature, rows, [item.outputs for item in outcomes], task.votes_by, with_fields=False)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from burnish.evals.metrics.compare import as_object, field_values, shared_items
 from burnish.evals.metrics.labels import accepted_answers, class_key
-from burnish.evals.metrics.tool_calls import NO_CALL, TOOL, called_values
+from burnish.evals.metrics.tool_calls import NO_CALL, TOOL, called_arguments, called_tools
 from burnish.runtime.constraints import resolved
 from burnish.runtime.prompts import Field, as_text
 from burnish.runtime.replies.choices import final_choice
@@ -87,7 +87,12 @@ _Pair = tuple[dict[str, list[Any]], dict[str, list[Any]]]
 
 
 def break_down(
-    signature: Any, rows: Sequence[Any], outputs: Sequence[Mapping[str, Any] | None], compare: str = "text"
+    signature: Any,
+    rows: Sequence[Any],
+    outputs: Sequence[Mapping[str, Any] | None],
+    compare: str = "text",
+    *,
+    with_fields: bool = True,
 ) -> Breakdown | None:
     """One program's results on `rows`, or None where the labels have neither classes nor fields.
 
@@ -96,24 +101,26 @@ def break_down(
     """
     fields = [item for item in fields_of(signature)[1] if any(item.name in row for row in rows)]
     if fields and is_chat(signature):
-        return _by_tool(rows, outputs) if any(row["tools"] for row in rows) else None
+        return _by_tool(rows, outputs, with_fields) if any(row["tools"] for row in rows) else None
     pairs = [_pair(fields, row, given or {}) for row, given in zip(rows, outputs, strict=True)]
     closed = {path for item in fields for path in _closed_paths(item.schema, item.name, item.schema)}
     paths = list(dict.fromkeys(path for wanted, _ in pairs for path in wanted))
     classed = [path for path in paths if path in closed or (compare != "number" and _has_classes(path, pairs))]
     by_class = [_classes(path, pairs, path in closed, compare == "choice") for path in classed]
-    has_fields = len(fields) > 1 or any(path != fields[0].name for path in paths)
+    has_fields = with_fields and (len(fields) > 1 or any(path != fields[0].name for path in paths))
     by_field = _fields(pairs, prefix=f"{fields[0].name}." if len(fields) == 1 else "") if has_fields else []
     if not by_class and not by_field:
         return None
     return Breakdown(by_class=by_class, by_field=by_field, field_f1=_pooled(by_field))
 
 
-def _by_tool(rows: Sequence[Any], outputs: Sequence[Mapping[str, Any] | None]) -> Breakdown:
+def _by_tool(rows: Sequence[Any], outputs: Sequence[Mapping[str, Any] | None], fields: bool) -> Breakdown:
     """The tools are the classes, and their arguments the fields."""
-    pairs = [called_values(row, given and given["reply"]) for row, given in zip(rows, outputs, strict=True)]
-    arguments = [item for item in _fields(pairs, "") if item.name != TOOL]
-    unwanted = [given[TOOL] not in ([], [NO_CALL]) for wanted, given in pairs if wanted[TOOL] == [NO_CALL]]
+    cases = [(row, given and given["reply"]) for row, given in zip(rows, outputs, strict=True)]
+    tools = [called_tools(*case) for case in cases]
+    arguments = _fields([called_arguments(*case) for case in cases], "") if fields else []
+    unwanted = [given not in ([], [NO_CALL]) for wanted, given in tools if wanted == [NO_CALL]]
+    pairs = [({TOOL: wanted}, {TOOL: given}) for wanted, given in tools]
     return Breakdown(
         by_class=[_classes(TOOL, pairs, is_closed=True, from_prose=False)],
         by_field=arguments,

@@ -73,12 +73,16 @@ def compared_calls(row: Any, reply: Any) -> Iterator[tuple[Wanted | None, str | 
         yield from [(None, tool, set())] * (len(theirs) - len(paired))
 
 
-def called_values(row: Any, reply: Any) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
-    """A row's label and a reply as fields to tally: `tool`, and each argument of the calls that both have."""
-    calls = list(compared_calls(row, reply or {}))
-    wanted = {TOOL: [call[0] for call, *_ in calls if call] or [NO_CALL]}
-    given = {TOOL: [made for _, made, _ in calls if made] or ([NO_CALL] if reply else [])}
-    for call, made, wrong in calls:
+def called_tools(row: Any, reply: Any) -> tuple[list[str], list[str]]:
+    """The tools that a row wants called, and those that a reply calls."""
+    made = [name for name, _ in calls_in(reply)] or [NO_CALL] if reply else []
+    return [name for name, _ in wanted_calls(row)] or [NO_CALL], made
+
+
+def called_arguments(row: Any, reply: Any) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
+    """The arguments of the calls that a row and a reply both have, as wanted and as given."""
+    wanted, given = dict[str, list[Any]](), dict[str, list[Any]]()
+    for call, made, wrong in compared_calls(row, reply or {}):
         for name in call[1].keys() | wrong if call and made else ():
             wanted.setdefault(f"{made}.{name}", []).extend(["right"] if call and name in call[1] else [])
             given.setdefault(f"{made}.{name}", []).append("wrong" if name in wrong else "right")

@@ -48,9 +48,9 @@ class Tuner:
     brings: Sequence[str] = ()
     follows: str | None = None
     shortens: bool = False
-    always: bool = False
     most_calls: Callable[[int, int], int] = lambda train, validation: 9 * min(train, MAX_ROWS) + 16 + 3 * validation
     unfit: Callable[[TaskTraits], str | None] = lambda task: None
+    always: bool = False
 
     def shot_counts(self, listed: Sequence[int] | None) -> list[int | None]:
         return list(dict.fromkeys(listed or self.shots)) if self.shots else [None]

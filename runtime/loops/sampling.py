@@ -5,10 +5,9 @@ from collections import Counter
 from typing import Any
 
 from burnish.runtime.chat import same_calls_key
-from burnish.runtime.constraints import listed_labels
+from burnish.runtime.constraints import is_label, listed_labels
 from burnish.runtime.loop import Job, Loop, Round, Trajectory, best_round
-from burnish.runtime.messages import text_of
-from burnish.runtime.prompts import Step, as_text
+from burnish.runtime.prompts import Field, Step, as_text
 from burnish.runtime.replies.amounts import final_amount
 from burnish.runtime.replies.answers import normal_text, stated_answer
 from burnish.runtime.replies.choices import final_choice
@@ -41,22 +40,21 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
 
 def ballot_of(job: Job, outputs: dict[str, Any], compare: str) -> str:
     """What a draft votes for: its final number, its choice, or its text. Labels in a list count in any order."""
-    if job.prompts["draft"].is_chat:
-        if job.inputs["tools"]:
-            return same_calls_key(outputs["reply"], job.inputs["tools"])
-        outputs = {"reply": text_of(outputs["reply"])}
-    for item in job.prompts["draft"].outputs:
-        labels = outputs.get(item.name)
-        # A list that repeats a label is a sequence.
-        if isinstance(labels, list) and listed_labels(item.schema) and len(set(labels)) == len(labels):
-            outputs = outputs | {item.name: sorted(labels, key=as_text)}
-    texts = [as_text(value) for name, value in outputs.items() if name != "reasoning"]
-    found = [
-        final_amount(t) if compare == "number" else final_choice(t) if compare == "choice" else None for t in texts
-    ]
-    return json.dumps(
-        [normal_text(stated_answer(t) or t) if f is None else str(f) for t, f in zip(texts, found, strict=True)]
-    )
+    task = job.prompts["draft"]
+    if task.is_chat and job.inputs["tools"]:
+        return same_calls_key(outputs["reply"], job.inputs["tools"])
+
+    def voted(item: Field, value: Any) -> Any:
+        if is_label(item.schema):
+            return value
+        if isinstance(value, list) and listed_labels(item.schema):
+            return sorted(value, key=as_text) if len(set(value)) == len(value) else value  # one that repeats has order
+        text = item.shown(value)
+        found = final_amount(text) if compare == "number" else final_choice(text) if compare == "choice" else None
+        return normal_text(stated_answer(text) or text) if found is None else str(found)
+
+    answers = [item for item in task.outputs if item.name != "reasoning" and item.name in outputs]
+    return json.dumps([voted(item, outputs[item.name]) for item in answers])
 
 
 def vote(job: Job, *, samples: int, temperature: float, compare: str) -> Loop:

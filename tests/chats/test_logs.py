@@ -240,8 +240,9 @@ def test_the_manuals_two_recipes(tmp_path):
                     cli(command, *arguments, cwd=tmp_path)
                     continue
                 with Served(*arguments, cwd=tmp_path) as server:
-                    for row in rows:
-                        server.send("/v1/chat/completions", {"messages": row["messages"], "tools": row["tools"]})
+                    for number in range(200 if "--log" in arguments else 1):
+                        asked = [{"role": "user", "content": f"Question {number}"}]
+                        server.send("/v1/chat/completions", {"messages": asked, "tools": rows[0]["tools"]})
         assert model.requests[-1]["model"] == "my-model"
         reply = runpy.run_path(str(tmp_path / "shop.py"))["run"](messages=rows[0]["messages"], tools=rows[0]["tools"])
     assert reply["reply"]["tool_calls"][0]["function"] == {"name": "track", "arguments": '{"order": 1000}'}

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import pytest
 
-from burnish.runtime.loop import apply_check, read_answer
+from burnish.runtime.loop import Job, apply_check, read_answer
 from burnish.runtime.loops.prorefine import prorefine
-from burnish.runtime.loops.sampling import best_of_n, vote
+from burnish.runtime.loops.sampling import ballot_of, best_of_n, vote
 from burnish.runtime.loops.self_questioning import scratchpad, self_questioning, split_pieces
 from burnish.runtime.loops.self_refine import GENERIC_FEEDBACK, self_refine
 from burnish.runtime.messages import Reply, Usage, turn
@@ -221,6 +221,11 @@ def test_best_of_n_begins_with_the_plain_call_and_stops_at_a_pass():
 def test_vote_takes_the_commonest_answer_and_stops_once_it_is_settled(drafts, compare, answer, calls):
     run = Run(vote, {"samples": 5, "temperature": 0.7, "compare": compare}, {"draft": drafts})
     assert (run.answer, len(run.requests)) == (answer, calls)
+
+
+def test_labels_that_differ_by_case_are_two_ballots():
+    job = Job({}, {"draft": Prompt("", [], [Field("unit", {"enum": ["mW", "MW"]})])})
+    assert ballot_of(job, {"unit": "mW"}, "text") != ballot_of(job, {"unit": "MW"}, "text")
 
 
 def test_the_async_driver_takes_the_same_steps():
