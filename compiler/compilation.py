@@ -72,7 +72,8 @@ def validate(loaded: LoadedTask) -> TaskRecord:
     with connect(loaded) as connected:
         connected.evaluator(loaded.splits.validation)
         for candidate in {(item.program, loaded.space.roles(item)): item for item in loaded.space.untuned()}.values():
-            connected.factory.build(candidate)
+            if loaded.space.roles(candidate):  # a classifier is fitted when it is built
+                connected.factory.build(candidate)
         baseline_of(connected)
         require_enough(connected)
         require_prices(connected)

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean, quantiles
@@ -21,7 +22,9 @@ from burnish.runtime.plan import drive
 
 MOST_STAGES = 4
 MOST_COST, MOST_THIRD = 0.5, 0.2  # as shares of the last stage's cost: all the cheap stages, and a third one
-SHARES = (0.5, 0.7, 0.9)  # the confidences at which a first stage that calls no model is believed
+PASSED_ON = (0.05, 0.1, 0.18, 0.26, 0.4, 0.6)  # the shares of its rows that a stage with no model may find too hard
+# Offering a few classes takes new calls, so it is tried only up to this share, and where it leaves most of them out.
+OFFER, MOST_OFFERED, MANY_CLASSES = 8, 0.3, 16
 IMAGINED_ROWS = 20  # a cascade that stops early is charged with the misses of so many more rows
 _ALONE, _HELPED = 5, 2  # how many plain calls, and how many other programs, may be a cheap stage
 
@@ -67,15 +70,26 @@ class Cascades:
         for size, agree in ((1, 1), (2, 1), (2, 2), (3, 2), (3, 3)):
             for stages in itertools.combinations(cheap, size):
                 # With nothing to doubt its first answer by, such a chain is its first stage.
-                if agree > 1 or any(judged(*said).passed is False for said in self._answers(stages[0])):
+                answers = (judged(*said) for said in self._answers(stages[0]))
+                if agree > 1 or any(item.passed is False or item.unsure for item in answers):
                     yield stages, {"agree": agree}
         for stages in (*itertools.permutations(cheap, 1), *itertools.permutations(cheap, 2)):
-            said = self._answers(stages[0])[:LEAST_ROWS]
+            said = self._answers(stages[0])
             if any(path.calls for _, path in said):  # the first stage alone answers its shortest rows
-                lengths = quantiles([length_of(job, path.answer) for job, path in said], n=4)
+                lengths = quantiles([length_of(job, path.answer) for job, path in said[:LEAST_ROWS]], n=4)
                 yield from ((stages, {"agree": 2, "short": round(length)}) for length in lengths[:2])
             else:
-                yield from ((stages, {"agree": 2, "share": share}) for share in SHARES)
+                yield from ((stages, settings) for settings in self._by_confidence(stages, said))
+
+    def _by_confidence(self, stages: Sequence[Contender], said: list[tuple[Job, Any]]) -> Iterator[SettingValues]:
+        confidences = sorted(path.answer.score or 0.0 for _, path in said)
+        weights = self._factory.build(stages[0].candidate).layout.weights
+        can_offer = len(stages) == 1 and weights and max(map(len, weights.classes.values())) >= MANY_CLASSES
+        for passed_on in PASSED_ON:
+            if share := math.floor(100 * confidences[int(passed_on * len(said))]) / 100:
+                yield {"agree": 2, "share": share}
+                if can_offer and passed_on <= MOST_OFFERED and not self._factory.task.wrapped:
+                    yield {"agree": 2, "share": share, "offer": OFFER}
 
     def _cheap_stages(self, singles: Sequence[Contender], last: Contender) -> list[Contender]:
         """The best plain calls, the best other programs, and the best that a model judges. The cheapest come first."""
@@ -94,7 +108,12 @@ class Cascades:
         return sorted(found, key=lambda item: item.cost)
 
     def _answers(self, stage: Contender) -> list[tuple[Job, Any]]:
-        return [(self._job(row, 0), self._run(stage.candidate, row).trajectory) for row in range(stage.rows)]
+        rows = stage.rows if stage.full_score is None else len(self._training.validation)
+        return [(self._job(row, 0), self._run(stage.candidate, row).trajectory) for row in range(rows)]
+
+    def remember(self, stage: Candidate, outcomes: Sequence[Outcome]) -> None:
+        """Take the outcomes of a stage that cost nothing to run on all the rows."""
+        self._runs |= {(stage, row): outcome for row, outcome in enumerate(outcomes)}
 
     def extend(self, cascades: Sequence[Candidate], rows: int) -> None:
         """Bring each cascade's outcomes up to so many rows. Each repeat takes its own way through the stages."""
@@ -116,7 +135,10 @@ class Cascades:
         ran: list[Outcome] = []
 
         def recorded(wanted: Any) -> Any:
-            ran.append(self._run(candidate.parts[wanted.part], row).runs[repeat])
+            stage = candidate.parts[wanted.part]
+            if wanted.offered:  # that is another request, which a cascade that always passes the row on makes
+                stage = replace(candidate, settings=(("agree", 2), ("share", 1.0), ("offer", OFFER)))
+            ran.append(self._run(stage, row).runs[repeat])
             return ran[-1].trajectory
 
         loop = cascade(self._job(row, len(candidate.parts)), compare=self._factory.task.votes_by, **candidate.values)

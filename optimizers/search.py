@@ -3,6 +3,7 @@
 It depends only on the models' replies, so a rerun or a worker retraces it, and pays for nothing twice.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -24,13 +25,16 @@ from burnish.optimizers.race import FIRST_ROWS, Breach, Contender, Race
 from burnish.optimizers.samplers import BayesSampler
 from burnish.optimizers.space import Space
 from burnish.optimizers.study import Dashboard, Study
+from burnish.optimizers.teaching import taught_rows
 from burnish.optimizers.tuners.tuner import Training
+from burnish.programs.layout import answered_rows
 from burnish.runtime.errors import BudgetExhausted, ModelError
 
 SCOUTING_ROWS = 14  # the contenders run this many before the next candidates are asked for
 ALONE_ROWS = 21  # each model answers this many alone, and each critic judges those drafts
 WAVE, QUIET_WAVES = 6, 3  # our sampler proposes so many at a time, until the leader has stayed for so many waves
 OPENING_SHARE, SAMPLING_SHARE = 0.25, 0.35  # past these shares of the budget, no program enters, and no proposal
+TEACHING_SHARE = 0.4  # past this share, the task model answers no more train rows for a classifier
 BASELINE_TEST_ROWS = 200  # a kept baseline needs a score, and no verdict
 
 _NO_ANSWER = {
@@ -238,10 +242,24 @@ class Searcher:
         return bool(found)
 
     def _learn(self, candidate: Candidate) -> bool:
-        """Run the candidate's teleprompter, if it has not run. False if that gave no new prompt."""
+        """Run the candidate's teleprompter, if it has not run. False if that gave nothing new."""
+        if candidate.method.learns_from_model:
+            return self._has_answers
         if not self._factory.has_learned(candidate):
             self._announce(f"Tuning with {candidate.optimizer}", more_to_come=False)
         return self._factory.learn(candidate, self._training, self._space.tuners)
+
+    @functools.cached_property
+    def _has_answers(self) -> bool:
+        """Whether the factory's train rows have classes to learn. The task model answers them if no label does."""
+        task = self._factory.task
+        if answered_rows(task.signature, task.train).rows:
+            return True
+        self._announce("Asking the task model for answers to learn from", more_to_come=False)
+        share = TEACHING_SHARE / 2 if self._space.models else TEACHING_SHARE  # other models need their turn
+        rows = taught_rows(self._factory.build(PLAIN), self._training, lambda: self._allowance.has_used(share))
+        self._factory.task = replace(task, train=rows or task.train)
+        return bool(rows)
 
     def _enter(self, candidates: list[Candidate]) -> None:
         evaluator = self._training.evaluator
@@ -252,6 +270,8 @@ class Searcher:
             if not candidate.model_names(self._space.task) and not isinstance(evaluator.metric, Judge):
                 [outcomes] = evaluator.table([self._factory.build(candidate)], self._training.validation)
                 contender.full_score = fmean(self._weighed(outcomes))
+                if self._cascades:
+                    self._cascades.remember(candidate, outcomes)
         self._race.enter([self._raced[item] for item in candidates])
 
     def _measure(self, contenders: list[Contender], rows: int) -> None:

@@ -51,6 +51,7 @@ class Method:
     other defaults for an ablation. A method that `refines` has `iterations`, where a longer run extends a
     shorter one, and its rounds are diagnosed. One that `reads_in_pieces` can take a row that overflows the context.
     One that `has_parts` runs other programs, and a search puts it together from other candidates.
+    One that `learns_from_model` is given the task model's answers to the train rows, where those have no labels.
     """
 
     method: ClassVar[str]
@@ -62,6 +63,7 @@ class Method:
     refines: ClassVar[bool] = False
     reads_in_pieces: ClassVar[bool] = False
     has_parts: ClassVar[bool] = False
+    learns_from_model: ClassVar[bool] = False
 
     @classmethod
     def describe(cls, settings: SettingValues) -> str:

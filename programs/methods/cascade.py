@@ -7,6 +7,7 @@ from pydantic import Field
 
 from burnish.config.strict import Size, Strict
 from burnish.programs.method import SettingValues, TaskTraits
+from burnish.programs.methods.classifier import Classifier
 from burnish.programs.program import Program, clone
 from burnish.runtime.errors import InputError
 from burnish.runtime.loops.cascade import cascade
@@ -68,7 +69,7 @@ class Cascade(Program):
 
     @classmethod
     def by_default(cls, task: TaskTraits) -> bool:
-        return task.seeks_saving
+        return task.seeks_saving or Classifier.by_default(task)
 
     @classmethod
     def from_task(cls, task: TaskTraits) -> SettingValues:

@@ -72,6 +72,7 @@ class Classifier(WithoutModel):
     method = "classifier"
     label = "a linear classifier of the train rows, with no model"
     loop = classifier
+    learns_from_model = True
 
     def __init__(
         self, source: Any, *, rows: Sequence[Mapping[str, Any]] | None = None, embeddings: str = "", **options: Any
@@ -82,6 +83,17 @@ class Classifier(WithoutModel):
             from burnish.programs.fitting import fit  # scikit-learn is slow to import
 
             self.layout = replace(self.layout, weights=fit(pool_of(self.signature, rows, embeddings)))
+
+    @classmethod
+    def unfit(cls, task: TaskTraits) -> str | None:
+        """With no labels it learns from the task model's answers, which show only then whether they are classes."""
+        return None if task.train and not answered_rows(task.signature, task.train).rows else super().unfit(task)
+
+    @classmethod
+    def by_default(cls, task: TaskTraits) -> bool:
+        """Answers that the task model must give first are paid for only where they could save money."""
+        could_copy = task.seeks_saving and task.votes_by != "number" and not cls.unfit(task)
+        return could_copy or not super().unfit(task)
 
     @classmethod
     def from_task(cls, task: TaskTraits) -> SettingValues:

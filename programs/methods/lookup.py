@@ -31,9 +31,5 @@ class Lookup(WithoutModel):
             self.layout = replace(self.layout, pool=pool_of(self.signature, pool, embeddings))
 
     @classmethod
-    def by_default(cls, task: TaskTraits) -> bool:
-        return cls.unfit(task) is None
-
-    @classmethod
     def from_task(cls, task: TaskTraits) -> SettingValues:
         return {"pool": task.train, "embeddings": task.embeddings}
