@@ -8,6 +8,7 @@ FOLDER holds banking77/, banking77_gpt4/ and snips/. Each text is encoded once, 
 Times are the processor's, so other work does not add to them. Seeds under 1000 were used to choose settings.
 """
 
+from burnish.report import report
 import argparse
 import csv
 import gzip
@@ -211,6 +212,7 @@ def compiled(rows, url, case, encoder, seed, ledger):
 def replay(options):
     rows = read(options.data / "banking77_gpt4" / "test.jsonl.gz")
     remember_vectors(options.vectors, [text for row in rows for text in (row["text"], row["text"].strip())])
+    report.write_report = lambda _: None  # drawing it takes a fifth of the time
     url, seeds = serve(rows), range(options.first_seed, options.first_seed + options.seeds)
     table = [["Case", "Embeddings", "Verdicts", "Passes with at most 30% sent on", "GPT-4", "Winner", "Sent on"]]
     with tempfile.TemporaryDirectory() as folder:

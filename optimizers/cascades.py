@@ -33,11 +33,16 @@ class _NotRun(Exception):
     """A cascade asks for a stage that has not run on this row."""
 
 
+def passes_by_confidence(cascade: Candidate) -> bool:
+    """Whether it is one stage that calls no model, and one for the queries that the first finds hard."""
+    return "share" in cascade.values and len(cascade.parts) == 2
+
+
 def handicap(cascade: Contender) -> float:
     """The misses to imagine for it. Of the many ways to stop early, by a shortcut or a vote, the best was lucky."""
     key = cascade.candidate
     stops_early = len(key.settings) > 1 or len(key.parts) - 1 > key.values["agree"] > 1
-    return IMAGINED_ROWS * (1 - cascade.score) if stops_early else 0.0
+    return IMAGINED_ROWS * (1 - cascade.score) if stops_early and not passes_by_confidence(key) else 0.0
 
 
 class Cascades:

@@ -16,7 +16,7 @@ from burnish.evals.judges.rating import Judge
 from burnish.models.spend import Spend
 from burnish.optimizers.allowance import Allowance, mean_cost
 from burnish.optimizers.candidate import PLAIN, Candidate
-from burnish.optimizers.cascades import Cascades, handicap
+from burnish.optimizers.cascades import Cascades, handicap, passes_by_confidence
 from burnish.optimizers.factory import ProgramFactory
 from burnish.optimizers.goal import MOST_ROWS, Goal
 from burnish.optimizers.limits import TOO_DEAR, TOO_SLOW, Limits
@@ -32,6 +32,7 @@ from burnish.runtime.errors import BudgetExhausted, ModelError
 
 SCOUTING_ROWS = 14  # the contenders run this many before the next candidates are asked for
 ALONE_ROWS = 21  # each model answers this many alone, and each critic judges those drafts
+CONFIDENCE_ROWS = 200  # thresholds of confidence differ on few rows, and share their calls, so each runs this many
 WAVE, QUIET_WAVES = 6, 3  # our sampler proposes so many at a time, until the leader has stayed for so many waves
 OPENING_SHARE, SAMPLING_SHARE = 0.25, 0.35  # past these shares of the budget, no program enters, and no proposal
 TEACHING_SHARE = 0.4  # past this share, the task model answers no more train rows for a classifier
@@ -202,7 +203,9 @@ class Searcher:
     def _try_cascades(self) -> None:
         if self._cascades:
             self._race.run(ALONE_ROWS)
-            self._enter([item for item in self._cascades.propose(self._race) if item not in self._raced])
+            self._enter(new := [item for item in self._cascades.propose(self._race) if item not in self._raced])
+            if confident := [self._raced[item] for item in new if passes_by_confidence(item)]:
+                self._race.advance(confident, CONFIDENCE_ROWS)
 
     def _models_alone(self) -> list[Contender]:
         return [item for candidate, item in self._raced.items() if candidate == candidate.plain_call() and item.rows]
