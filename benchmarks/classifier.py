@@ -2,7 +2,7 @@
 
     python benchmarks/classifier.py accuracy --data FOLDER
     python benchmarks/classifier.py scale --data FOLDER
-    python benchmarks/classifier.py replay --data FOLDER [--first-seed 1000] [--seeds 20]
+    python benchmarks/classifier.py replay --data FOLDER [--cases labels ...] [--first-seed 1000] [--seeds 20]
 
 FOLDER holds banking77/, banking77_gpt4/ and snips/. Each text is encoded once, and its vector is kept in --vectors.
 Times are the processor's, so other work does not add to them. Seeds under 1000 were used to choose settings.
@@ -37,9 +37,15 @@ from burnish.text.tables import as_markdown
 
 ENCODER, SIGNATURE = "Xenova/all-MiniLM-L6-v2", "text -> category"
 SIZES = [(10_000, 100), (100_000, 100), (10_000, 1000), (100_000, 1000)]
-CASES = {  # each one's rows for training and for choosing, and its margin. The rest of the 3,080 are the test
-    "770 labels": ({"train": 770, "validation": 770}, None),
-    "No labels": ({"train": 1500, "validation": 580}, 0.05),
+# Whether the rows have labels, the encoder, the margin, and whether near-duplicates are grouped, as they are by default.
+CASES = {
+    "labels": (True, ENCODER, None, False),
+    "no_labels": (False, ENCODER, 0.05, False),
+    "no_labels_wider": (False, ENCODER, 0.07, False),
+    "labels_wording": (True, "", None, False),
+    "no_labels_wording": (False, "", 0.05, False),
+    "labels_grouped": (True, ENCODER, None, True),
+    "no_labels_grouped": (False, ENCODER, 0.05, True),
 }
 
 
@@ -171,15 +177,21 @@ def serve(rows):
     return f"http://127.0.0.1:{server.server_port}/v1"
 
 
-def compiled(rows, url, case, encoder, seed, ledger):
-    """Each compile starts from the `ledger` of the one before, which changes what it pays and not what it does."""
-    split, margin = CASES[case]
+def skip_repeated_work():
+    """Keep each text's plain answer and each fit for the next compile, and draw no report. No result changes."""
+    forward, fit, known = burnish.Direct.forward, fitting.fit, {}
+    burnish.Direct.forward = lambda self, text: known.get(text) or known.setdefault(text, forward(self, text=text))
+    fitting.fit = lambda pool: known.get(pool.digest) or known.setdefault(pool.digest, fit(pool))
+    report.write_report = lambda _: None
+
+
+def compiled(rows, url, case, seed):
+    labelled, encoder, margin, grouped = CASES[case]
+    kept = [{name: row[name] for name in (["text", "category"] if labelled else ["text"])} for row in rows]
+    split = {"train": 770, "validation": 770} if labelled else {"train": 1500, "validation": 580}
     task = burnish.Task(
         signature=f"text -> category: Literal{sorted({row['category'] for row in rows})}",
-        data={
-            "path": [{name: row[name] for name in (["text"] if margin else ["text", "category"])} for row in rows],
-            "split": split,
-        },
+        data={"path": kept, "split": split} | ({} if grouped else {"group": "none"}),
         models={"task": {"model": "gpt-4", "base_url": url, "max_tokens": 20, "price": {"input": 30, "output": 60}}},
         margin=margin,
         search={"programs": ["classifier", "cascade"], "optimizers": [], "embeddings": encoder},
@@ -188,43 +200,26 @@ def compiled(rows, url, case, encoder, seed, ledger):
         seed=seed,
     )
     with tempfile.TemporaryDirectory() as folder:
-        own = Path(folder, "ledger.sqlite")
-        if ledger.exists():
-            ledger.rename(own)
         result = burnish.compile(task, folder)
-        own.rename(ledger)
     test = result["test"]
     sent = 1.0 if result["verdict"] == "baseline_kept" else test.get("escalated") or 0.0
-    print(
-        case,
-        encoder,
-        seed,
-        result["verdict"],
-        result["winner"]["id"],
-        test["baseline"],
-        test["winner"],
-        sent,
-        flush=True,
-    )
-    return result["verdict"], test["baseline"], test["winner"], sent
+    found = result["verdict"], test["baseline"], test["winner"], sent
+    print(case, seed, result["winner"]["id"], *found, flush=True)
+    return found
 
 
 def replay(options):
     rows = read(options.data / "banking77_gpt4" / "test.jsonl.gz")
     remember_vectors(options.vectors, [text for row in rows for text in (row["text"], row["text"].strip())])
-    report.write_report = lambda _: None  # drawing it takes a fifth of the time
+    skip_repeated_work()
     url, seeds = serve(rows), range(options.first_seed, options.first_seed + options.seeds)
-    table = [["Case", "Embeddings", "Verdicts", "Passes with at most 30% sent on", "GPT-4", "Winner", "Sent on"]]
-    with tempfile.TemporaryDirectory() as folder:
-        for case in CASES:
-            for encoder in (ENCODER, ""):
-                runs = [compiled(rows, url, case, encoder, seed, Path(folder, "ledger.sqlite")) for seed in seeds]
-                verdicts, *columns = zip(*runs, strict=True)
-                counts = ", ".join(f"{count} {name}" for name, count in Counter(verdicts).most_common())
-                passes = sum(verdict in ("improved", "as_good") and sent <= 0.3 for verdict, *_, sent in runs)
-                table.append(
-                    [case, "yes" if encoder else "no", counts, str(passes), *(f"{median(it):.1%}" for it in columns)]
-                )
+    table = [["Case", "Verdicts", "Passes with at most 30% sent on", "GPT-4", "Winner", "Sent on"]]
+    for case in options.cases:
+        runs = [compiled(rows, url, case, seed) for seed in seeds]
+        verdicts, *columns = zip(*runs, strict=True)
+        counts = ", ".join(f"{count} {name}" for name, count in Counter(verdicts).most_common())
+        passes = sum(verdict in ("improved", "as_good") and sent <= 0.3 for verdict, *_, sent in runs)
+        table.append([case, counts, str(passes), *(f"{median(it):.1%}" for it in columns)])
     print(as_markdown(table))
 
 
@@ -234,6 +229,7 @@ def main():
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--vectors", type=Path, default=Path(tempfile.gettempdir(), "burnish-vectors.npz"))
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()

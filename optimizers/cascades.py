@@ -22,7 +22,7 @@ from burnish.runtime.plan import drive
 
 MOST_STAGES = 4
 MOST_COST, MOST_THIRD = 0.5, 0.2  # as shares of the last stage's cost: all the cheap stages, and a third one
-PASSED_ON = (0.05, 0.1, 0.18, 0.26, 0.4, 0.6)  # the shares of its rows that a stage with no model may find too hard
+PASSED_ON = (0.05, 0.12, 0.2, 0.27, 0.35, 0.45, 0.6)  # the shares of its rows that a stage with no model may pass on
 # Offering a few classes takes new calls, so it is tried only up to this share, and where it leaves most of them out.
 OFFER, MOST_OFFERED, MANY_CLASSES = 8, 0.3, 16
 IMAGINED_ROWS = 20  # a cascade that stops early is charged with the misses of so many more rows
