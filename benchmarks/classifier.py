@@ -8,7 +8,6 @@ FOLDER holds banking77/, banking77_gpt4/ and snips/. Each text is encoded once, 
 Times are the processor's, so other work does not add to them. Seeds under 1000 were used to choose settings.
 """
 
-from burnish.report import report
 import argparse
 import csv
 import gzip
@@ -31,13 +30,14 @@ import numpy as np
 import burnish
 from burnish.evals.data.groups import find_groups
 from burnish.programs import fitting
+from burnish.report import report
 from burnish.runtime import embeddings, weights
 from burnish.runtime.standalone import Standalone
 from burnish.text.tables import as_markdown
 
 ENCODER, SIGNATURE = "Xenova/all-MiniLM-L6-v2", "text -> category"
 SIZES = [(10_000, 100), (100_000, 100), (10_000, 1000), (100_000, 1000)]
-# Whether the rows have labels, the encoder, the margin, and whether near-duplicates are grouped, as they are by default.
+# Whether the rows have labels, the encoder, the margin, and whether near-duplicates are grouped, as by default.
 CASES = {
     "labels": (True, ENCODER, None, False),
     "no_labels": (False, ENCODER, 0.05, False),

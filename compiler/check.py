@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from burnish.analysis.bounds import first_request, least_budget
+from burnish.analysis.bounds import first_request, least_budget, likely_spend
 from burnish.analysis.learned_check import most_spend_with_learning
 from burnish.compilation import validate
 from burnish.models.spend import Spend
@@ -34,6 +34,7 @@ def preflight(task: Path) -> dict[str, Any]:
     record = validate(loaded)
     with connect(loaded) as connected:
         request = first_request(connected, loaded.splits.validation[0])
+        likely = likely_spend(connected)
         priced = all(lm.metered.price for lm in connected.named.values())
 
         def plain(spend: Spend) -> dict[str, Any]:
@@ -53,18 +54,24 @@ def preflight(task: Path) -> dict[str, Any]:
             "prompt": request.messages,
             "request": {"model": connected.lms["task"].model} | _sent(request),
             "margin": margin_needs(loaded),
+            "likely": plain(likely * min(loaded.cap.fits(likely), 1)),
+            "cap_binds": likely.over(loaded.cap),
             "bound": plain(most_spend_with_learning(connected)),
             "minimum": plain(least_budget(connected)),
             "warnings": loaded.warnings,
         }
 
 
+def _amounts(spend: dict[str, Any]) -> str:
+    counts = [f"unbounded {name}" if spend[name] is None else f"{spend[name]:,} {name}" for name in ("calls", "tokens")]
+    dollars = "dollars unknown" if spend["usd"] is None else f"${math.ceil(spend['usd'] * 100) / 100:,.2f}"
+    return ", ".join([*counts, dollars])
+
+
 def preflight_text(found: dict[str, Any], task: Path) -> str:
-    bound = found["bound"]
-    amounts = [
-        f"{bound[name]:,} {name}" if bound[name] is not None else f"unbounded {name}" for name in ("calls", "tokens")
-    ]
-    dollars = "dollars unknown" if bound["usd"] is None else f"${math.ceil(bound['usd'] * 100) / 100:,.2f}"
+    cap = "No cap is likely to bind."
+    if found["cap_binds"]:
+        cap = f"The cap on {found['cap_binds'][0]} will likely bind, so the search will try less than it could."
     folder = "runs/" + (re.sub(r"[^\w-]+", "_", found["name"]).strip("_") or "task")
     return "\n".join([
         f"{task} is valid.",
@@ -77,6 +84,7 @@ def preflight_text(found: dict[str, Any], task: Path) -> str:
         *(f"  {key}: {json.dumps(value)}" for key, value in found["request"].items() if key != "messages"),
         *(f"  [{message['role']}] " + turn_text(message).replace("\n", "\n    ") for message in found["prompt"]),
         "",
-        f"At most: {', '.join(amounts)}, {dollars}. Racing usually spends a small part of that.",
+        f"Likely cost, give or take a factor of 3: {_amounts(found['likely'])}. {cap}",
+        f"At most: {_amounts(found['bound'])}.",
         f"Next: burnish compile {shlex.quote(str(task))} --out {folder}",
     ])  # fmt: skip

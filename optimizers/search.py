@@ -32,10 +32,11 @@ from burnish.runtime.errors import BudgetExhausted, ModelError
 
 SCOUTING_ROWS = 14  # the contenders run this many before the next candidates are asked for
 ALONE_ROWS = 21  # each model answers this many alone, and each critic judges those drafts
-CONFIDENCE_ROWS = 200  # thresholds of confidence differ on few rows, and share their calls, so each runs this many
+# Thresholds of confidence differ on few rows, and share their calls, so all run these steps.
+CONFIDENCE_ROWS = (25, 50, 100, 200)
 WAVE, QUIET_WAVES = 6, 3  # our sampler proposes so many at a time, until the leader has stayed for so many waves
 OPENING_SHARE, SAMPLING_SHARE = 0.25, 0.35  # past these shares of the budget, no program enters, and no proposal
-TEACHING_SHARE = 0.4  # past this share, the task model answers no more train rows for a classifier
+TEACHING_SHARE = 0.2  # past this share, the task model answers no more train rows for a classifier
 BASELINE_TEST_ROWS = 200  # a kept baseline needs a score, and no verdict
 
 _NO_ANSWER = {
@@ -204,8 +205,9 @@ class Searcher:
         if self._cascades:
             self._race.run(ALONE_ROWS)
             self._enter(new := [item for item in self._cascades.propose(self._race) if item not in self._raced])
-            if confident := [self._raced[item] for item in new if passes_by_confidence(item)]:
-                self._race.advance(confident, CONFIDENCE_ROWS)
+            confident = [self._raced[item] for item in new if passes_by_confidence(item)]
+            for rows in CONFIDENCE_ROWS if confident else ():
+                self._race.advance(confident, rows)
 
     def _models_alone(self) -> list[Contender]:
         return [item for candidate, item in self._raced.items() if candidate == candidate.plain_call() and item.rows]
@@ -259,8 +261,8 @@ class Searcher:
         if answered_rows(task.signature, task.train).rows:
             return True
         self._announce("Asking the task model for answers to learn from", more_to_come=False)
-        share = TEACHING_SHARE / 2 if self._space.models else TEACHING_SHARE  # other models need their turn
-        rows = taught_rows(self._factory.build(PLAIN), self._training, lambda: self._allowance.has_used(share))
+        teacher = self._factory.build(PLAIN)
+        rows = taught_rows(teacher, self._training, lambda: self._allowance.has_used(TEACHING_SHARE))
         self._factory.task = replace(task, train=rows or task.train)
         return bool(rows)
 

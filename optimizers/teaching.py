@@ -10,7 +10,7 @@ from burnish.optimizers.tuners.tuner import Training
 from burnish.programs.methods.classifier import classifies, count_classes
 from burnish.programs.program import Program
 
-MOST_TAUGHT_ROWS, BATCH = 2000, 64
+MOST_TAUGHT_ROWS, BATCH = 2000, 16
 
 
 def taught_rows(teacher: Program, training: Training, must_stop: Callable[[], bool]) -> list[dict[str, Any]]:

@@ -64,7 +64,8 @@ def test_beat_my_prompt(followed):
 
 
 def test_classify(followed):
-    assert result(followed, "classes")["winner"]["id"] == "lookup" and "recall" in followed[1]["Classify", "compile"]
+    assert result(followed, "classes")["winner"]["id"] == "classifier"
+    assert "recall" in followed[1]["Classify", "compile"]
 
 
 def test_extract(followed):
@@ -75,6 +76,11 @@ def test_extract(followed):
 def test_use_a_cheaper_model(followed):
     found = result(followed, "cheaper")
     assert found["verdict"] == "as_good" and found["test"]["cost_ratio"] < 0.5
+
+
+def test_move_off_a_model_that_is_being_retired(followed):
+    found = result(followed, "moved")
+    assert found["verdict"] == "as_good" and found["winner"]["models"] == ["successor"]
 
 
 def test_no_labels(followed):

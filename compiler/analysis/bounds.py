@@ -1,35 +1,39 @@
-"""Before any call: the most that a compile can spend, and the least that is worth giving it."""
+"""Before any call: what a compile will likely spend, the most that it can, and the least that is worth giving it."""
 
 import functools
 import math
-from collections import Counter
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 from burnish.analysis.proof import FEWEST_ROWS
-from burnish.analysis.rivals import MOST_SAMPLES, critic_answering
+from burnish.analysis.rivals import MOST_SAMPLES
 from burnish.evals.data.rows import inputs_of
 from burnish.evals.data.splits import identity
 from burnish.evals.evaluator import blame
 from burnish.models.prices import most_input_tokens
 from burnish.models.spend import UNLIMITED, Spend
 from burnish.optimizers.allowance import LEAST_TEST_ROWS
-from burnish.optimizers.candidate import PLAIN, Candidate
 from burnish.optimizers.cascades import MOST_STAGES
+from burnish.optimizers.goal import MOST_ROWS, Goal
 from burnish.optimizers.race import FIRST_ROWS
+from burnish.optimizers.search import BASELINE_TEST_ROWS
+from burnish.optimizers.teaching import MOST_TAUGHT_ROWS
 from burnish.optimizers.tuners import TUNERS
 from burnish.programs.dry_run import first_sent
+from burnish.programs.methods import Classifier
 from burnish.programs.program import Program
 from burnish.programs.query import given_inputs
 from burnish.run.deployed import baseline_of
 from burnish.runtime.client.room import FIRST_CAP
 from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Request, estimate_tokens, text_of
-from burnish.runtime.prompts import Step, build_request
+from burnish.runtime.prompts import Step, as_text, build_request
 from burnish.task.connected import ConnectedTask
 from burnish.task.judge import criteria_of, rater_of
 
 _CARRIED = 2  # a reply that is read back may be this many times as many tokens, in another model's tokenizer
+_FREE_REPLY = 40  # the tokens that a reply which no schema holds usually has, beyond its answer
 _USUAL_DEMOS = 8  # the most that a teleprompter adds when it is given no count
 _PROPOSAL_BYTES = 1000  # the longest instruction that a teleprompter may add
 
@@ -52,98 +56,87 @@ def _call(lm: Any, read: float, written: float, *, at_most: bool = False) -> Spe
     return Spend(1, read + written, (price.at_most if at_most else price.of)(read, written) if price else 0.0)
 
 
-class _Bound:
-    def __init__(self, connected: ConnectedTask) -> None:
-        self.connected, self.splits = connected, connected.loaded.splits
-        self.rows = [row for rows in self.splits.named().values() for row in rows]
-        self.row_bytes = max(
-            len(str([str(value) for value in row.values()]).encode("utf-8", "replace")) for row in self.rows
-        )
-        self.inputs = [inputs_of(row) for row in self.rows]
-        self.reply = max(connected.lms["task"].kwargs["max_tokens"] or FIRST_CAP, 256)
-        self._dearest_call = Spend()
+def _row_calls(connected: ConnectedTask, program: Program, inputs: list[dict[str, Any]]) -> float:
+    """The most calls for one row under a program, those for the check's questions and the judge included."""
+    if program.parts():
+        return sum(_row_calls(connected, part, inputs) for part in program.parts())
+    calls, loaded = program.most_calls(inputs), connected.loaded
+    for_each_draft = program.count_questions()
+    if loaded.metric_spec.calls_judge:
+        rater = rater_of(loaded.task, connected.lms["judge"])
+        for_each_draft += sum(rater.most_calls().values()) if isinstance(rater, Program) else 1
+    # A loop that drafts anew in each round gives other final answers at fewer rounds.
+    return sum(calls.values()) + calls["draft"] - (calls["draft"] > 0) + for_each_draft * (sum(calls.values()) + 1)
 
-    def _call(self, lm: Any, read: float, written: float) -> Spend:
-        """Any of the task's alternatives may play the role."""
-        others = [self.connected.named[name] for name in self.connected.loaded.task.alternatives]
-        cost = functools.reduce(Spend.most, (_call(item, read, written, at_most=True) for item in (lm, *others)))
-        self._dearest_call = self._dearest_call.most(cost)
-        return cost
 
-    def query(self, program: Program, demos: int = 0) -> Spend:
-        """The most that one row can cost under a program, the judge's calls included."""
-        if program.parts():
-            return sum(map(self.query, program.parts()), Spend())
-        prompts, calls = program.prompts(), program.most_calls(self.inputs)
-        if questions := program.count_questions():
-            calls["verifier"] = questions * (calls["draft"] + calls.get("refine", 0) + 1)
-        caps = {role: prompt.max_tokens or FIRST_CAP for role, prompt in prompts.items()}
-        rounds = calls.get("refine", 0) or 1
-        carried = _CARRIED * rounds * sum(caps.values()) + 500 * rounds  # drafts, feedback, and a check's messages
-        carried += program.most_carried_bytes()
-        own_turns = len(ascii(prompts["draft"].template.query)) if prompts["draft"].template else 0
-        taught = (_PROPOSAL_BYTES + demos * (self.row_bytes + own_turns + _CARRIED * self.reply)) if demos else 0
-        lead = most_input_tokens(build_request(prompts, Step("draft", {}))) + taught + self.row_bytes
-        total = Spend()
-        for role, count in (+Counter(calls)).items():  # a program that makes no call has no model
-            own = (
-                0
-                if role == "draft" or role not in prompts
-                else most_input_tokens(build_request(prompts, Step(role, {})))
-            )
-            read = lead + own + (carried if len(prompts) > 1 else 0)
-            total += self._call(program.lm_for(role), read, caps.get(role, caps["draft"])) * count
-        if self.connected.loaded.metric_spec.calls_judge:
-            total += self._rating(lead + _CARRIED * self.reply) * (max(calls["draft"], 1) + calls.get("refine", 0))
-        return total
-
-    def _rating(self, shown: float) -> Spend:
-        """One rating of an input and an answer that are `shown` tokens long."""
-        loaded, judge = self.connected.loaded, self.connected.lms["judge"]
-        if (rater := rater_of(loaded.task, judge)) is judge:
-            return self._call(judge, shown + len(loaded.criteria) + 300, judge.kwargs["max_tokens"] or 256)
-        prompts, calls = rater.prompts(), sum(rater.most_calls().values())
-        told = sum(most_input_tokens(build_request(prompts, Step(role, {}))) for role in prompts)
-        cap = max(prompt.max_tokens or FIRST_CAP for prompt in prompts.values())
-        return self._call(judge, shown + told + rater.most_carried_bytes() + _CARRIED * cap * (calls - 1), cap) * calls
-
-    def family(self, candidate: Candidate, demos: int = 0) -> Spend:
-        """One row under a loop at every iteration count: the longest, and the final answers of the shorter ones."""
-        space, counts = self.connected.loaded.space, [0]
-        if candidate.method.refines:
-            counts = sorted({item.iterations for item in space.programs[candidate.program]})
-        longest = self.connected.factory.build(candidate.with_iterations(counts[-1]))
-        redrafts = len(counts) > 1 and longest.most_calls(self.inputs)["draft"] > 1
-        return self.query(longest, demos) * (1.5 if redrafts else 1)
-
-    def total(self) -> Spend:
-        connected, space = self.connected, self.connected.loaded.space
-        validation, tunings = len(self.splits.validation), space.tuned()
-        demos = max((item.shots or _USUAL_DEMOS for item in tunings), default=0)
-        families = dict.fromkeys(item.with_iterations(0) for item in space.untuned())
-        dearest = functools.reduce(Spend.most, (self.family(item, demos) for item in families))
-        total = dearest * (validation * min(len(space), space.most_trials))
-        if not (tunings or space.models):
-            total = total.least(sum(map(self.family, families), Spend()) * validation)
-        helper = self._call(connected.lms["optimizer"], 4000 + 10 * (self.row_bytes + _CARRIED * self.reply), 1024)
-        learning = sum(TUNERS[str(item.optimizer)].most_calls(len(self.splits.train), validation) for item in tunings)
-        total += self.query(connected.plain, demos).most(helper) * learning
-        alone = self.query(critic_answering(connected) or connected.plain)
-        tested = dearest * (MOST_STAGES if space.has_cascades else 1)
-        total += (tested + self.query(connected.plain) * MOST_SAMPLES + alone) * len(self.splits.test)
-        if (baseline := baseline_of(connected)) != PLAIN:
-            total += self.query(connected.factory.build(baseline)) * (validation + len(self.splits.test))
-        total, calls = total * self.connected.loaded.task.repeats, self.connected.loaded.cap.calls
-        return total if math.isinf(calls) else total.least(self._dearest_call * calls)
+def _longest_request(program: Program) -> float:
+    """In tokens, apart from the row: every role's prompt, and all the drafts and feedback that a loop carries."""
+    prompts, rounds = program.prompts(), program.most_calls().get("refine") or 1
+    told = sum(most_input_tokens(build_request(prompts, Step(role, {}))) for role in prompts)
+    replies = sum(_CARRIED * (prompt.max_tokens or FIRST_CAP) + 500 for prompt in prompts.values())
+    return told + rounds * replies + program.most_carried_bytes()
 
 
 def most_spend(connected: ConnectedTask) -> Spend:
-    """An upper bound: every candidate on every row, every reply at its cap, a token for every byte.
+    """An upper bound: every trial on every row, and each call as dear as any can be, at a token for every byte.
 
     A wrapped module makes as many calls as it likes, so there only the budget bounds it.
     """
-    wrapped = connected.plain.module is not None
-    return (UNLIMITED if wrapped else _Bound(connected).total()).least(connected.loaded.cap)
+    loaded, space, splits = connected.loaded, connected.loaded.space, connected.loaded.splits
+    if connected.plain.module is not None:
+        return loaded.cap
+    rows = [row for part in splits.named().values() for row in part]
+    inputs, validation, test = list(map(inputs_of, rows)), len(splits.validation), len(splits.test)
+    longest = {item.with_iterations(0): item for item in sorted(space.untuned(), key=lambda item: item.iterations)}
+    *tried, baseline = (
+        connected.factory.build(it) for it in (*filter(space.roles, longest.values()), baseline_of(connected))
+    )
+    each = max(_row_calls(connected, program, inputs) for program in tried)
+    calls = each * validation * min(len(space), space.most_trials) + _row_calls(connected, baseline, inputs) * len(rows)
+    calls += each * test * (MOST_STAGES + MOST_SAMPLES + 1)  # the winner, plain samples, and the critic alone
+    calls += each * sum(TUNERS[str(it.optimizer)].most_calls(len(splits.train), validation) for it in space.tuned())
+
+    judge = rater_of(loaded.task, connected.lms["judge"])
+    leaves = [leaf for it in (*tried, baseline, judge) if isinstance(it, Program) for leaf in it.leaves()]
+    cap = max(prompt.max_tokens or FIRST_CAP for leaf in leaves for prompt in leaf.prompts().values())
+    row = max(len(str([str(value) for value in row.values()]).encode("utf-8", "replace")) for row in rows)
+    demos = max((item.shots or _USUAL_DEMOS for item in space.tuned()), default=0)
+    own_turns = len(ascii(loaded.prompt.query)) if loaded.prompt else 0
+    read = max(map(_longest_request, leaves)) + len(loaded.criteria) + _PROPOSAL_BYTES
+    read += (1 + demos) * (row + own_turns + _CARRIED * cap)
+    dearest = functools.reduce(Spend.most, (_call(lm, read, cap, at_most=True) for lm in connected.named.values()))
+    return (dearest * min(calls * loaded.task.repeats, loaded.cap.calls)).least(loaded.cap)
+
+
+def _first_requests(connected: ConnectedTask) -> tuple[list[Request], float]:
+    """Some rows' first requests, and their mean length in tokens."""
+    sampled = 50 if connected.plain.module is None else 3  # a module may do slow work before its first call
+    requests = [first_request(connected, row) for row in connected.loaded.splits.validation[:sampled]]
+    return requests, sum(estimate_tokens(text_of(turn)) + 4 for it in requests for turn in it.messages) / len(requests)
+
+
+def likely_spend(connected: ConnectedTask) -> Spend:
+    """What a compile usually spends with no cap. The factors were fitted to searches on simulated models."""
+    loaded, space, splits = connected.loaded, connected.loaded.space, connected.loaded.splits
+    validation, test = Goal(len(splits.validation), margin=loaded.task.margin or 0).rows, len(splits.test)
+    entrants = sum(map(bool, map(space.roles, space.opening()))) + len(space.tuned()) + len(space.recast())
+    tested = math.sqrt(min(test, BASELINE_TEST_ROWS) * min(test, MOST_ROWS))  # between a kept baseline's and a winner's
+    calls = (validation + 2 * entrants * math.sqrt(validation) + 2.5 * tested) * loaded.task.repeats
+    if loaded.by_reference and Classifier.method in space.programs:
+        calls += min(len(splits.train), MOST_TAUGHT_ROWS)
+
+    (requests, read), sample = _first_requests(connected), splits.validation[:50]
+    row, given = (
+        fmean(estimate_tokens(as_text(list(map(str, part(it).values())))) for it in sample)
+        for part in (dict, inputs_of)
+    )
+    written = min(row - given + (5 if requests[0].schema else _FREE_REPLY), requests[0].cap or FIRST_CAP)
+    read += 30 + (2 * row if space.tuners else 0)  # some requests have feedback, and some have demos
+    models = [connected.named[name] for name in ("task", "task", *loaded.task.alternatives)]
+    each = sum((_call(lm, read, written) for lm in models), Spend()) * (1 / len(models))
+    if loaded.metric_spec.calls_judge:
+        each += _call(connected.lms["judge"], given + written + estimate_tokens(loaded.criteria) + 60, 5) * 0.7
+    return each * (calls * len(connected.plain.predictors()))
 
 
 def least_budget(connected: ConnectedTask) -> Spend:
@@ -152,9 +145,7 @@ def least_budget(connected: ConnectedTask) -> Spend:
     If every reply runs to its cap, it is still enough to measure the plain program.
     """
     splits = connected.loaded.splits
-    sampled = 50 if connected.plain.module is None else 3  # a module may do slow work before its first call
-    requests = [first_request(connected, row) for row in splits.validation[:sampled]]
-    read = sum(estimate_tokens(text_of(message)) + 4 for item in requests for message in item.messages) / len(requests)
+    requests, read = _first_requests(connected)
     cap = requests[0].cap or FIRST_CAP
     written = min(cap, 30)
     calls = (3 * FIRST_ROWS + 3 * min(len(splits.test), LEAST_TEST_ROWS)) * connected.loaded.task.repeats

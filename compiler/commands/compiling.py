@@ -53,7 +53,7 @@ def init(
 
 
 def check(task: TaskFile, allow_code: AllowCode = False, as_json: AsJson = False) -> None:
-    """Validate a task, show its first request and bound its cost. Calls no model."""
+    """Validate a task, show its first request and estimate its cost. Calls no model."""
     from burnish.check import preflight, preflight_text
 
     with working(allow_code):

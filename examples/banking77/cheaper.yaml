@@ -23,7 +23,7 @@ models:
 margin: 0.05
 
 search:
-  programs: [lookup, cascade]
+  programs: [classifier, cascade]
   optimizers: [nearest]
   shots: [4]
   samples: [3]

@@ -17,7 +17,7 @@ models:
     max_tokens: 32
 
 search:
-  programs: [lookup]  # beside the plain program and a vote, which always take part
+  programs: [classifier]  # beside the plain program and a vote, which always take part
   optimizers: [nearest]
   samples: [3]
 concurrency: 4

@@ -18,6 +18,6 @@ models:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
     max_tokens: 100
 
-search: {programs: [lookup], optimizers: [labelled, nearest]}
+search: {programs: [classifier], optimizers: [labelled, nearest]}
 budget: {calls: 5000}
 seed: 0

@@ -50,7 +50,7 @@ class WithoutModel(Program):
         if task.is_agent or is_chat(task.signature):
             return "calls no tools, and so cannot take an agent's turn"
         if not task.train or not answered_rows(task.signature, task.train).rows:
-            return "needs train rows with labels"
+            return None if task.train and cls.learns_from_model else "needs train rows with labels"
         return None if classifies(task.signature, task.train) else "needs answers that are one of a few classes"
 
     @classmethod
@@ -85,15 +85,10 @@ class Classifier(WithoutModel):
             self.layout = replace(self.layout, weights=fit(pool_of(self.signature, rows, embeddings)))
 
     @classmethod
-    def unfit(cls, task: TaskTraits) -> str | None:
-        """With no labels it learns from the task model's answers, which show only then whether they are classes."""
-        return None if task.train and not answered_rows(task.signature, task.train).rows else super().unfit(task)
-
-    @classmethod
     def by_default(cls, task: TaskTraits) -> bool:
-        """Answers that the task model must give first are paid for only where they could save money."""
-        could_copy = task.seeks_saving and task.votes_by != "number" and not cls.unfit(task)
-        return could_copy or not super().unfit(task)
+        """With no labels, the task model's answers are paid for only where they could save money."""
+        could_save = task.seeks_saving and task.votes_by != "number"
+        return not cls.unfit(task) and (could_save or bool(answered_rows(task.signature, task.train).rows))
 
     @classmethod
     def from_task(cls, task: TaskTraits) -> SettingValues:

@@ -182,5 +182,5 @@ def test_each_example_compiles_and_exports(serve, tmp_path, task):
         )
     models = {"task": read.models["task"].model_copy(update={"base_url": endpoint.url})}
     result = burnish.compile(read.model_copy(update={"models": models}), tmp_path / "run")
-    assert result["winner"]["id"] == ("lookup" if task.parent.name in ("banking77", "tickets") else "direct")
+    assert result["winner"]["id"] == ("classifier" if task.parent.name in ("banking77", "tickets") else "direct")
     assert burnish.export(tmp_path / "run", tmp_path / "program.py")["verified_rows"] > 0

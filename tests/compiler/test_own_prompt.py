@@ -1,4 +1,4 @@
-"""Beating the user's own prompt: `prompt:`, nearest demos and lookup, through the real commands."""
+"""Beating the user's own prompt: `prompt:`, nearest demos and the classifier, through the real commands."""
 
 import csv
 import json
@@ -84,11 +84,11 @@ def test_nearest_demos_win_where_fixed_ones_cannot_and_the_pool_is_stored_once(s
     assert burnish.evaluate(tmp_path / "run", candidate="direct+nearest-shots8")["score"] == 1
 
 
-def test_when_lookup_wins_the_summary_says_that_no_model_is_needed(serve, tmp_path):
+def test_when_the_classifier_wins_the_summary_says_that_no_model_is_needed(serve, tmp_path):
     task = write_topics(tmp_path, serve(copies_last_demo).url)
     summary = cli("compile", task, "--out", tmp_path / "run").stdout
     result = json.loads((tmp_path / "run" / "result.json").read_text())
-    assert (result["winner"]["id"], result["winner"]["models"], result["test"]["cost_ratio"]) == ("lookup", [], 0)
+    assert (result["winner"]["id"], result["winner"]["models"], result["test"]["cost_ratio"]) == ("classifier", [], 0)
     assert "calls no model" in summary
 
 

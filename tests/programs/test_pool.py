@@ -121,10 +121,11 @@ def test_lookup_answers_with_no_model_and_scores_its_share_of_the_vote():
     assert (prediction.label, prediction.trajectory.calls, prediction.trajectory.rounds[0].score) == ("rate", [], 1)
 
 
-def test_lookup_takes_part_by_default_only_in_classification():
+def test_the_classifier_takes_part_by_default_only_in_classification():
     text, own_answers = dspy.Signature("text -> label"), [{"text": str(i), "label": str(i)} for i in range(12)]
-    assert Lookup.by_default(TaskTraits(text, train=ROWS))
-    assert not Lookup.by_default(TaskTraits(text, train=own_answers))
+    assert burnish.Classifier.by_default(TaskTraits(text, train=ROWS))
+    assert not Lookup.by_default(TaskTraits(text, train=ROWS))
+    assert not burnish.Classifier.by_default(TaskTraits(text, train=own_answers))
     assert "labels" in Lookup.unfit(TaskTraits(dspy.Signature(SIGNATURE), train=[{"text": "a"}]))
 
 
