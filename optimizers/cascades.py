@@ -83,7 +83,7 @@ class Cascades:
             if any(path.calls for _, path in said):  # the first stage alone answers its shortest rows
                 lengths = quantiles([length_of(job, path.answer) for job, path in said[:LEAST_ROWS]], n=4)
                 yield from ((stages, {"agree": 2, "short": round(length)}) for length in lengths[:2])
-            else:
+            elif stages[0].full_score != 1:
                 yield from ((stages, settings) for settings in self._by_confidence(stages, said))
 
     def _by_confidence(self, stages: Sequence[Contender], said: list[tuple[Job, Any]]) -> Iterator[SettingValues]:

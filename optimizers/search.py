@@ -205,7 +205,7 @@ class Searcher:
         if self._cascades:
             self._race.run(ALONE_ROWS)
             self._enter(new := [item for item in self._cascades.propose(self._race) if item not in self._raced])
-            confident = [self._raced[item] for item in new if passes_by_confidence(item)]
+            confident = [self._raced[it] for item in new if passes_by_confidence(item) for it in (item.parts[0], item)]
             for rows in CONFIDENCE_ROWS if confident else ():
                 self._race.advance(confident, rows)
 
