@@ -41,6 +41,8 @@ class Simulated:
         system, *turns = [message["content"] for message in request.messages]
         if system.startswith("Review"):
             text = "Feedback: Check the sum.\nScore: " + ("2" if "first" in turns[-1] else "10")
+        elif "item" not in turns[0]:  # asked for rules to check
+            text = "{}"
         else:
             row = re.search(r"\d+", turns[0])[0]
             right = random.Random(f"{self.seed} {row}").random() < 0.5
@@ -73,7 +75,7 @@ def compile_once(seed, fixes, breaks, validation=200, test=200):
     with connect(loaded) as connected:
         connected.lms["task"].metered.backend = Simulated(seed, fixes, breaks)
         choice = search(connected)
-        verdict, test = proof.judge(proof.prove(connected, choice), choice, seed)
+        verdict, test = proof.interval_verdict(proof.prove(connected, choice), choice, seed)
     truth = (fixes - breaks) / 2 if choice.winner.values.get("feedback") == "actionable" else 0.0
     return verdict, test.interval[0] <= truth <= test.interval[1], verdict != "baseline_kept"
 
@@ -118,7 +120,7 @@ def margin_once(seed, validation=100, test=200):
         for name in ("task", *cheap):
             connected.named[name].metered.backend = Worse(seed, name)
         choice = search(connected)
-        return proof.judge(proof.prove(connected, choice), choice, seed, MARGIN)[0]
+        return proof.interval_verdict(proof.prove(connected, choice), choice, seed, MARGIN)[0]
 
 
 def main():

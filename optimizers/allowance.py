@@ -9,7 +9,6 @@ from burnish.models.spend import UNLIMITED, Spend
 TEST_SHARE = 0.6  # the most that is held back for the test
 LEAST_TEST_ROWS, FAIR_TEST_ROWS = 20, 100  # a candidate must be affordable on between so many, as the budget allows
 _SLACK = 1.15
-_DEAREST_WINNER = 30  # in plain queries: what is held back for a candidate that is not measured yet
 
 
 def mean_cost(outcomes: Sequence[Outcome]) -> Spend:
@@ -26,12 +25,13 @@ class Allowance:
     def __init__(self, ledger: Ledger | None = None, test_rows: int = 0, repeats: int = 1) -> None:
         self._ledger, self._test_rows, self._repeats = ledger or Ledger(), test_rows, repeats
         self._baseline = self._scoring = Spend()
-        self._fewest_rows = 0
+        self._fewest_rows, self._used_before = 0, self._ledger.used
 
     def start(self, baseline: Sequence[Outcome]) -> None:
         """Learn the cost of a row from the first that ran. What they used beyond their queries was the metric's."""
         self._baseline = mean_cost(baseline)
-        self._scoring = (self._ledger.used * (1 / len(baseline)) - self._baseline * self._repeats).most(Spend())
+        each = (self._ledger.used - self._used_before) * (1 / len(baseline))
+        self._scoring = (each - self._baseline * self._repeats).most(Spend())
         # As many rows as leave room for a winner that costs three times the baseline.
         fitting = (self._ledger.cap * TEST_SHARE).fits(self._row_cost(self._baseline * 3) * _SLACK)
         self._fewest_rows = int(min(max(fitting, LEAST_TEST_ROWS), FAIR_TEST_ROWS, self._test_rows))
@@ -47,11 +47,11 @@ class Allowance:
     def can_test(self, query: Spend) -> bool:
         return not self._test_cost(query).over(self._ledger.cap * TEST_SHARE)
 
-    def hold_for(self, tests: Iterable[tuple[Spend, int]], *, more_to_come: bool) -> None:
-        """Hold back the dearest of `tests`, each a query and the rows that it needs, or more while some are unknown."""
+    def hold_for(self, tests: Iterable[tuple[Spend, int]]) -> None:
+        """Hold back the dearest of `tests`, each a query and the rows that it needs."""
         cap = self._ledger.cap
         if cap != UNLIMITED and self._fewest_rows:
-            held = self._test_cost(self._baseline * _DEAREST_WINNER) if more_to_come else Spend()
+            held = Spend()
             for query, rows in tests:
                 held = held.most(self._test_cost(query, rows))
             held = held.least(cap * TEST_SHARE).most(self._test_cost(None))

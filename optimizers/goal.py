@@ -9,9 +9,10 @@ import numpy as np
 MOST_ROWS = 1000  # these measure a gap to about a point, and a finer choice is not worth more
 USUALLY_DIFFERING = 0.03  # the share of rows on which only one of two equally good programs is right
 # In points of score, on 100 validation rows: what a doubling of cost must buy, and a rise too small to pursue.
-DOUBLING, TRIFLE = 0.02, 0.015
+DOUBLING, TRIFLE = 0.02, 0.03
 # In shares of the baseline's cost: a saving that is not worth a change of program, and a rise too small to pursue.
-LEAST_SAVING, TRIFLING_SAVING = 0.02, 0.01
+LEAST_SAVING, TRIFLING_SAVING = 0.02, 0.04
+TELLING_LOSSES = 4  # the rows that a candidate which is worse by the margin loses, before it may be believed
 _DEAREST = 31  # beside a baseline that is free, or nearly, every paid program counts as this many times its cost
 _Z_95, _Z_80, _Z_95_POWER = 1.96, 0.84, 1.64
 
@@ -34,6 +35,11 @@ class Goal:
         """The most validation rows that a candidate runs. A narrow margin needs more than usual."""
         needed = rows_for_margin(self.margin, USUALLY_DIFFERING, self.heaviest) if self.margin else 0
         return min(self.validation_rows, max(MOST_ROWS, needed))
+
+    @property
+    def least_rows(self) -> int:
+        """The rows that a winner runs even with no rival left: a loss of the margin's size must have room to show."""
+        return math.ceil(TELLING_LOSSES * self.heaviest / self.margin) if self.margin else 0
 
     @property
     def trifle(self) -> float:

@@ -76,21 +76,22 @@ class Loops:
         record = self.critics.get((self._critic_of(candidate), candidate.models))
         if record and not record.could_gain and not self._space.is_listed(candidate.with_iterations(1)):
             return False
-        if candidate.iterations <= 1 or "iterations" in self._space.spec.listed():
-            return True
-        gain = self._last_rounds_gain(_untuned(candidate, candidate.iterations - 1))
-        # Where no loop has helped, a first round that changed nothing may only need a second.
-        return gain > 0 or (gain == 0 and candidate.iterations == 2 and not self._any_helped())
+        return candidate.iterations <= 1 or "iterations" in self._space.spec.listed() or self._has_earned(candidate)
 
     def longer(self) -> list[Candidate]:
-        """One round more for each loop that is still in the race, or that has had only one."""
+        """One round more for each loop that has earned it, and is still in the race unless none has helped."""
+        counts, any_helped = self._space.choices.get("iterations", ()), self._any_helped()
         loops = [
             item.with_iterations(item.iterations + 1)
             for item, contender in self._raced.items()
-            if item.method.refines and not (item.optimizer or item.name)
-            if contender.is_racing or not self._any_helped()
+            if item.method.refines and not (item.optimizer or item.name) and (contender.is_racing or not any_helped)
         ]
-        return [item for item in loops if item.iterations in self._space.choices.get("iterations", ())]
+        return [item for item in loops if item.iterations in counts and self._has_earned(item)]
+
+    def _has_earned(self, loop: Candidate) -> bool:
+        """Whether the round before its last helped. Where none has, a first that changed nothing gets a second."""
+        gain = self._last_rounds_gain(_untuned(loop, loop.iterations - 1))
+        return gain > 0 or (gain == 0 and loop.iterations == 2 and not self._any_helped())
 
     def has_helped(self, program: str) -> bool:
         """Whether some candidate of this program is ahead of its model's plain call."""

@@ -1,5 +1,6 @@
 """The race: candidates run the same growing set of rows, and those that could not win even with luck are dropped."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -13,9 +14,9 @@ from burnish.optimizers.goal import Goal
 
 FIRST_ROWS, GROWTH = 6, 1.5
 LEAST_ROWS = 20  # even a lone survivor runs this many, so that a lucky start can fade
-LUCK = 1.4  # the standard deviations of luck that a contender is allowed on the rows that it has not run
-LEAST_LUCK = 0.35  # the share of that which is left beside a rival that is far cheaper
-RIVALS = 3  # a contender is held against so many of the best, and the baseline
+LUCK = 1.2  # the standard deviations of luck that a contender is allowed on the rows that it has not run
+MOST_LUCK, LEAST_LUCK = 1.5, 0.35  # times that: beside a rival with no sure gain, and a far cheaper one that has
+RIVALS = 8  # a contender is held against so many of the best, and the baseline
 OUTRUN = "outrun"
 
 
@@ -56,6 +57,11 @@ class Contender:
         return float(f"{fmean(self.costs):.9g}")  # rounded, so that the order of a sum breaks no tie
 
     @property
+    def span(self) -> float:
+        """How far apart its rows score: 1 under a metric of right and wrong, and often less under a graded one."""
+        return min(max(self.scores) - min(self.scores), 1) or 1.0
+
+    @property
     def dropped(self) -> str | None:
         """Why it cannot win as things stand."""
         return self.breach.reason if self.breach else OUTRUN if self.outrun else None
@@ -82,7 +88,10 @@ class Race:
     def __init__(self, goal: Goal, baseline: Contender, measure: Callable[[list[Contender], int], None]) -> None:
         self.goal, self.baseline, self.contenders = goal, baseline, [baseline]
         self._measure, self.least_rows = measure, 0
-        self._values: dict[tuple[Contender, int], float] = {}
+        # These are asked with the counts of rows, since they change only as those do.
+        self._value = functools.cache(lambda it, _: self._value_at(it, self.gaps(it).mean(), self.cost_ratio(it)))
+        self._has_gain = functools.cache(lambda it, _: self._gains_despite_luck(it))
+        self._has_hope = functools.cache(lambda it, rival, *_: self._could_pass(it, rival))
 
     def enter(self, contenders: Sequence[Contender]) -> None:
         self.contenders += contenders
@@ -119,9 +128,7 @@ class Race:
 
     def value(self, contender: Contender) -> float:
         """What the goal makes of a contender, on the rows that it has run."""
-        if (key := (contender, contender.rows)) not in self._values:
-            self._values[key] = self._value_at(contender, self.gaps(contender).mean(), self.cost_ratio(contender))
-        return 0.0 if contender is self.baseline else self._values[key]
+        return 0.0 if contender is self.baseline else self._value(contender, contender.rows)
 
     def gaps(self, contender: Contender) -> Any:
         return np.subtract(contender.scores, self.baseline.scores[: contender.rows])
@@ -140,6 +147,10 @@ class Race:
         """How far the rows that are still to come may move a mean that so many rows have given."""
         return LUCK * math.sqrt(variance * (1 / rows - 1 / self.goal.rows))
 
+    def _score_luck(self, gaps: Any) -> float:
+        """One full disagreement is imagined, so that a few equal rows are no certainty."""
+        return self._luck(gaps.var() + self.baseline.span**2 / len(gaps), len(gaps))
+
     def _drop_hopeless(self) -> None:
         """Hold each contender against the best that have run as far. One that lost to a lucky start may come back."""
         field = [item for item in self.contenders if item.rows and not (item.breach and item.breach.certain)]
@@ -149,23 +160,28 @@ class Race:
             if contender is not self.baseline:
                 ahead = (it for other, it in enumerate(field) if (it.rows, place) > (rows, other) and not it.breach)
                 rivals = list(itertools.islice(ahead, RIVALS)) + ([] if self.baseline.breach else [self.baseline])
-                contender.outrun = rows < self.goal.rows and not all(self._could_pass(contender, it) for it in rivals)
+                hopes = (self._has_hope(contender, rival, rows, rival.rows) for rival in rivals)
+                contender.outrun = rows < self.goal.rows and not all(hopes)
 
     def _could_pass(self, contender: Contender, rival: Contender) -> bool:
-        """Whether luck could yet make a contender worth more than a rival, by more than a trifle."""
+        """Whether luck could yet make a contender worth more than a rival."""
         rows, paid = contender.rows, fmean(self.baseline.costs[: contender.rows]) or 1e-18
         ours, theirs = np.array(contender.scores), np.array(rival.scores[:rows])
         our_costs, their_costs = np.divide(contender.costs, paid), np.divide(rival.costs[:rows], paid)
         variance = (ours - theirs).var()
-        luck = self._luck(variance + 1 / rows, rows)  # with one imagined disagreement
-        if self.value(rival) > 0:  # there is a gain in hand, so a further one is worth fewer dear rows
+        luck = self._score_luck(ours - theirs)
+        bar = self.value(rival)
+        if self._has_gain(rival, rival.rows):  # then a further gain must be no trifle, and is worth fewer dear rows
+            bar += self.goal.trifle
             luck *= min(max(math.sqrt(their_costs.mean() / (our_costs.mean() or 1e-18)), LEAST_LUCK), 1)
+        else:
+            luck *= MOST_LUCK
         # These first rows may have flattered the rival. Only as far as the two move together did they flatter both.
         apart = min(variance / (ours.var() + theirs.var() + 1e-12), 1)
         lead = ours.mean() - theirs.mean() + apart * (rival.flattery(rows) - contender.flattery(rows))
         cost_ratio = max(our_costs.mean() - self._luck((our_costs - their_costs).var(), rows), our_costs.min())
         hoped = self._value_at(contender, rival.lead_over(self.baseline) + lead + luck, cost_ratio)
-        return hoped >= self.value(rival) + self.goal.trifle
+        return hoped > bar
 
     def _unsettled(self) -> list[Contender]:
         """Those whose next rows could change the choice."""
@@ -175,12 +191,16 @@ class Race:
         dearer = [item for item in racing if item.cost > leader.cost]
         if dearer and min(leader.scores) == 1:  # none of them can pass it, so they wait for its first miss
             return [leader, *(item for item in racing if item not in dearer)]
-        return [] if set(racing) <= {leader} and self._is_sure(leader) else racing or [leader]
+        is_safe = leader is self.baseline or self.baseline.breach or self._has_gain(leader, leader.rows)
+        if set(racing) <= {leader} and is_safe and leader.rows >= self._rows_to_win(leader):
+            return []
+        return racing or [leader]
 
-    def _is_sure(self, leader: Contender) -> bool:
-        """Whether it has run enough rows, and bad luck on the others would still leave it level with the baseline."""
-        if leader is self.baseline:
-            return leader.rows >= LEAST_ROWS
-        gaps, rows = self.gaps(leader), leader.rows
-        worst = self._value_at(leader, gaps.mean() - self._luck(gaps.var() + 1 / rows, rows), self.cost_ratio(leader))
-        return rows >= max(self.least_rows, LEAST_ROWS) and (worst >= -self.goal.trifle or bool(self.baseline.breach))
+    def _rows_to_win(self, leader: Contender) -> int:
+        return LEAST_ROWS if leader is self.baseline else max(LEAST_ROWS, self.goal.least_rows, self.least_rows)
+
+    def _gains_despite_luck(self, contender: Contender) -> bool:
+        """Whether bad luck on the rows to come would still leave it worth more than the baseline."""
+        gaps = self.gaps(contender)
+        gap = gaps.mean() - MOST_LUCK * self._score_luck(gaps)
+        return self._value_at(contender, gap, self.cost_ratio(contender)) > 0

@@ -10,16 +10,16 @@ from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 
 from burnish.optimizers.candidate import Candidate
-from burnish.optimizers.goal import Goal
+from burnish.optimizers.race import Race
 from burnish.optimizers.space import Params, Space
 
 LEADERS = 3  # the trials whose neighbours are weighed
 STRANGERS = 20  # and the random candidates of each program that are weighed beside them
 SPREAD = 0.12  # how far a candidate's true score typically lies from the mean of all
-ROW_NOISE = 0.35  # the spread of a row's score, once the row's own difficulty is taken out
+ROW_NOISE = 0.35  # the spread of a row's score, once its own difficulty is taken out, where scores span 0 to 1
 # How alike two candidates score when they differ in one setting, and when they differ in one larger choice.
 SETTING_LIKENESS, CHOICE_LIKENESS = 0.75, 0.5
-LEAST_PROMISE = 0.3  # in trifles: the expected rise in value under which a candidate is not worth its first rows
+LEAST_PROMISE = 0.15  # in trifles: the expected rise in value under which a candidate is not worth its first rows
 
 
 class Exhausted(Exception):
@@ -33,8 +33,9 @@ class BayesSampler(optuna.samplers.BaseSampler):
     more. The first trial is the baseline. It picks only what `allows` accepts.
     """
 
-    def __init__(self, space: Space, goal: Goal, seed: int, allows: Callable[[Candidate], bool]) -> None:
-        self._space, self._goal, self._allows, self._draws = space, goal, allows, random.Random(seed)
+    def __init__(self, space: Space, race: Race, seed: int, allows: Callable[[Candidate], bool]) -> None:
+        self._space, self._allows, self._draws = space, allows, random.Random(seed)
+        self._goal, self._baseline = race.goal, race.baseline
         self._ranked: list[Candidate] = []
         self._evidence = 0
         self._picked: dict[int, Params] = {}
@@ -66,7 +67,7 @@ class BayesSampler(optuna.samplers.BaseSampler):
         scores, costs = np.array([trial.values for trial in trials]).T
         ratios = np.clip(costs / (base_cost or 1e-18), 1e-3, 1e3)
         alike, rows = self._likeness(known, known), np.array([trial.user_attrs["rows"] for trial in trials])
-        inverse = np.linalg.inv(alike + np.diag(ROW_NOISE**2 / rows))
+        inverse = np.linalg.inv(alike + np.diag((ROW_NOISE * self._baseline.span) ** 2 / rows))
         score_weights = inverse @ (scores - scores.mean())
         logs = np.log(ratios)
         cost_weights = np.linalg.solve(alike + 1e-3 * np.eye(len(known)), logs - logs.mean())

@@ -101,7 +101,7 @@ class Searcher:
         self._ours = not (sampler or named or space.spec.sampler == "grid")
         self._sampler = sampler or (named(seed=training.seed) if named else None)
         if self._ours:
-            self._sampler = BayesSampler(space, goal, training.seed, self._is_worth_trying)
+            self._sampler = BayesSampler(space, self._race, training.seed, self._is_worth_trying)
         self._shortfall: str | None = None  # how the budget held the search back
 
     def run(self) -> Choice:
@@ -195,6 +195,8 @@ class Searcher:
             self._race.run(SCOUTING_ROWS)
             self._lengthen_loops()
             leader = self._race.leader()
+            if self._ours and leader and not self._goal.margin and 1 - leader.score < self._goal.trifle:
+                return  # even a perfect score would add only a trifle
             self._report()
             if not self._try(self._study.proposals(self._sampler) if self._sampler else grid, WAVE):
                 return
@@ -251,7 +253,7 @@ class Searcher:
         if candidate.method.learns_from_model:
             return self._has_answers
         if not self._factory.has_learned(candidate):
-            self._announce(f"Tuning with {candidate.optimizer}", more_to_come=False)
+            self._announce(f"Tuning with {candidate.optimizer}")
         return self._factory.learn(candidate, self._training, self._space.tuners)
 
     @functools.cached_property
@@ -281,9 +283,7 @@ class Searcher:
 
     def _measure(self, contenders: list[Contender], rows: int) -> None:
         start, validation = min(item.rows for item in contenders), self._training.validation
-        self._announce(
-            f"Racing {len(contenders)} on rows {start + 1}-{rows} of {len(validation)}", more_to_come=not start
-        )
+        self._announce(f"Racing {len(contenders)} on rows {start + 1}-{rows} of {len(validation)}")
         # The longest loops start first: the shorter ones then find their calls in the ledger.
         composed = [item for item in contenders if item.candidate.is_composed]
         single = sorted((item for item in contenders if item not in composed), key=lambda item: -item.rank)
@@ -320,11 +320,11 @@ class Searcher:
         gaps = self._race.gaps(contender)
         return self._goal.rows_to_prove(float(gaps.mean()), float(gaps.var()) + 1 / len(gaps))
 
-    def _announce(self, stage: str, *, more_to_come: bool) -> None:
+    def _announce(self, stage: str) -> None:
         """Before any calls: report, and hold back a short test of any contender and the leader's whole one."""
         leader = self._race.leader()
         tests = ((self._query(it), self._rows_to_prove(it) if it is leader else 0) for it in self._race.racing())
-        self._allowance.hold_for(tests, more_to_come=more_to_come)
+        self._allowance.hold_for(tests)
         self._report()
         self._on_stage(stage, self._race)
 

@@ -75,7 +75,7 @@ def _guarded(evaluator: Evaluator, lm: Any) -> Iterator[_Guard]:
 
 def _compiled(student: Program, training: Training, build: Callable[[_Guard], Any], **arguments: Any) -> Program:
     """The student with the instructions and demos that a teleprompter gave it, and none of the models that it reset."""
-    given = {"trainset": training.train[:MAX_ROWS], "valset": training.validation[:MAX_ROWS]} | arguments
+    given = {"trainset": training.train[:MAX_ROWS], "valset": training.few_validation} | arguments
     with _guarded(training.evaluator, student.lm_for("draft")) as guard:
         teleprompter = build(guard)
         if "valset" not in inspect.signature(teleprompter.compile).parameters:

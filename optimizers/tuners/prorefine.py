@@ -107,7 +107,7 @@ def _tune(mode: Literal["pool", "textgrad"], student: Program, training: Trainin
         iterations=rounds_for(training),
         max_rows=training.max_rows,
     )
-    return teleprompter.best(student, training.train, training.validation, training.evaluator, {})
+    return teleprompter.best(student, training.train, training.few_validation, training.evaluator, {})
 
 
 PROREFINE = Tuner(

@@ -84,7 +84,7 @@ def _tune(student: Program, training: Training, shots: int | None) -> Any:
         max_demos=shots or 3,
         max_rows=training.max_rows,
     )
-    return teleprompter.best(student, training.train, training.validation, training.evaluator, {})
+    return teleprompter.best(student, training.train, training.few_validation, training.evaluator, {})
 
 
 SELF_REFINE = Tuner(

@@ -27,6 +27,11 @@ class Training:
     max_rows: int = MAX_ROWS
     by_reference: bool = False
 
+    @property
+    def few_validation(self) -> list[Any]:
+        """The rows on which a teleprompter picks among its proposals. The race then tries its pick on the others."""
+        return self.validation[:MAX_ROWS]
+
 
 @dataclass(frozen=True)
 class Tuner:
