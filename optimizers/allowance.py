@@ -1,6 +1,6 @@
 """Sharing a budget between the search and the final test, so that a tight one still ends in a verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from burnish.evals.evaluator import Outcome, mean_usage
 from burnish.models.ledger import Ledger
@@ -47,14 +47,11 @@ class Allowance:
     def can_test(self, query: Spend) -> bool:
         return not self._test_cost(query).over(self._ledger.cap * TEST_SHARE)
 
-    def hold_for(self, tests: Iterable[tuple[Spend, int]]) -> None:
-        """Hold back the dearest of `tests`, each a query and the rows that it needs."""
+    def hold_for(self, query: Spend | None, rows: int) -> None:
+        """Hold back a test of so many rows, and in any case a short one of the baseline."""
         cap = self._ledger.cap
         if cap != UNLIMITED and self._fewest_rows:
-            held = Spend()
-            for query, rows in tests:
-                held = held.most(self._test_cost(query, rows))
-            held = held.least(cap * TEST_SHARE).most(self._test_cost(None))
+            held = self._test_cost(query, rows).least(cap * TEST_SHARE).most(self._test_cost(None))
             self._ledger.keep_back(held.least(cap * 0.9))
 
     def affordable_rows(self, query: Spend | None) -> float:

@@ -321,10 +321,11 @@ class Searcher:
         return self._goal.rows_to_prove(float(gaps.mean()), float(gaps.var()) + 1 / len(gaps))
 
     def _announce(self, stage: str) -> None:
-        """Before any calls: report, and hold back a short test of any contender and the leader's whole one."""
-        leader = self._race.leader()
-        tests = ((self._query(it), self._rows_to_prove(it) if it is leader else 0) for it in self._race.racing())
-        self._allowance.hold_for(tests)
+        """Before any calls: report, and hold back the test of the best contender, or a short one while it trails."""
+        if best := self._race.best_of([item for item in self._race.racing() if not item.breach]):
+            self._allowance.hold_for(self._query(best), self._rows_to_prove(best) if best is self._race.leader() else 0)
+        else:
+            self._allowance.hold_for(None, 0)
         self._report()
         self._on_stage(stage, self._race)
 
