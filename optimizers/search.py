@@ -262,7 +262,7 @@ class Searcher:
         task = self._factory.task
         if answered_rows(task.signature, task.train).rows:
             return True
-        self._announce("Asking the task model for answers to learn from", more_to_come=False)
+        self._announce("Asking the task model for answers to learn from")
         teacher = self._factory.build(PLAIN)
         rows = taught_rows(teacher, self._training, lambda: self._allowance.has_used(TEACHING_SHARE))
         self._factory.task = replace(task, train=rows or task.train)

@@ -47,7 +47,7 @@ class WithoutModel(Program):
 
     @classmethod
     def unfit(cls, task: TaskTraits) -> str | None:
-        if task.is_agent or is_chat(task.signature):
+        if task.is_agent or (task.signature and is_chat(task.signature)):
             return "calls no tools, and so cannot take an agent's turn"
         if not task.train or not answered_rows(task.signature, task.train).rows:
             return None if task.train and cls.learns_from_model else "needs train rows with labels"

@@ -18,7 +18,8 @@ def with_prompt(folder, url, prompt=PROMPT, **changes):
 
 def test_the_baseline_is_the_users_prompt_byte_for_byte_and_every_program_builds_on_it(serve, tmp_path):
     endpoint = serve(world(lambda seen: bool(seen.feedback)))
-    result = burnish.compile(with_prompt(tmp_path, endpoint.url, search=SMALL), tmp_path / "run")
+    search = SMALL | {"history": [None]}  # without the draft, the feedback joins the question
+    result = burnish.compile(with_prompt(tmp_path, endpoint.url, search=search), tmp_path / "run")
 
     assert result["verdict"] == "improved" and result["winner"]["program"] == "self_refine"
     for body in endpoint.requests:
