@@ -7,7 +7,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from burnish.runtime.errors import InputError
-from burnish.runtime.prompts import as_text
+from burnish.runtime.prompts import EARLIER_TURNS, Field, as_text
 
 _SPEAKERS = {"developer": "system", "human": "user"} | dict.fromkeys(("gpt", "ai", "model", "bot"), "assistant")
 _TEXT_KEYS = ("text", "content", "value", "parts", "message")
@@ -34,6 +34,12 @@ def unpacked(cell: Any) -> Any:
         return cell
     # Python would also read NumPy's ['a' 'b'], as one item.
     return value if repr(value).replace(" ", "") == cell.strip().replace(" ", "") else cell
+
+
+def sent_cell(cell: Any, field: Field) -> Any:
+    """A cell of images, tools or earlier turns, which may be written as a bare list. Any other stays as it is."""
+    value = unpacked(cell) if field.form else cell
+    return {"messages": value} if field.form == EARLIER_TURNS and isinstance(value, list) else value
 
 
 def _speaker(turn: Any) -> str | None:

@@ -17,6 +17,7 @@ from burnish.runtime.chat import (
     with_text,
 )
 from burnish.runtime.constraints import is_closed, is_label, is_object, object_schema
+from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Message, Request, parts_of, size_of, text_of, turn
 from burnish.runtime.neighbours import Pool
 from burnish.runtime.user_prompt import UserPrompt, fill_turns, placeholders
@@ -245,8 +246,18 @@ def _turns(prompt: Prompt, values: Mapping[str, Any], ask_again: str, *, whole: 
         turns[:1] = [{"role": "user", "content": "\n".join(first)}]
     if images := [{"type": "image_url", "image_url": {"url": url}} for url in _sent_as(IMAGE, prompt, values)]:
         turns[-1:] = [turn("user", [*images, *(parts_of(turns[-1]) if turns else ())])]
-    earlier = [pair for history in _sent_as(EARLIER_TURNS, prompt, values) for pair in history["messages"]]
-    return _with_feedback([item for pair in earlier for item in demo_turns(prompt, pair)] + turns, values, ask_again)
+    entries = [entry for history in _sent_as(EARLIER_TURNS, prompt, values) for entry in history["messages"]]
+    return _with_feedback([item for it in entries for item in _earlier_turns(prompt, it)] + turns, values, ask_again)
+
+
+def _earlier_turns(prompt: Prompt, entry: Any) -> list[Message]:
+    """An entry of a history: inputs with their outputs, as DSPy has it, or a turn in OpenAI's form."""
+    if any(item.name in entry for item in prompt.outputs):
+        return demo_turns(prompt, entry)
+    if entry.get("role") not in ("user", "assistant") or not entry.get("content"):
+        wanted = f"the inputs and {prompt.outputs[-1].name}, or be a user's or an assistant's role and content"
+        raise InputError(f"Each entry of a history must hold {wanted}.")
+    return [turn(entry["role"], entry["content"])]
 
 
 def _sent_as(form: str, prompt: Prompt, values: Mapping[str, Any]) -> list[Any]:

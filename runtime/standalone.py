@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from burnish.runtime.cells import cell_at, rows_in, unpacked
+from burnish.runtime.cells import cell_at, rows_in, sent_cell, unpacked
 from burnish.runtime.chat import ROW_KEYS, chat_inputs, request_in
 from burnish.runtime.client.completions import read_completion
 from burnish.runtime.client.faults import RetryableError
@@ -118,7 +118,7 @@ class Standalone:
             try:
                 cell = cell_at(row, self.columns.get(item.name, item.name))
                 cell = cell_at(row, item.name) if cell is None else cell
-                inputs[item.name] = _read_cell(cell, item.schema)
+                inputs[item.name] = _read_cell(sent_cell(cell, item), item.schema)
             except ValueError:
                 raise InputError(f'Row {number} has no usable "{item.name}". Add it, or mend its value.') from None
         return inputs

@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 from enum import EnumType
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import dspy
 import pydantic
@@ -68,13 +68,23 @@ def _dspy_type(annotation: Any, among: Mapping[Any, str]) -> str | None:
     return next(filter(None, (_dspy_type(part, among) for part in get_args(annotation))), None)
 
 
+def _as_images(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_images, value))
+    return dspy.Image(value) if isinstance(value, str) else value
+
+
+def json_type(info: Any) -> Any:
+    """A field's type, as JSON gives it: an image is its URL, and a tool is a description with no function."""
+    form, own = _dspy_type(info.annotation, _FORMS), info.rebuild_annotation()
+    if form == IMAGE:
+        return Annotated[own, pydantic.BeforeValidator(_as_images)]
+    return list[dict[str, Any] | pydantic.InstanceOf[dspy.Tool]] | None if form == TOOLS else own
+
+
 @functools.lru_cache(maxsize=512)
 def _adapters(signature: Any) -> dict[str, pydantic.TypeAdapter[Any]]:
-    """A row describes a tool, and cannot hold its function, so tools stay as they are given."""
-    return {
-        name: _ANY if _dspy_type(info.annotation, _FORMS) == TOOLS else pydantic.TypeAdapter(info.rebuild_annotation())
-        for name, info in signature.fields.items()
-    }
+    return {name: pydantic.TypeAdapter(json_type(info)) for name, info in signature.fields.items()}
 
 
 @functools.lru_cache(maxsize=512)

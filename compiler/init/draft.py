@@ -21,6 +21,7 @@ from burnish.signatures.schemas import Schema
 
 _TURN_NAMES = {"system": "system", "user": "message", "assistant": "answer"}
 _LABEL_NAMES = {"answers": "answer", "answer_key": "answer", "correct": "answer", "ideal": "answer"}
+_IMAGE = re.compile(r"(?i)data:image/|https?://\S+\.(?:png|jpe?g|gif|webp)(?:\?\S*)?$")
 _ASSERTION = re.compile(
     r"(?:not-)?(?:(?:i?contains[\w-]*|equals|regex|starts-with|similar|llm-rubric|factuality)(?:\(.*\))?:|is-json)"
 )
@@ -58,6 +59,12 @@ def _field_name(key: str, taken: set[str]) -> str:
     name = next(free for free in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 2))) if free not in taken)
     taken.add(name)
     return name
+
+
+def _declared(name: str, column: Column) -> str:
+    """An input as the signature has it."""
+    kind = "dspy.Image" if all(_IMAGE.match(str(value)) for value in column.given) else "str"
+    return f"{name}: {kind} | None" if None in column.cells else f"{name}: {kind}".removesuffix(": str")
 
 
 def _turn(column: Column, inputs: list[Column]) -> str:
@@ -106,7 +113,7 @@ def draft_task(table: Table, label_name: str | None, input_names: Sequence[str],
 
     paths = {key: item.path + (".lettered" if item is guess.lettered else "") for key, item in inputs.items()}
     paths |= {output: label.path + guess.step} if label else {}
-    typed = [f"{key}: str | None" if None in item.cells else key for key, item in inputs.items()]
+    typed = [_declared(key, item) for key, item in inputs.items()]
     asked = f"Read the {', the '.join(inputs)}, and give the {output}.".replace("_", " ")
     unlabelled = label.values if label and not guess.kind.endswith("| None") else []
     if label and guess.kind.startswith("list[Literal") and label.holds(str | int):  # a blank is the empty set

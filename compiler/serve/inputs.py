@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import pydantic
 import pydantic_core
 
-from burnish.runtime.prompts import TOOLS, Field
+from burnish.runtime.prompts import Field
 from burnish.serve.errors import Code, Failure
-from burnish.signatures.fields import fields_of
+from burnish.signatures.fields import json_type
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 _CONFIG = pydantic.ConfigDict(allow_inf_nan=False, cache_strings=False)  # or pydantic would keep users' short texts
@@ -33,15 +33,11 @@ class InputReader:
 
     def __init__(self, signature: Any) -> None:
         fields = signature.input_fields
-        forms = {item.name: item.form for item in fields_of(signature)[0]}
         self.names = list(fields)
         self.required = [name for name, info in fields.items() if info.is_required()]
         # An input may share its name with an attribute of pydantic's, so the names are only aliases.
         described: dict[str, Any] = {
-            f"input_{name}": (
-                list[dict[str, Any]] if forms[name] == TOOLS else info.rebuild_annotation(),
-                pydantic.Field(... if info.is_required() else None, alias=name),
-            )
+            f"input_{name}": (json_type(info), pydantic.Field(... if info.is_required() else None, alias=name))
             for name, info in fields.items()
         }
         self._model = pydantic.create_model("Inputs", __config__=_CONFIG, **described)

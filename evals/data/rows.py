@@ -10,9 +10,9 @@ import dspy
 
 from burnish.evals.data.columns import find_column, missing_column, with_paths
 from burnish.evals.readers import Table, from_dataset, read_table
-from burnish.runtime.cells import unpacked
+from burnish.runtime.cells import sent_cell, unpacked
 from burnish.runtime.errors import InputError
-from burnish.runtime.prompts import EARLIER_TURNS, Field, as_text
+from burnish.runtime.prompts import IMAGE, Field, as_text
 from burnish.runtime.replies.values import is_nullable, read_value
 from burnish.signatures.fields import fields_of, lists_answers, to_plain, to_typed
 
@@ -119,9 +119,7 @@ def _classes_of(field: Field) -> list[Any]:
 def _typed(signature: Any, field: Field, cell: Any) -> Any:
     """A cell as its field's type. Unlike a model's reply, a cell must be the value and nothing more."""
     schema = _without_null(field.schema)
-    if field.form:
-        cell = unpacked(cell)
-        cell = {"messages": cell} if field.form == EARLIER_TURNS and isinstance(cell, list) else cell
+    cell = sent_cell(cell, field)
     if schema == {"type": "string"}:
         return as_text(to_plain(cell)) if isinstance(cell, list | dict | bool) else str(cell)
     if "enum" in schema:
@@ -244,7 +242,8 @@ def make_rows(
             except ValueError:
                 if is_input or exact:
                     schema = _without_null(item.schema)
-                    kind = ", ".join(map(str, schema.get("enum", ()))) or schema.get("type", "its type")
+                    other = "a URL, or a data: URL" if item.form == IMAGE else "its type"
+                    kind = ", ".join(map(str, schema.get("enum", ()))) or schema.get("type", other)
                     raise InputError(
                         f'{place}: "{column}" has "{str(cell)[:60]}", but {item.name} takes: {kind}. '
                         "Mend the cell or the signature."
