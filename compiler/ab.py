@@ -12,10 +12,9 @@ from burnish.evals.statistics import FEWEST_GROUPS
 from burnish.run.calibrations import CORRECTION, answers_hash
 from burnish.run.folder import RunFolder
 from burnish.run.record import has_python_model
-from burnish.run.trajectories import Trajectories
+from burnish.run.trajectories import Trajectories, as_read
 from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Request
-from burnish.runtime.prompts import as_text
 from burnish.task.connected import ConnectedTask, connect
 from burnish.task.loaded import LoadedTask
 
@@ -27,7 +26,7 @@ def pairs_of(stored: Trajectories) -> list[Pair]:
     return [
         Pair(
             number,
-            "\n".join(f"{name}: {as_text(value)}" for name, value in row["inputs"].items()),
+            "\n".join(f"{name}: {text}" for name, text in as_read(row, "inputs")),
             row["plain"]["answer"],
             row["rounds"][row["chosen"]]["draft"],
         )

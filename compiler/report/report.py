@@ -15,9 +15,9 @@ from burnish.report.prompt_diff import prompt_diffs
 from burnish.run.calibrations import read_correction
 from burnish.run.folder import RunFolder
 from burnish.run.result import AblationResult, RunResult
+from burnish.run.trajectories import as_read
 from burnish.runtime.errors import InputError
 from burnish.runtime.files import write_atomically
-from burnish.runtime.prompts import as_text
 from burnish.text import summary
 from burnish.text.breakdown import breakdown_parts
 from burnish.text.judging import correction_text
@@ -96,7 +96,7 @@ def _browsable(run: RunFolder, name: str, group: str, oracles: Collection[str] =
         for program in stored["programs"]:
             program["group"], program["oracle"] = group, program["candidate"] in oracles
             for row in program["rows"]:
-                row |= {key: [(name, as_text(row[key][name])) for name in row[key]] for key in ("inputs", "labels")}
+                row |= {key: as_read(row, key) for key in ("inputs", "labels")}
                 row["rounds"] = [item | {"outputs": None} for item in row["rounds"]]
         return list(stored["programs"])
 

@@ -1,14 +1,18 @@
 """`trajectories.json`: one program's way through each row, beside the baseline's answer."""
 
 import dataclasses
+import re
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
 from burnish.evals.data.rows import group_of, inputs_of
 from burnish.evals.evaluator import Outcome
-from burnish.signatures.fields import to_plain
+from burnish.runtime.prompts import as_text
+from burnish.signatures.fields import CHAT, fields_of, to_plain
 
 MOST_STORED_ROWS = 5000
+_IMAGE_DATA = re.compile(r"data:image/[\w.+-]+;base64,[A-Za-z0-9+/=]+")
 
 Trajectories = dict[str, Any]  # `candidate`, `split`, and at most the first `MOST_STORED_ROWS` `rows` of `total`
 
@@ -32,3 +36,15 @@ def trajectories_of(
         if ours.trajectory and base.trajectory
     ]
     return {"candidate": name, "split": split, "total": min(len(outcomes), len(baseline)), "rows": stored}
+
+
+def as_read(row: dict[str, Any], part: str) -> list[tuple[str, str]]:
+    """A stored row's `inputs` or `labels` for a person to read: a chat as its turns, and an image's data as a mark."""
+    is_chat = row["inputs"].keys() == CHAT.input_fields.keys()
+    shown = {item.name: item.shown for side in fields_of(CHAT) for item in side if is_chat}
+    texts = [(name, shown.get(name, as_text)(value)) for name, value in row[part].items()]
+    return [(name, _IMAGE_DATA.sub(_image_mark, text)) for name, text in texts]
+
+
+def _image_mark(data: re.Match[str]) -> str:
+    return f"[image {zlib.crc32(data[0].encode()):08x}]"
