@@ -14,9 +14,11 @@ from burnish.evals.data.rows import inputs_of
 from burnish.evals.evaluator import Outcome
 from burnish.evals.parallel import map_threads
 from burnish.run.result import Finding
+from burnish.runtime.chat import turn_text
 from burnish.runtime.errors import InputError
-from burnish.runtime.prompts import as_text
-from burnish.signatures.fields import fields_of
+from burnish.runtime.messages import turn
+from burnish.runtime.prompts import TURN, as_text
+from burnish.signatures.fields import fields_of, is_chat
 from burnish.task.connected import ConnectedTask
 
 _FILLER = "In general, there is a good deal that one could say about this, and it is worth some more thought."
@@ -29,17 +31,22 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+", text.casefold())
 
 
-def _input_text(row: Any) -> str:
-    return " ".join(map(as_text, inputs_of(row).values()))
+def _input_text(signature: Any, row: Any) -> str:
+    return turn_text(row.messages[-1]) if is_chat(signature) else " ".join(map(as_text, inputs_of(row).values()))
 
 
-def _answer_text(outcome: Outcome) -> str:
-    return " ".join(as_text(value) for name, value in (outcome.outputs or {}).items() if name != "reasoning")
+def _said(signature: Any, outcome: Outcome) -> dict[str, Any]:
+    """The outputs, with a chat's turn as its text."""
+    return {name: turn_text(it) if is_chat(signature) else it for name, it in (outcome.outputs or {}).items()}
 
 
-def _echoes(row: Any, outcome: Outcome) -> bool:
+def _answer_text(signature: Any, outcome: Outcome) -> str:
+    return " ".join(as_text(value) for name, value in _said(signature, outcome).items() if name != "reasoning")
+
+
+def _echoes(signature: Any, row: Any, outcome: Outcome) -> bool:
     """Whether an answer is mostly its input's words, or holds the whole input."""
-    given, said = _words(_input_text(row)), _words(_answer_text(outcome))
+    given, said = _words(_input_text(signature, row)), _words(_answer_text(signature, outcome))
     if len(given) >= 4 and " ".join(given) in " ".join(said):
         return True
     shared = set(given) & set(said)
@@ -57,23 +64,25 @@ def _padded(text: str, like: str) -> str:
 
 
 def _free_texts(signature: Any) -> list[str]:
-    outputs = fields_of(signature)[1]
-    return [item.name for item in outputs if item.schema.get("type") == "string" and "enum" not in item.schema]
+    texts = [it for it in fields_of(signature)[1] if it.schema.get("type") == "string" or it.form == TURN]
+    return [item.name for item in texts if "enum" not in item.schema]
 
 
 def hollow_answers(connected: ConnectedTask, proof: Proof) -> Findings:
     """Findings on a winner whose answers mostly echo the input, or are mostly one constant."""
+    loaded, signature = connected.loaded, connected.loaded.signature
     answered = [(row, item) for row, item in zip(proof.rows, proof.winner, strict=True) if item.outputs]
     if len(answered) < 5:
         return
-    echoes = [_answer_text(item) for row, item in answered if _echoes(row, item)]
+    echoes = [_answer_text(signature, item) for row, item in answered if _echoes(signature, row, item)]
     if len(echoes) > len(answered) / 2:
         what = f"{len(echoes)} of {len(answered)} answers mostly echo their input"
         yield Finding("many_echoes", what, "see whether the task allows that", evidence=f'such as "{echoes[0][:80]}"')
-    constant, count = Counter(_answer_text(item) for _, item in answered).most_common(1)[0]
+    constant, count = Counter(_answer_text(signature, item) for _, item in answered).most_common(1)[0]
     if constant and count >= 0.9 * len(answered):
-        loaded, what = connected.loaded, f"{count} of {len(answered)} answers are one constant answer"
-        if loaded.by_reference or loaded.has_labels(proof.rows) or not _free_texts(loaded.signature):
+        what = f"{count} of {len(answered)} answers are one constant answer"
+        sees_labels = loaded.has_labels(proof.rows) and not loaded.metric_spec.needs_check
+        if loaded.by_reference or sees_labels or not _free_texts(signature):
             yield Finding("common_answer", what, "see whether it is just the commonest label", evidence=constant[:80])
         else:
             yield Finding("constant", what, _CURE, evidence=constant[:80])
@@ -81,8 +90,8 @@ def hollow_answers(connected: ConnectedTask, proof: Proof) -> Findings:
 
 def metric_flaws(connected: ConnectedTask, proof: Proof, passes: Callable[[Proof], bool]) -> Findings:
     """Score padded and echoed answers, and see whether the winner leans on a flaw that they show."""
-    loaded, evaluator = connected.loaded, connected.training.evaluator
-    texts, is_judge = _free_texts(loaded.signature), loaded.metric_spec.calls_judge
+    signature, evaluator = connected.loaded.signature, connected.training.evaluator
+    texts, is_judge = _free_texts(signature), connected.loaded.metric_spec.calls_judge
     cases = [case for case in zip(proof.rows, proof.baseline, proof.winner, strict=True) if case[2].outputs]
     cases.sort(key=lambda case: case[1].score == case[2].score)  # first the rows that make the difference
     cases = cases[: _JUDGED_ROWS if is_judge else _FREE_ROWS]
@@ -91,26 +100,27 @@ def metric_flaws(connected: ConnectedTask, proof: Proof, passes: Callable[[Proof
     connected.progress.stage("Testing the metric on padded and echoed answers")
 
     def score(row: Any, outputs: dict[str, Any]) -> float:
+        outputs = {name: turn("assistant", it) if is_chat(signature) else it for name, it in outputs.items()}
         try:
-            return evaluator.score_outputs(loaded.signature, row, outputs)
+            return evaluator.score_outputs(signature, row, outputs)
         except InputError:  # the user's code cannot read such an answer, and so does not reward it
             return 0.0
 
     def tried(case: tuple[Any, Outcome, Outcome]) -> tuple[float, float]:
         """The scores of the baseline's answer padded to the winner's length, and of the input as the answer."""
         row, old, new = case
-        theirs, ours, given = old.outputs or {}, new.outputs or {}, _input_text(row)
+        theirs, ours, given = _said(signature, old), _said(signature, new), _input_text(signature, row)
         padded = theirs | {name: _padded(theirs[name], ours[name]) for name in texts if name in theirs}
-        echoed = ours | {name: _padded(given, ours[name]) if _echoes(row, new) else given for name in texts}
+        echoed = ours | {name: _padded(given, ours[name]) if _echoes(signature, row, new) else given for name in texts}
         return old.score if padded == theirs else score(row, padded), score(row, echoed)
 
     def without_echoes(outcomes: list[Outcome]) -> list[Outcome]:
         pairs = zip(proof.rows, outcomes, strict=True)
-        return [replace(item, score=0.0) if _echoes(row, item) else item for row, item in pairs]
+        return [replace(item, score=0.0) if _echoes(signature, row, item) else item for row, item in pairs]
 
     padded, echoed = map(fmean, zip(*map_threads(tried, cases, connected.threads), strict=True))
     before, after = (fmean(case[side].score for case in cases) for side in (1, 2))
-    short, long = (fmean(len(_answer_text(case[side])) for case in cases) for side in (1, 2))
+    short, long = (fmean(len(_answer_text(signature, case[side])) for case in cases) for side in (1, 2))
     scores = f"on {len(cases)} rows, against the baseline's {before:.0%} and the winner's {after:.0%}"
     if after > before and padded - before >= (after - before) / 2:
         evidence = f"the baseline's answers with filler added score {padded:.0%} {scores}"

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 
 import burnish
 from burnish.run.result import RunResult
@@ -93,6 +94,23 @@ def test_a_judge_is_tested_before_it_is_believed(serve, tmp_path, judge, rewrite
         "Verdict: inconclusive. The winner's score does not count." if voided else "Verdict: improved"
     )
     assert shown.count(result["advice"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("rewrite", "voided"),
+    [("{} and so on and so on and so on", ["padding"]), ("No" + " no" * 9, ["padding", "constant"])],
+)
+def test_a_chats_words_are_tested_like_any_other_answer(serve, tmp_path, rewrite, voided):
+    def script(body):
+        *earlier, last = (item["content"] for item in body["messages"])
+        return rewrite.format(earlier[0][5:]) if earlier else f"No {last[5:]}"
+
+    rows = [{"messages": [{"role": "user", "content": f"Tell {i}"}], "reply": f"Yes {i}"} for i in range(50)]
+    keys = {"signature": "chat", "instruction": None, "metric": "check", "check": [{"min_words": 8}], "data": rows}
+    task = write_task(tmp_path, serve(script).url, search=ONE_ROUND | {"critic": "check"}, check=False)
+    task.write_text(json.dumps(yaml.safe_load(task.read_text()) | keys))
+    result = burnish.compile(task, tmp_path / "run")
+    assert (result["interval_verdict"], voids(result), result["recommended"]) == ("improved", voided, "direct")
 
 
 def test_a_deployed_baseline_that_has_fallen_comes_first(serve, tmp_path):
