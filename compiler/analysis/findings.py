@@ -14,8 +14,7 @@ from burnish.run.calibrations import read_calibration
 from burnish.run.deployed import deployed_run
 from burnish.run.programs import read_program
 from burnish.run.result import Finding, JudgeStanding, RunResult
-from burnish.runtime.prompts import as_text
-from burnish.signatures.fields import to_plain
+from burnish.signatures.fields import fields_of, to_plain
 from burnish.task.connected import ConnectedTask
 
 Findings = Iterator[Finding]
@@ -144,17 +143,21 @@ def _cheap_gain(result: RunResult) -> Findings:
 
 
 def _low_scores(connected: ConnectedTask, proof: Proof, result: RunResult) -> Findings:
-    test, names = result.test, connected.loaded.signature.output_fields
+    test, outputs = result.test, fields_of(connected.loaded.signature)[1]
     if result.margin and result.verdict == "as_good" and test.baseline <= result.margin:
         yield Finding(
             "empty_margin",
             f"The baseline scores only {test.baseline:.0%}, so any program is within the margin",
             "read some answers in the report, and mend the instruction, the labels or the metric",
         )
-    labels = Counter(", ".join(as_text(to_plain(row[name])) for name in names if name in row) for row in proof.rows)
+    if not connected.loaded.metric_spec.needs_labels or proof.weights:  # a label's share is then no guess's score
+        return
+    labels = Counter(
+        ", ".join(it.shown(to_plain(row[it.name])) for it in outputs if it.name in row) for row in proof.rows
+    )
     label, count = labels.most_common(1)[0]
     share = count / len(proof.rows)
-    if label and count >= _COMMON and not proof.weights and min(test.winner, test.baseline) < share:
+    if label and count >= _COMMON and min(test.winner, test.baseline) < share:
         yield Finding(
             "below_guessing",
             f'The {"winner" if test.winner < share else "baseline"} scores less than always answering "{label[:60]}"',

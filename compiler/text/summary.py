@@ -121,7 +121,8 @@ def _test_lines(result: RunResult) -> list[str]:
 
 def _loop_lines(loop: LoopDiagnosis) -> list[str]:
     rounds = "; ".join(f"round {item.round} fixed {item.fixed}, broke {item.broken}" for item in loop.rounds)
-    lines = [f"{loop.candidate}, on {loop.n} {loop.split} rows: {rounds or 'no draft was rewritten'}."]
+    whole = f"fixed {loop.fixed}, broke {loop.broken}"  # around an agent, the rounds are inside its steps
+    lines = [f"{loop.candidate}, on {loop.n} {loop.split} rows: {rounds or whole}."]
     if judge := loop.judge:
         lines.append(
             f"  The {judge.who} caught {judge.caught} of {judge.wrong} wrong drafts, "

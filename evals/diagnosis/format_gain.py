@@ -73,6 +73,8 @@ def _cause(fields: list[Field], options: dict[str, list[str]], row: Any, worse: 
         path = worse.trajectory
         # A reply that was empty, refused or never sent has no format.
         return "unreadable" if path is None or path.rounds[path.chosen].draft.strip() else ""
+    if worse.outputs == better.outputs:  # the metric looks at more than the answer, such as an agent's steps
+        return ""
     wanted = {item.name: accepted_answers(row[item.name], item) for item in fields if item.name in row}
     wanted = wanted or {item.name: [(better.outputs or {}).get(item.name)] for item in fields}
     asked = [as_text(value) for value in inputs_of(row).values()]

@@ -8,7 +8,11 @@ import pytest
 import yaml
 
 import burnish
+from burnish.ab import pairs_of
 from burnish.evals import sandbox
+from burnish.run.folder import RunFolder
+from burnish.run.result import RunResult
+from burnish.text.summary import summary
 from support.chats import POLICY, TOOLS, shop, write_chat_task
 from support.endpoint import ScriptedEndpoint
 from support.served import Served
@@ -90,6 +94,12 @@ def test_openais_sdk_finishes_a_job_through_a_served_loop(server, stream):
             messages.append({"role": "tool", "tool_call_id": call.id, "content": "ok"})
     assert done == [("look_up", {"order": 301}), ("refund", {"order": 301, "cents": 30100})]
     assert messages[-1]["content"] == "It is refunded."
+
+
+def test_people_read_a_chat_as_its_turns(run):
+    [pair, *_] = pairs_of(RunFolder(run).test_answers())
+    assert pair.input_text.startswith("messages: System: You work for a shop.\nUser: ")
+    assert "Assistant: Calls look_up with" in (run / "report.html").read_text()
 
 
 def strict(tools):
@@ -184,4 +194,6 @@ def test_a_compile_needs_leave_and_runs_each_tool_call_once(model, tmp_path):
         sandbox.allow_code(False)
     assert result["verdict"] == "improved" and result["winner"]["program"] == "self_refine"
     assert {item["program"] for item in result["candidates"]}.isdisjoint({"lookup", "classifier", "cascade"})
+    shown = summary(RunResult.model_validate(result), tmp_path / "run")
+    assert "test rows: fixed 16, broke 0." in shown and "of format" not in shown and "always answering" not in shown
     assert len(paid) == len(set(paid)) and (tmp_path / "paid.txt").read_text().splitlines() == paid
