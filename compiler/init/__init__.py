@@ -13,7 +13,7 @@ from burnish.evals.data.parts import NAMES, split_named
 from burnish.evals.data.rows import identity
 from burnish.evals.metrics.registry import METRICS
 from burnish.evals.readers import Table, read_table
-from burnish.init.chats import draft_chat
+from burnish.init.chats import draft_chat, logged_model
 from burnish.init.draft import Draft, draft_task
 from burnish.init.size import sized
 from burnish.runtime.errors import InputError
@@ -83,6 +83,10 @@ def write_task(
     table = Table.of(rows, lines, " or ".join(it.source for it in tables))
     task = None if label or inputs else draft_chat(table)
     task = task or draft_task(table, label, inputs, files[0].resolve().parent, out.resolve().parent)
+    if task.signature == "chat":
+        model = model or logged_model(table, base_url)
+    if base_url and not model:
+        raise InputError("--base-url needs --model, the name that the server has for its model.")
     model = model or (TOOL_MODEL if task.metric == "tool_calls" else DEFAULT_MODEL)
     given = {"name": name[:200] or "task", "model": model, "base_url": base_url, "encoding": encoding}
     loaded = _loaded(_task_text(task, files, out, **given), task, files, out)

@@ -1,5 +1,6 @@
 """Recognising a log of requests, whose task is a chat."""
 
+from collections import Counter
 from typing import Any
 
 from burnish.evals.data.chats import ACCEPTED, CONVERSATION, chat_table
@@ -8,11 +9,23 @@ from burnish.evals.readers import Table
 from burnish.init import names
 from burnish.init.columns import Column
 from burnish.init.draft import Draft
+from burnish.models.prices import listed_price
+from burnish.runtime.cells import cell_at
 from burnish.runtime.chat import SYSTEM_ROLES
 from burnish.runtime.errors import InputError
 from burnish.runtime.messages import parts_of, text_of
 
 _OF_LOGS = {"request", "choices", "attributes", "scopeSpans", "resourceSpans", "traceId", "_burnish"}
+_MODEL_PATHS = ("model", "request.model", "request.body.model", "body.model", "attributes.gen_ai.request.model")
+
+
+def logged_model(table: Table, base_url: str | None) -> str | None:
+    """The model that most of a log's requests went to, if it is on the user's server or on the price list."""
+    found = Counter(it for row in table.rows for path in _MODEL_PATHS if isinstance(it := cell_at(row, path), str))
+    name = max(found, key=found.__getitem__, default=None)
+    if base_url or not name:
+        return name
+    return next(filter(listed_price, (home + name for home in ("", "openai/", "anthropic/", "gemini/"))), None)
 
 
 def draft_chat(table: Table) -> Draft | None:

@@ -30,7 +30,8 @@ class Roles:
     """A table's `label`, `inputs` and `time`, with `notes` on what was guessed or left out."""
 
     def __init__(self, table: Table, label_name: str | None, input_names: Sequence[str]) -> None:
-        self.table, self.columns, self.notes = table, all_columns(table), list[str]()
+        self.table, self.notes = table, list[str]()
+        self.columns = [item for item in all_columns(table) if not item.path.startswith("_burnish")]
         if not self.columns:
             raise InputError(f"{table.source} has only blank cells. Name a file with rows.")
         chosen = list(dict.fromkeys(self._named(name, "--input") for name in input_names))
@@ -61,7 +62,7 @@ class Roles:
 
     def _guess_label(self, chosen: list[Column]) -> Column | None:
         free = [c for c in self.columns if not any(c.is_inside(own) or own.is_inside(c) for own in chosen)]
-        free = [c for c in free if not (c.options or c.path.startswith("_burnish") or c.turn in ("system", "user"))]
+        free = [c for c in free if not (c.options or c.turn in ("system", "user"))]
         useful = [item for item in free if not self._is_bookkeeping(item)]
         found = [item for item in free if item.is_named(names.TRUTH, names.LABEL)] or self._likely_labels(useful)
         if not found and any(item.is_named("question|utterance") for item in self.columns):

@@ -123,6 +123,21 @@ def test_every_log_gives_the_same_row_and_init_knows_it(name, tmp_path):
     assert (task.signature, task.metric) == ("chat", "tool_calls")
 
 
+def test_init_takes_the_logged_model_for_the_baseline_and_sets_no_cap(tmp_path):
+    def chosen(logged, **options):
+        rows = [{"model": logged, "messages": conversation(order), "tools": TOOLS} for order in range(1, 31)]
+        write_task(write_rows(tmp_path / "log.jsonl", rows), tmp_path / "task.yaml", force=True, **options)
+        spec = burnish.read_task(tmp_path / "task.yaml").models["task"]
+        assert spec.max_tokens is None
+        return spec.model
+
+    url = "http://127.0.0.1:9/v1"
+    assert [chosen("gpt-6-luna"), chosen("ours", base_url=url)] == ["openai/gpt-6-luna", "ours"]
+    assert chosen("gpt-6-luna", model="other", base_url=url) == "other" and chosen("ours").startswith("local/")
+    with pytest.raises(burnish.InputError, match="--base-url needs --model"):
+        chosen(None, base_url=url)
+
+
 def test_settings_and_images_are_kept_and_a_pdf_is_refused_with_its_line():
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
     request = {"max_tokens": 50, "stop_sequences": ["."], "tool_choice": {"type": "any"}, "temperature": 1}

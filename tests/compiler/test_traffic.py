@@ -7,8 +7,10 @@ from typer.testing import CliRunner
 
 import burnish
 from burnish.cli import app
+from burnish.init import write_task as init
 from burnish.serve.errors import Failure
 from burnish.serve.service import open_service
+from burnish.task.loaded import LoadedTask
 from support.endpoint import Raw, ScriptedEndpoint
 from support.served import Served
 from support.worlds import SMALL, Seen, cli, cli_json, world, write_task
@@ -108,6 +110,17 @@ def test_a_log_in_which_most_queries_failed_is_under_the_bar(deployed, tmp_path,
     log = logged(run, tmp_path / "log.jsonl", ["item 3", "item 4", "item 5", "item 6"])
     done = CliRunner().invoke(app, ["eval", str(run), "--data", str(log), "--fail-under", "0.5"])
     assert done.exit_code == 1 and "the 75% of queries that failed" in done.output
+
+
+def test_a_log_is_tested_on_its_latest_rows_and_init_says_nothing_of_its_records(deployed, tmp_path, caplog):
+    run, endpoint, _ = deployed
+    edited(log := logged(run, tmp_path / "log.jsonl", [f"item {i}" for i in range(20, 0, -1)]), label)
+    caplog.clear()
+    init(log, tmp_path / "new.yaml", model="sim", base_url=endpoint.url)
+    assert "bookkeeping" not in caplog.text
+    for task in (tmp_path / "new.yaml", write_task(tmp_path, endpoint.url, data="log.jsonl")):
+        held_out = LoadedTask(burnish.read_task(task)).splits.test
+        assert {row.question for row in held_out} == {f"item {i}" for i in range(1, 9)}
 
 
 def test_to_another_model_a_log_is_rows_to_answer(deployed, tmp_path):
