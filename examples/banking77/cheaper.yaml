@@ -14,7 +14,6 @@ metric: exact_match
 models:
   task:
     model: local/HuggingFaceTB/SmolLM2-1.7B-Instruct:q4_0
-    max_tokens: 32
     price: {input: 0.41, output: 0.67}
   alternatives:
     small:

@@ -14,7 +14,6 @@ metric: exact_match
 models:
   task:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-    max_tokens: 32
 
 search:
   programs: [classifier]  # beside the plain program and a vote, which always take part

@@ -16,7 +16,6 @@ metric: exact_match
 models:
   task:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
-    max_tokens: 100
 
 search: {programs: [classifier], optimizers: [labelled, nearest]}
 budget: {calls: 5000}

@@ -6,6 +6,7 @@ import json
 import pytest
 
 import burnish
+from burnish.check import preflight
 from support.worlds import SMALL, Seen, cli, cli_json, world, write_task
 
 PROMPT = {"system": "You give codes.  {{Really}}", "user": "Question: {question}\nCode:"}
@@ -27,6 +28,22 @@ def test_the_baseline_is_the_users_prompt_byte_for_byte_and_every_program_builds
             {"role": "system", "content": "You give codes.  {Really}"},
             {"role": "user", "content": f"Question: item {Seen(body).item}\nCode:"},
         ]
+
+
+def test_a_prompt_goes_out_with_no_schema_and_no_cap_and_the_schema_is_a_candidate(serve, tmp_path):
+    def script(body):
+        right = ["yes", "no"][Seen(body).item % 2]
+        return json.dumps({"answer": right}) if "response_format" in body else "Hard to say."
+
+    endpoint, rows = serve(script), [{"question": f"item {i}", "answer": ["yes", "no"][i % 2]} for i in range(40)]
+    keys = {"signature": "question -> answer: Literal['yes', 'no']", "data": rows, "check": False}
+    keys |= {"models": {"task": {"model": "sim", "base_url": endpoint.url}}, "search": NO_LOOPS | {"optimizers": []}}
+    task = with_prompt(tmp_path, endpoint.url, **keys)
+    printed = {name: value for name, value in preflight(task)["request"].items() if value is not None}
+    result = burnish.compile(task, tmp_path / "run")
+    assert printed in endpoint.requests and printed.keys() == {"model", "messages", "temperature"}
+    assert (result["verdict"], result["recommended"]) == ("improved", "direct+schema")
+    assert result["advice"].startswith("All of the gain comes from sending the answer's schema")
 
 
 def test_a_run_keeps_its_prompty_file(serve, tmp_path):
