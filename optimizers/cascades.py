@@ -56,12 +56,16 @@ class Cascades:
         self._job = functools.cache(lambda row, size: Job(inputs_of(training.validation[row]), prompts, check, size))
 
     def propose(self, race: Race) -> list[Candidate]:
-        """Cascades that end in the baseline, or else the plain program, or in a candidate that scores better."""
+        """Cascades that end in the baseline, in a candidate that scores better, or in a third cheap model."""
         singles = [item for item in race.contenders if item.rows and not item.candidate.parts]
         usual = [item for item in singles if item is race.baseline] or [it for it in singles if it.candidate == PLAIN]
         better = [it for it in singles if it.is_racing and it.rows >= LEAST_ROWS and it.lead_over(race.baseline) > 0]
         ends = dict.fromkeys(usual + sorted(better, key=lambda item: -item.lead_over(race.baseline))[:1])
-        return list(dict.fromkeys(item for last in ends for item in self._ending_in(last, singles)))
+        found = [item for last in ends for item in self._ending_in(last, singles)]
+        # Cheap models that err on different rows need no dear one: a third settles where two differ.
+        cheap = [it.candidate for it in self._cheap_stages(singles, race.baseline) if it.cost]
+        trios = itertools.combinations([item for item in cheap if item == item.plain_call()], 3)
+        return list(dict.fromkeys([*found, *(Candidate(Cascade.method, (("agree", 2),), parts=it) for it in trios)]))
 
     def _ending_in(self, last: Contender, singles: Sequence[Contender]) -> Iterator[Candidate]:
         for stages, settings in self._openings(self._cheap_stages(singles, last)):

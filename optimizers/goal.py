@@ -57,8 +57,7 @@ class Goal:
         `gap` is its mean lead over the baseline on so many `rows`, and `variance` is that of the rows' gaps.
         """
         if self.margin:
-            # The root, since a test that settles nothing does not lose the saving for good: more rows may show it.
-            expected = (1 - cost_ratio) * np.sqrt(self.chance(gap, variance, rows))
+            expected = (1 - cost_ratio) * self.chance(gap, variance, rows)
             return np.where(gap > -self.margin, expected, gap) - LEAST_SAVING
         doublings = np.log2((1 + np.minimum(cost_ratio, _DEAREST)) / 2)
         return gap - np.sqrt(variance / self.rows) / 2 - DOUBLING * self._coarseness * doublings
