@@ -125,7 +125,8 @@ def explain(
             ratings=ratings,
             unreadable_ratings=unreadable,
         ),
-        independent_metric=not spec.needs_check and (labelled or (not task.check and not spec.calls_judge)),
+        independent_metric=not spec.needs_check
+        and (labelled or spec.needs_labels or not (task.check or spec.calls_judge)),
         cost_objective="usd" if choice.in_dollars else "tokens",
         short_of_budget=choice.short_of_budget or proof.cut_short,
         failed_rows=failed,

@@ -42,7 +42,7 @@ def as_read(row: dict[str, Any], part: str) -> list[tuple[str, str]]:
     """A stored row's `inputs` or `labels` for a person to read: a chat as its turns, and an image's data as a mark."""
     is_chat = row["inputs"].keys() == CHAT.input_fields.keys()
     shown = {item.name: item.shown for side in fields_of(CHAT) for item in side if is_chat}
-    texts = [(name, shown.get(name, as_text)(value)) for name, value in row[part].items()]
+    texts = [(name, shown.get(name, as_text)(value)) for name, value in row[part].items() if value or not is_chat]
     return [(name, _IMAGE_DATA.sub(_image_mark, text)) for name, text in texts]
 
 

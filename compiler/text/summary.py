@@ -145,6 +145,7 @@ def rules_table(result: RunResult) -> Table:
 
 def summary(result: RunResult, run: Path) -> str:
     folder, kind = shlex.quote(str(run)), result.format_for(result.recommended)
+    useless = dict.fromkeys(critic.describe() for critic in result.diagnosis.critics if not critic.could_gain)
     return "\n".join([
         *alarms(result),
         f"Verdict: {result.verdict}. {headline(result)}",
@@ -156,7 +157,7 @@ def summary(result: RunResult, run: Path) -> str:
         "",
         *breakdown_lines(*result.breakdowns),
         *(line for loop in result.diagnosis.loops[:2] for line in _loop_lines(loop)),
-        *(f"{it.describe()}, so its loops were left out." for it in result.diagnosis.critics if not it.could_gain),
+        *(f"{words}, so its loops were left out." for words in useless),
         *(f"Warning: {warning}" for warning in other_warnings(result)),
         f"Tried {len(result.candidates)} candidates. This run has spent {spend_text(result.spent)}.",
         f"Advice: {result.advice}",

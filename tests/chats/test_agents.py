@@ -99,6 +99,7 @@ def test_openais_sdk_finishes_a_job_through_a_served_loop(server, stream):
 def test_people_read_a_chat_as_its_turns(run):
     [pair, *_] = pairs_of(RunFolder(run).test_answers())
     assert pair.input_text.startswith("messages: System: You work for a shop.\nUser: ")
+    assert "settings" not in pair.input_text
     assert "Assistant: Calls look_up with" in (run / "report.html").read_text()
 
 

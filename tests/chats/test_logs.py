@@ -265,3 +265,10 @@ def test_the_manuals_two_recipes(tmp_path):
         json.loads((tmp_path / f"runs/{name}/result.json").read_text())["verdict"] for name in ("shop", "agent")
     ]
     assert verdicts == ["improved", "as_good"]
+
+
+def test_requests_with_no_replies_are_scored_by_agreement_which_owes_nothing_to_the_check(serve, tmp_path):
+    url, rows = serve(shop(0)).url, [{"messages": conversation(order)[:2], "tools": TOOLS} for order in range(1, 31)]
+    keys = {"margin": 0.4, "search": {"programs": "direct", "optimizers": [], "samples": 2}}
+    result = burnish.compile(write_chat_task(tmp_path, url, rows, **keys), tmp_path / "run")
+    assert result["reference"] == "clerk" and result["independent_metric"]
