@@ -36,7 +36,7 @@ from burnish.runtime.standalone import Standalone
 from burnish.text.tables import as_markdown
 
 ENCODER, SIGNATURE = "Xenova/all-MiniLM-L6-v2", "text -> category"
-SIZES = [(10_000, 100), (100_000, 100), (10_000, 1000), (100_000, 1000)]
+SIZES = [(10_000, 100), (10_000, 1000), (100_000, 100), (100_000, 1000)]
 # Whether the rows have labels, the encoder, the margin, and whether near-duplicates are grouped, as by default.
 CASES = {
     "labels": (True, ENCODER, None, False),
@@ -146,6 +146,7 @@ def scale(options):
     for size, classes in SIZES:
         with multiprocessing.Pool(1) as pool:  # a process of its own, for its peak of memory
             table.append(pool.apply(fit_at, (texts, size, classes)))
+        print(*table[-1], flush=True)
     print(as_markdown(table))
 
 

@@ -33,7 +33,7 @@ from burnish.task.connected import ConnectedTask
 from burnish.task.judge import criteria_of, rater_of
 
 _CARRIED = 2  # a reply that is read back may be this many times as many tokens, in another model's tokenizer
-_FREE_REPLY = 40  # the tokens that a reply which no schema holds usually has, beyond its answer
+_FREE_REPLY = 15  # the tokens that a reply which no schema holds usually has, beyond its answer
 _USUAL_DEMOS = 8  # the most that a teleprompter adds when it is given no count
 _PROPOSAL_BYTES = 1000  # the longest instruction that a teleprompter may add
 
@@ -131,7 +131,7 @@ def likely_spend(connected: ConnectedTask) -> Spend:
         for part in (dict, inputs_of)
     )
     written = min(row - given + (5 if requests[0].schema else _FREE_REPLY), requests[0].cap or FIRST_CAP)
-    read += 30 + (2 * row if space.tuners else 0)  # some requests have feedback, and some have demos
+    read += 10 + (2 * row if space.tuners else 0)  # some requests have feedback, and some have demos
     models = [connected.named[name] for name in ("task", "task", *loaded.task.alternatives)]
     each = sum((_call(lm, read, written) for lm in models), Spend()) * (1 / len(models))
     if loaded.metric_spec.calls_judge:
