@@ -116,7 +116,7 @@ def _first_requests(connected: ConnectedTask) -> tuple[list[Request], float]:
 
 
 def likely_spend(connected: ConnectedTask) -> Spend:
-    """What a compile usually spends with no cap. The factors were fitted to searches on simulated models."""
+    """What a compile usually spends with no cap. The factors were set by searches on simulated models."""
     loaded, space, splits = connected.loaded, connected.loaded.space, connected.loaded.splits
     validation, test = Goal(len(splits.validation), margin=loaded.task.margin or 0).rows, len(splits.test)
     entrants = sum(map(bool, map(space.roles, space.opening()))) + len(space.tuned()) + len(space.recast())
