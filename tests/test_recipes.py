@@ -1,5 +1,6 @@
 """docs/recipes.md, run from top to bottom on a simulated model that is right only with demos or feedback."""
 
+import csv
 import json
 import re
 import shlex
@@ -20,6 +21,10 @@ ORDERS = {
     row["message"]: row["order"]
     for row in map(json.loads, (ROOT / "examples/demo/orders.jsonl").read_text().splitlines())
 }
+LABELS = {
+    row["Body"]: row["Label"]
+    for row in csv.DictReader((ROOT / "examples/tickets/tickets.csv").read_text().splitlines())
+}
 
 
 def script(body):
@@ -28,6 +33,8 @@ def script(body):
     for text in reversed(said):
         if order := next((order for message, order in ORDERS.items() if message in text), None):
             return json.dumps(order if able else order | {"city": "Atlantis"})
+        if able and (label := LABELS.get(text.partition(": ")[2])):
+            return label
         if able and (words := re.search(r"(?:\w+, ){4}\w+", text)):
             return "One day {} had to {} with {} near {} by {}.".format(*words[0].split(", "))
     return "bug"
@@ -64,7 +71,8 @@ def test_beat_my_prompt(followed):
 
 
 def test_classify(followed):
-    assert result(followed, "classes")["winner"]["id"] == "classifier"
+    found = result(followed, "classes")
+    assert found["verdict"] == "improved" and "classifier" in {item["id"] for item in found["candidates"]}
     assert "recall" in followed[1]["Classify", "compile"]
 
 
