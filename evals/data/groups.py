@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from burnish.evals.data.rows import identity, inputs_of, plain_text
 Numbers = NDArray[np.intp]
 
 _ALIKE = (0.7, 0.8, 0.9)  # the share of two rows' words that they have in common; stricter inside a template
+_LIKE_MIDDLE = 0.75  # copies of one message that are just alike enough have 0.82
 _LEAST_SHARED = 2.5  # in words that are rare enough to count in full
 _TEMPLATE_SHARE, _TEMPLATE_ROWS = 0.1, 5  # a family that is larger than both is the task's own wording
 _BANDS, _HASHES = 20, 3  # two rows that are just alike enough are compared 97 times in 100
@@ -61,14 +63,22 @@ def _is_setting(name: str, values: set[str]) -> bool:
 def _families(rows: list[set[str]], alike: Sequence[float], largest: float) -> Numbers:
     """A number for each row's words, which near-duplicates share.
 
-    A family of more than `largest` rows is a template, which the next queries will use too. Its rows are compared
-    again among themselves, where the template's words count for nothing.
+    A family of more than `largest` rows is a template, which the next queries will use too. One whose rows are not
+    like its middle is a chain of paraphrases. Their rows are compared again, where what they share counts for nothing.
     """
     families = _joined(rows, alike[0]) if alike else np.arange(len(rows))
-    for template in np.flatnonzero(np.bincount(families) > largest):
-        members = np.flatnonzero(families == template)
+    for family in np.flatnonzero(np.bincount(families) > _TEMPLATE_ROWS):
+        members = np.flatnonzero(families == family)
+        if len(members) <= largest and _likeness([rows[index] for index in members]) >= _LIKE_MIDDLE:
+            continue
         families[members] = families.max() + 1 + _families([rows[index] for index in members], alike[1:], largest)
     return families
+
+
+def _likeness(rows: list[set[str]]) -> float:
+    """The mean share of its words that a row has in common with their middle: the words that most of them have."""
+    middle = {word for word, count in Counter(word for row in rows for word in row).items() if 2 * count > len(rows)}
+    return fmean(2 * len(row & middle) / (len(row) + len(middle)) for row in rows)
 
 
 def _joined(rows: list[set[str]], alike: float) -> Numbers:

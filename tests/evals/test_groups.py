@@ -7,6 +7,7 @@ import dspy
 import pytest
 
 import burnish
+from burnish.evals.data.groups import find_groups
 from burnish.evals.data.splits import cluster_of, digest, identity, load_splits
 
 READING = "document, question -> answer"
@@ -199,3 +200,11 @@ def test_groups_that_last_stay_whole_and_the_test_is_still_the_latest():
     train, validation, test = numbers(splits)
     assert max(train + validation) < min(test) and len(all_rows(splits)) > 100
     assert sum(map(len, customers(splits))) == 20
+
+
+def test_a_chain_of_paraphrases_is_not_one_group():
+    words = [f"word{number}" for number in range(40)]
+    chain = [" ".join(words[start : start + 10]) for start in range(30)]  # each is like the next, and not the last
+    others = [" ".join(f"other{number}x{place}" for place in range(8)) for number in range(400)]
+    families = find_groups([dspy.Example(text=text).with_inputs("text") for text in chain + others])[1]
+    assert families[0] is None or families[0] != families[29]
