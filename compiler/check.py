@@ -10,9 +10,12 @@ from typing import Any
 from burnish.analysis.bounds import first_request, least_budget, likely_spend
 from burnish.analysis.learned_check import most_spend_with_learning
 from burnish.compilation import validate
+from burnish.models.providers import Remote
 from burnish.models.spend import Spend
 from burnish.runtime import formats
 from burnish.runtime.chat import turn_text
+from burnish.runtime.client.endpoint import Address
+from burnish.runtime.client.quirks import Quirks
 from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Request
 from burnish.task.connected import connect
@@ -20,11 +23,11 @@ from burnish.task.loaded import LoadedTask, as_task
 from burnish.task.savings import margin_needs, margin_text
 
 
-def _sent(request: Request) -> dict[str, Any]:
-    """A request under the names of OpenAI's format."""
-    sent = {"messages": request.messages, "max_tokens": request.max_tokens, "temperature": request.temperature}
-    schema = request.schema and {"type": "json_schema", "json_schema": {"schema": request.schema}}
-    return sent | {"response_format": schema} | ({"tools": request.tools} if request.tools else {}) | request.options
+def _sent(request: Request, lm: Any) -> dict[str, Any]:
+    """A request's body in OpenAI's chat format, with what the model's own settings add to it."""
+    backend = lm.metered.backend
+    address = backend.learned_address() if isinstance(backend, Remote) else Address(lm.model)
+    return {"model": address.model} | Quirks(**address.quirks).body(request, address.extra_body)
 
 
 def preflight(task: Path) -> dict[str, Any]:
@@ -52,7 +55,7 @@ def preflight(task: Path) -> dict[str, Any]:
             "models": {role: lm.model for role, lm in (dict(connected.lms) | connected.named).items()},
             "candidates": len(loaded.space.untuned()),
             "prompt": request.messages,
-            "request": {"model": connected.lms["task"].model} | _sent(request),
+            "request": _sent(request, connected.lms["task"]),
             "margin": margin_needs(loaded),
             "likely": plain(likely * min(loaded.cap.fits(likely), 1)),
             "cap_binds": likely.over(loaded.cap),

@@ -173,7 +173,7 @@ def require_enough(connected: ConnectedTask) -> None:
         )
     if test < 6:
         loaded.warn(f"With {test} test rows, too few to conclude anything, the verdict cannot be `improved`. Add rows.")
-    elif test < 30:
+    elif test < 30 and not loaded.task.margin:
         loaded.warn(
             f"{test} test rows are too few to show a gain under {math.ceil(600 / test)} points. "
             "Add rows for a finer verdict."

@@ -229,9 +229,11 @@ class LoadedTask:
     def traits(self) -> TaskTraits:
         task, encoder = self.task, self.task.search.embeddings
         prices = [price_of(task.model_for(name)) for name in ("task", *task.alternatives)]
+        has_tools = any(row.get("tools") for row in self.splits.validation)
+        passes_all = task.check == [{"tool_schema": True}] and not has_tools
         return TaskTraits(
             signature=self.signature,
-            check=self.check,
+            check=None if passes_all else self.check,
             aspects=task.aspects,
             scale=task.scale,
             votes_by=self.metric_spec.votes_by,

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 import burnish
+from burnish.check import preflight
 from burnish.evals.data.chats import chat_table
 from burnish.evals.data.rows import group_of
 from burnish.evals.readers import Table
@@ -272,3 +273,13 @@ def test_requests_with_no_replies_are_scored_by_agreement_which_owes_nothing_to_
     keys = {"margin": 0.4, "search": {"programs": "direct", "optimizers": [], "samples": 2}}
     result = burnish.compile(write_chat_task(tmp_path, url, rows, **keys), tmp_path / "run")
     assert result["reference"] == "clerk" and result["independent_metric"]
+
+
+def test_a_chat_with_no_tools_is_searched_as_one_with_no_check_and_check_prints_what_is_sent(tmp_path):
+    rows = [{"messages": conversation(order)} for order in range(5, 200, 5)]
+    with ScriptedEndpoint(lambda body: "I cannot help with that.") as model:
+        models = {"task": {"model": "clerk", "base_url": model.url, "extra_body": {"top_k": 3}}}
+        task = write_chat_task(tmp_path, model.url, rows, metric="exact_match", models=models)
+        programs = {item["program"] for item in burnish.compile(task, tmp_path / "run")["candidates"]}
+    assert "vote" in programs and "best_of_n" not in programs
+    assert preflight(task)["request"] in model.requests and model.requests[0]["top_k"] == 3

@@ -39,7 +39,7 @@ def test_a_prompt_goes_out_with_no_schema_and_no_cap_and_the_schema_is_a_candida
     keys = {"signature": "question -> answer: Literal['yes', 'no']", "data": rows, "check": False}
     keys |= {"models": {"task": {"model": "sim", "base_url": endpoint.url}}, "search": NO_LOOPS | {"optimizers": []}}
     task = with_prompt(tmp_path, endpoint.url, **keys)
-    printed = {name: value for name, value in preflight(task)["request"].items() if value is not None}
+    printed = preflight(task)["request"]
     result = burnish.compile(task, tmp_path / "run")
     assert printed in endpoint.requests and printed.keys() == {"model", "messages", "temperature"}
     assert (result["verdict"], result["recommended"]) == ("improved", "direct+schema")
