@@ -52,8 +52,13 @@ class Cascades:
         self._factory, self._training, self._known = factory, training, known
         self._runs: dict[tuple[Candidate, int], Outcome] = {}
         self._checked: dict[str, Any] = {}
-        prompts, check = factory.plain.prompts(), self._check if factory.task.check else None
-        self._job = functools.cache(lambda row, size: Job(inputs_of(training.validation[row]), prompts, check, size))
+        prompts = factory.plain.prompts()
+
+        def job(row: int, size: int) -> Job:
+            check = functools.partial(self._check, row) if factory.task.check else None
+            return Job(inputs_of(training.validation[row]), prompts, check, size)
+
+        self._job = functools.cache(job)
 
     def propose(self, race: Race) -> list[Candidate]:
         """Cascades that end in the baseline, in a candidate that scores better, or in a third cheap model."""
@@ -151,12 +156,7 @@ class Cascades:
             return ran[-1].trajectory
 
         loop = cascade(self._job(row, len(candidate.parts)), compare=self._factory.task.votes_by, **candidate.values)
-        try:
-            path = drive(loop, recorded)
-        except _NotRun:
-            raise
-        except (Exception, SystemExit) as error:
-            raise blame(error, self._training.validation[row], "check") from error
+        path = drive(loop, recorded)
         path.calls = [call for item in ran if item.trajectory for call in item.trajectory.calls]
         return replace(ran[path.chosen], outputs=path.outputs, trajectory=path, usage=path.usage)
 
@@ -167,8 +167,11 @@ class Cascades:
             raise _NotRun(stage, row)
         return self._runs[stage, row]
 
-    def _check(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
+    def _check(self, row: int, inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
         """The task's check, which sees each answer once, however many cascades give it."""
-        if (key := repr((inputs, outputs))) not in self._checked:
-            self._checked[key] = apply_check(self._factory.task.check, inputs, outputs)
+        if (key := f"{row} {outputs!r}") not in self._checked:
+            try:
+                self._checked[key] = apply_check(self._factory.task.check, inputs, outputs)
+            except (Exception, SystemExit) as error:
+                raise blame(error, self._training.validation[row], "check") from error
         return self._checked[key]

@@ -18,7 +18,8 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
         config: dict[str, Any] = {**json.loads((folder / "config.json").read_text(encoding="utf-8"))}
     except (OSError, ValueError, TypeError):
         raise InputError(f"local/{name} has neither a GGUF file nor a config.json. {_USE_A_GGUF}") from None
-    is_dense = set(config.get("layer_types") or ()) == {"attention"} and not config.get("num_local_experts")
+    layers = set(config.get("layer_types") or ["mamba"])
+    is_dense = layers <= {"attention", "full_attention"} and not config.get("num_local_experts")
     if config.get("model_type") == "granitemoehybrid" and is_dense and config.get("position_embedding_type") == "rope":
         config |= {"model_type": "granite", "intermediate_size": config["shared_intermediate_size"]}
     if (kind := config.get("model_type", "unknown")) not in _ARCHITECTURES:

@@ -244,7 +244,7 @@ def test_a_winner_that_loses_a_rare_class_is_not_recommended(serve, tmp_path):
     assert re.search(r"fraud +10 +20% +100% +33% +100%", shown) and "fraud as fine (8)" in shown
     assert "far less of a class" in shown.splitlines()[0] and "Recommended: the baseline (direct)." in shown
     page = (tmp_path / "run" / "report.html").read_text()
-    assert f"macro-F1 is {by_class['macro_f1']:.1%}" in page and "fell from 10 of 10 to 2 of 10" in page
+    assert f"macro-F1 {by_class['macro_f1']:.1%}" in page and "fell from 10 of 10 to 2 of 10" in page
 
 
 def test_a_baseline_that_gives_one_class_to_every_row_is_not_kept_for_it(serve, tmp_path):

@@ -173,7 +173,11 @@ def test_each_example_compiles_and_exports(serve, tmp_path, task):
     endpoint = serve(lambda body: "other")
     shutil.copytree(task.parent, folder := tmp_path / "example", ignore=shutil.ignore_patterns("data"))
     read = burnish.read_task(folder / "task.yaml")
-    if read.data.train:  # public rows, which the project does not hold
+    if task.parent.name == "sql":
+        if not (public := ROOT.parent / "shared" / "data" / "sql").is_dir():
+            pytest.skip(f"{public} is absent")
+        subprocess.run([sys.executable, folder / "convert.py", public], check=True)
+    elif read.data.train:  # public rows, which the project does not hold
         if not (public := ROOT.parent / "shared" / "data" / task.parent.name).is_dir():
             pytest.skip(f"{public} is absent")
         (folder / "data").symlink_to(public)

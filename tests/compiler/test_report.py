@@ -25,6 +25,7 @@ SEARCH = {
     "critic": ["check"],
     "gate": ["verifier"],
     "optimizers": [],
+    "sampler": "grid",
 }
 FIGURES = ["cost", "ablation_cost", "iterations", "heat_map", "importances", "rounds"]
 

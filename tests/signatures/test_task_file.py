@@ -55,9 +55,8 @@ def read(tmp_path, monkeypatch):
         ("metric: [a, b]\n", "6: metric should be one line of text. Put it in quotes."),
         (
             "metric: exact\n",
-            '6: metric has "exact". Choose from: exact_match, balanced, number, choice, f1, field_f1, sql, coverage, '
-            "judge, check, "
-            "or file.py:function.",
+            '6: metric has "exact". Choose from: exact_match, balanced, number, choice, f1, field_f1, sql, '
+            "tool_calls, coverage, judge, check, or file.py:function.",
         ),
         ("seed: 1\nseed: 2\n", '7: "seed" is already set on line 6. Keep one.'),
         ("search:\n\tk: 1\n", "7: this line has a tab. Indent with spaces."),
