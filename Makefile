@@ -9,6 +9,7 @@ demo: .venv/.local ## Compile the demo on a small model, with no key and no serv
 	$(BIN)/burnish compile examples/demo/task.yaml --out runs/demo
 
 test: .venv/.dev lint ## Everything that CI runs
+	$(BIN)/python -m compileall -q compiler $(LAYERS)  # the tests start the command hundreds of times
 	$(BIN)/pytest -n 2 --dist loadfile -m "not real_model"
 	$(BIN)/pytest -m real_model
 

@@ -50,7 +50,7 @@ def recorded_table(folder, rows, model=None):
             self.request = json.dumps(vars(inputs["request"]))
 
         def on_lm_end(self, call_id, outputs, exception=None):
-            self.tokens[hash(self.request)] = outputs.tokens if outputs else 0
+            self.tokens[hash(self.request)] = outputs.usage.tokens if outputs else 0
 
     task = with_model(read_task(TASK), model)
     split = Split(train=task.data.split.train, validation=rows, test=task.data.split.test)

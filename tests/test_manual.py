@@ -51,7 +51,7 @@ def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
             answers = subprocess.check_output([sys.executable, "-I", *arguments[:-1], url], cwd=tmp_path, text=True)
     assert json.loads((tmp_path / "runs/tickets/result.json").read_text())["winner"]["id"] == "classifier"
     ran = cli("run", "runs/tickets", "--input", "examples/tickets/tickets.csv", cwd=tmp_path).stdout
-    assert answers == ran and len(set(answers.splitlines())) == 4
+    assert answers == ran and len({json.loads(line)["label"] for line in answers.splitlines()}) == 4
     assert json.loads((tmp_path / "runs/orders/result.json").read_text())["verdict"] == "improved"
     guessed, kept = (tmp_path / name / "order.schema.json" for name in (".", "examples/demo"))
     assert guessed.read_text() == kept.read_text()

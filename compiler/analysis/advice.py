@@ -87,9 +87,9 @@ def _simpler_ways(result: RunResult) -> Advice:
 
 def _inconclusive(result: RunResult) -> Advice:
     test = result.test
-    if test.difference <= 0 and test.cost_ratio is not None and test.cost_ratio < 0.8:
+    if test.cost_ratio is not None and test.cost_ratio < 0.8:
         yield (
-            f"The winner showed no gain, but costs {test.cost_ratio:.0%} of what the baseline does",
+            f"The winner showed no sure gain, but costs {test.cost_ratio:.0%} of what the baseline does",
             "to prove that it is as good, say how much worse it may be, such as margin: 0.02",
         )
     if test.difference > 0 and test.rows_to_settle:

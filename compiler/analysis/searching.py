@@ -26,7 +26,7 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
         best = f"; best so far {leader.candidate.id} at {leader.score:.0%}" if leader else ""
         to_race = sum(goal.rows - item.rows for item in race.racing() if not item.candidate.parts) / 3
         later = to_race + 3 * min(test_rows, goal.rows)
-        connected.progress.stage(f"{stage} ({len(race.contenders)} trials{best})", later=later)
+        connected.progress.stage(f"{stage} ({len(race.contenders)} tried{best})", later=later)
 
     choice = Searcher(
         loaded.space,

@@ -14,10 +14,7 @@ metric: exact_match
 models:
   task:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
+    max_tokens: 120  # asked to reason, a model this small may go on until its context is full
 
-search:
-  programs: [classifier]  # beside the plain program and a vote, which always take part
-  optimizers: [nearest]
-  samples: [3]
 concurrency: 4
 seed: 0

@@ -10,6 +10,7 @@ import pytest
 
 import burnish
 from burnish.exports.templates import fill
+from support.endpoint import calling
 from support.exports import json_export, sent_during
 from support.worlds import PIPELINE, SMALL, cli, cli_json, write_task
 
@@ -106,13 +107,12 @@ def build():
 def test_exporting_an_agent_runs_none_of_its_tools(serve, tmp_path):
     def agent(body):
         used = "shelf" in str(body["messages"][1:])
-        call = {"name": "submit", "args": {"answer": "code-0"}} if used else {"name": "look_up", "args": {"item": 1}}
-        return json.dumps({"next_thought": "Go.", "tool_calls": {"tool_calls": [call]}})
+        return calling(("submit", {"answer": "code-0"}) if used else ("look_up", {"item": 1}))
 
     search = BY_DEMOS | {"samples": 1, "optimizers": []}
     task = write_task(tmp_path, serve(agent).url, rows=30, check=False, module="mine.py:build", search=search)
     (tmp_path / "mine.py").write_text(AGENT + AS_JSON)
-    cli("compile", task, "--out", tmp_path / "run")
+    cli("compile", task, "--out", tmp_path / "run", "--allow-tools")
     used = (tmp_path / "used.txt").read_text()
     for kind, out in (("dspy", "state.json"), ("markdown", "p.md")):
         assert "No tool was run" in cli("export", tmp_path / "run", "--format", kind, "--out", tmp_path / out).stdout

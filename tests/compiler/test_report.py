@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import burnish
+from burnish.optimizers import race
 from burnish.report.report import write_report
 from burnish.runtime.errors import InputError
 from support.endpoint import ScriptedEndpoint
@@ -48,7 +49,9 @@ def runs(tmp_path_factory):
     folder, endpoint = tmp_path_factory.mktemp("runs"), ScriptedEndpoint(world(None, task=answer, optimizer=optimizer))
     try:
         task = write_task(folder / "task", endpoint.url, rows=150, search=SEARCH)
-        burnish.compile(task, folder / "both")
+        with pytest.MonkeyPatch.context() as patch:  # the charts of a search need many candidates on 20 rows
+            patch.setattr(race, "FIRST_ROWS", 21)
+            burnish.compile(task, folder / "both")
         burnish.ablate(task, ["feedback", "iterations"], folder / "both", rows=12)
         burnish.ablate(task, ["gate", "k"], folder / "oracle", values={"gate": ["verifier", "oracle"]}, rows=4)
         search = {"programs": ["direct"], "optimizers": []}

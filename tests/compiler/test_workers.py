@@ -48,7 +48,7 @@ def test_workers_that_start_together_and_lose_one_reach_the_same_result(serve, t
 
     study = optuna.load_study(study_name="codes", storage=postgres_url(storage).render_as_string(hide_password=False))
     assert len(study.trials) == len(shared["candidates"])
-    assert not [path for path in (tmp_path / "run").iterdir() if b"planted" in path.read_bytes()]
+    assert not [path for path in (tmp_path / "run").rglob("*.*") if b"planted" in path.read_bytes()]
     assert burnish.export(tmp_path / "run", tmp_path / "program.py")["files"]
 
 

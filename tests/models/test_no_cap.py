@@ -72,5 +72,5 @@ def test_a_compile_and_its_export_give_the_whole_answer(serve, tmp_path):
     )
     result = burnish.compile(task, tmp_path / "run")
     assert result["test"]["winner"] == 1 and result["winner"]["tokens_per_query"] < 750
-    assert [body["max_tokens"] for body in server.requests].count(512) == 1  # later requests start with more
+    assert [body["max_tokens"] for body in server.requests].count(512) <= 4  # only the rows under way at first
     assert exported(tmp_path)(question="item 100") == {"answer": "code-700"} and "max_tokens" not in server.requests[-1]

@@ -131,7 +131,7 @@ def start():
 
 GRANITE = {"attention_multiplier": 0.5, "embedding_multiplier": 3, "residual_multiplier": 0.4, "logits_scaling": 2}
 GRANITE_4 = GRANITE | {"layer_types": ["attention"] * 4, "num_local_experts": 0, "position_embedding_type": "rope"}
-GRANITE_4 |= {"shared_intermediate_size": 64, "mamba_n_heads": 8}
+GRANITE_4 |= {"mamba_n_heads": 8}
 
 
 @pytest.mark.parametrize(
@@ -147,6 +147,7 @@ def test_the_engine_predicts_what_transformers_predicts(folder, start, kind, set
         "num_key_value_heads": 1,
         "hidden_size": width,
         "intermediate_size": width,
+        "shared_intermediate_size": width,
         "pad_token_id": 258,
     }
     config = transformers.AutoConfig.for_model(

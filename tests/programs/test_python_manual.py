@@ -1,21 +1,19 @@
 """The snippets in docs/python.md run as printed."""
 
-import json
 import re
 from pathlib import Path
 
 import burnish
-from support.worlds import Seen, world
+from support.endpoint import calling
+from support.worlds import world
 
 MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
 
 
 def script(body):
-    if "You are an Agent" not in Seen(body).system:
+    if not body.get("tools"):
         return world(lambda seen: "seven" in seen.system + str(seen.feedback))(body)
-    looked = "shelf 1" in str(body)
-    call = {"name": "submit", "args": {"answer": "code-7"}} if looked else {"name": "look_up", "args": {"item": 1}}
-    return f"[[ ## next_thought ## ]]\nGo.\n\n[[ ## tool_calls ## ]]\n{json.dumps({'tool_calls': [call]})}"
+    return calling(("submit", {"answer": "code-7"}) if "shelf 1" in str(body) else ("look_up", {"item": 1}))
 
 
 def test_the_snippets_run(serve, tmp_path, monkeypatch, capsys):

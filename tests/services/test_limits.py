@@ -98,7 +98,7 @@ def test_a_dearer_tier_is_billed_and_stays_under_the_budget(stand_in, tmp_path):
     price = {"input": 1, "output": 1, "above": {100: {"input": 50, "output": 50}}}
     models = {"task": spec | {"price": price, "max_tokens": 20}}
     task = write_task(tmp_path, None, models=models, instruction="Give the code. " * 50, budget={"usd": 0.1})
-    with pytest.raises(burnish.Paused, match=r"budget\.usd"):
+    with pytest.raises(burnish.Paused, match="the task's budget"):
         burnish.evaluate(task)
     assert 0.02 < service.bill["tokens"] * 50 / 1e6 <= 0.1
 
