@@ -1,4 +1,4 @@
-"""Ablations: the full grid of some settings, on the same rows, each cell against the plain program."""
+"""Ablations: the full grid of some settings, on the same rows, each cell against the baseline."""
 
 import hashlib
 from collections.abc import Mapping, Sequence

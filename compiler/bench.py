@@ -27,7 +27,7 @@ from burnish.task.schema import ROLES
 from burnish.text import tables
 from burnish.text.judging import preference_text
 
-# The columns of each paper's table, beside the plain program. ProRefine's plain instructions ask for steps: its CoT.
+# The columns of each paper's table, beside the baseline. ProRefine's plain instructions ask for steps: its CoT.
 # Each has its paper, its program, the settings that it fixes, and its teleprompter.
 COLUMNS: dict[str, tuple[str, str, dict[str, list[Any]], str | None]] = {
     "textgrad": ("prorefine", "direct", {}, "textgrad"),

@@ -52,7 +52,7 @@ class Candidate:
         return dict(self.models).get("task", "task")
 
     def plain_call(self) -> "Candidate":
-        """The plain program on this candidate's task model."""
+        """The plain call on this candidate's task model."""
         return Candidate(PLAIN.program, models=tuple(pair for pair in self.models if pair[0] == "task"))
 
     def with_iterations(self, iterations: int) -> "Candidate":

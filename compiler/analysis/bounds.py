@@ -142,7 +142,7 @@ def likely_spend(connected: ConnectedTask) -> Spend:
 def least_budget(connected: ConnectedTask) -> Spend:
     """Enough to try a two-call program on the first rows and to test it, if replies are short.
 
-    If every reply runs to its cap, it is still enough to measure the plain program.
+    If every reply runs to its cap, it is still enough to measure the baseline.
     """
     splits = connected.loaded.splits
     requests, read = _first_requests(connected)

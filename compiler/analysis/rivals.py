@@ -41,7 +41,7 @@ def equal_cost_sampling(connected: ConnectedTask, choice: Choice, proof: Proof) 
 
 
 def critic_answering(connected: ConnectedTask) -> Program | None:
-    """The plain program on the critic's model, where that is another one."""
+    """The plain call on the critic's model, where that is another one."""
     critic, task = connected.lms["feedback"], connected.lms["task"]
     cap = max(critic.kwargs["max_tokens"] or 0, task.kwargs["max_tokens"] or 512)
     return (

@@ -69,7 +69,7 @@ def diagnose(
 
     paths = map_threads(scored, list(zip(rows, outcomes, strict=True)), evaluator.threads)
     scores = [[score for score, _ in path] for path in paths]
-    if program.judged_by() is None:  # its first whole answer is the plain program's, never made
+    if program.judged_by() is None:  # its first whole answer is the plain call's, never made
         scores = [[first.score, *path] for first, path in zip(plain, scores, strict=True)]
     rounds = []
     for index in range(max(map(len, scores)) - 1):

@@ -37,12 +37,12 @@ class Training:
 class Tuner:
     """A teleprompter that a search can name.
 
-    `tune(student, training, shots)` returns a tuned copy of the plain program, or None if it learned nothing.
+    `tune(student, training, shots)` returns a tuned copy of the plain call, or None if it learned nothing.
     `label` follows "with", and may name {shots}. `shots` has the counts of demos to try, where None leaves the count
     to `tune`; it is empty if there is no count to search. Naming a tuner `brings` those others along. Unless it is
     named, one that `follows` a method runs only if that method showed a gain. `most_calls(train rows, validation
     rows)` bounds the calls that learning takes, and `unfit(task)` says why it cannot run, to follow "it".
-    One that `shortens` may make a query cheaper than the plain program's. One tried `always` needs no train row.
+    One that `shortens` may make a query cheaper than the plain call's. One tried `always` needs no train row.
     """
 
     name: str

@@ -6,7 +6,7 @@ from burnish.runtime.loops import sampling
 
 
 class Direct(Program):
-    """The plain program: one call."""
+    """The plain call: one request, and its reply."""
 
     method = "direct"
     label = "one plain call"

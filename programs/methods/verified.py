@@ -10,7 +10,7 @@ from burnish.signatures import roles
 
 
 class Verified(Program):
-    """The plain program's answer. `trajectory.rounds[0].passed` is what the verifier model said of it."""
+    """The plain call's answer. `trajectory.rounds[0].passed` is what the verifier model said of it."""
 
     method = "verified"
     label = "one call that a verifier judges"

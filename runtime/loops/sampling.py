@@ -21,7 +21,7 @@ def direct(job: Job) -> Loop:
 
 
 def _draw(job: Job, index: int, temperature: float) -> Step:
-    # The first draw is the plain program's call, so that sampling can only add to it.
+    # The first draw is the plain call, so that sampling can only add to it.
     return Step("draft", job.inputs, temperature=temperature if index else None, sample=index)
 
 
