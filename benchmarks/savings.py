@@ -23,6 +23,7 @@ import numpy as np
 import burnish
 from burnish.evals.statistics import paired_difference
 from burnish.optimizers.goal import Goal
+from burnish.report import report
 from burnish.runtime.replies.parsing import parse
 from burnish.signatures.fields import fields_of, task_signature
 from burnish.task.loaded import LoadedTask
@@ -164,6 +165,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
     logging.getLogger("burnish").setLevel(logging.ERROR)
+    report.write_report = lambda _: None
     recorded, runs = Recorded(options.data, options.task), []
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         with tempfile.TemporaryDirectory() as folder:

@@ -16,6 +16,7 @@ from statistics import fmean, median
 
 import burnish
 from burnish.evals.statistics import paired_difference
+from burnish.report import report
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask
 
@@ -45,10 +46,10 @@ def replay(options):
         usage = {"prompt_tokens": said["input_tokens"], "completion_tokens": said["output_tokens"]}
         return Raw(200, {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
 
-    found = []
+    found, report.write_report = [], lambda _: None
     with ScriptedEndpoint(answer) as server:
         models = {name: {"model": name, "base_url": server.url, "price": price} for name, price in prices.items()}
-        for seed in range(options.seeds):
+        for seed in range(1000, 1000 + options.seeds):  # lower ones were used to tune the search
             task = burnish.Task(
                 signature="chat",
                 data=task_rows(rows),

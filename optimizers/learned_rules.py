@@ -92,7 +92,7 @@ def rules_asked(instruction: str, lm: Any) -> list[Rule]:
 
 def proposed_rules(signature: Any, train: Sequence[Any], instruction: str, lm: Any) -> list[Rule]:
     """The rules that the labels pass. One call reads the instruction, where that asks for prose."""
-    outputs = fields_of(signature)[1]
+    outputs = [item for item in fields_of(signature)[1] if item.name != "reasoning"]  # no label has that
     rows = [(inputs_of(row), plain_demo(row, [], outputs)) for row in train[:MOST_LABELS]]
     labels = [Case(given, label) for given, label in rows if len(label) == len(outputs)]
     free, found = [item for item in outputs if not is_label(item.schema)], list[Rule]()

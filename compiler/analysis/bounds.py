@@ -131,12 +131,16 @@ def likely_spend(connected: ConnectedTask) -> Spend:
         for part in (dict, inputs_of)
     )
     written = min(row - given + (5 if requests[0].schema else _FREE_REPLY), requests[0].cap or FIRST_CAP)
-    read += 10 + (2 * row if space.tuners else 0)  # some requests have feedback, and some have demos
-    models = [connected.named[name] for name in ("task", "task", *loaded.task.alternatives)]
-    each = sum((_call(lm, read, written) for lm in models), Spend()) * (1 / len(models))
-    if loaded.metric_spec.calls_judge:
-        each += _call(connected.lms["judge"], given + written + estimate_tokens(loaded.criteria) + 60, 5) * 0.7
-    return each * (calls * len(connected.plain.predictors()))
+    task, own_calls = connected.lms["task"], (validation + tested) * loaded.task.repeats
+    longer = read + 10 + (2 * row if space.tuners else 0)  # some candidates have feedback, and some have demos
+    others = [connected.named[name] for name in loaded.task.alternatives]
+    models = others if others and loaded.task.margin else [task, *others]  # a saving comes from the others
+    each = sum((_call(lm, longer, written) for lm in models), Spend()) * (1 / len(models))
+    spend = _call(task, read, written) * own_calls + each * (calls - own_calls)
+    if loaded.metric_spec.calls_judge:  # it rates an answer once, however many candidates give it
+        rating = _call(connected.lms["judge"], given + written + estimate_tokens(loaded.criteria) + 60, 5)
+        spend += rating * ((calls + own_calls) / 2.5)
+    return spend * len(connected.plain.predictors())
 
 
 def least_budget(connected: ConnectedTask) -> Spend:

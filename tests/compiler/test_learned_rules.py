@@ -57,6 +57,11 @@ def test_of_what_a_model_reads_in_the_instruction_only_what_is_there_and_fits_th
     assert [rule for rule in found if "max_words" in rule] == [{"max_words": 20}]
 
 
+def test_labels_count_though_none_has_the_reasoning():
+    rows = [{"text": f"I live in {city}.", "city": city} for city in CITIES * 2]
+    assert {"copied_from": "text"} in proposed("text -> reasoning, city", rows, "Think, and then name the city.")
+
+
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the public data")
 def test_snips_values_are_spans_of_the_text():
     rows = map(json.loads, (SHARED / "snips" / "train.jsonl").read_text().splitlines())
