@@ -37,15 +37,11 @@ from burnish.text.tables import as_markdown
 
 ENCODER, SIGNATURE = "Xenova/all-MiniLM-L6-v2", "text -> category"
 SIZES = [(10_000, 100), (10_000, 1000), (100_000, 100), (100_000, 1000)]
-# Whether the rows have labels, the encoder, the margin, and whether near-duplicates are grouped, as by default.
-CASES = {
-    "labels": (True, ENCODER, None, False),
-    "no_labels": (False, ENCODER, 0.05, False),
-    "no_labels_wider": (False, ENCODER, 0.07, False),
-    "labels_wording": (True, "", None, False),
-    "no_labels_wording": (False, "", 0.05, False),
-    "labels_grouped": (True, ENCODER, None, True),
-    "no_labels_grouped": (False, ENCODER, 0.05, True),
+CASES = {  # whether the rows have labels, and the encoder
+    "labels": (True, ENCODER),
+    "no_labels": (False, ENCODER),
+    "labels_wording": (True, ""),
+    "no_labels_wording": (False, ""),
 }
 
 
@@ -186,15 +182,15 @@ def skip_repeated_work():
     report.write_report = lambda _: None
 
 
-def compiled(rows, url, case, seed):
-    labelled, encoder, margin, grouped = CASES[case]
+def compiled(rows, url, case, seed, options):
+    labelled, encoder = CASES[case]
     kept = [{name: row[name] for name in (["text", "category"] if labelled else ["text"])} for row in rows]
     split = {"train": 770, "validation": 770} if labelled else {"train": 1500, "validation": 580}
     task = burnish.Task(
         signature=f"text -> category: Literal{sorted({row['category'] for row in rows})}",
-        data={"path": kept, "split": split} | ({} if grouped else {"group": "none"}),
+        data={"path": kept, "split": split} | ({"group": "none"} if options.ungrouped else {}),
         models={"task": {"model": "gpt-4", "base_url": url, "max_tokens": 20, "price": {"input": 30, "output": 60}}},
-        margin=margin,
+        margin=None if labelled else options.margin,
         search={"programs": ["classifier", "cascade"], "optimizers": [], "embeddings": encoder},
         budget={"usd": 10_000},
         concurrency=1,
@@ -216,7 +212,7 @@ def replay(options):
     url, seeds = serve(rows), range(options.first_seed, options.first_seed + options.seeds)
     table = [["Case", "Verdicts", "Passes with at most 30% sent on", "GPT-4", "Winner", "Sent on"]]
     for case in options.cases:
-        runs = [compiled(rows, url, case, seed) for seed in seeds]
+        runs = [compiled(rows, url, case, seed, options) for seed in seeds]
         verdicts, *columns = zip(*runs, strict=True)
         counts = ", ".join(f"{count} {name}" for name, count in Counter(verdicts).most_common())
         passes = sum(verdict in ("improved", "as_good") and sent <= 0.3 for verdict, *_, sent in runs)
@@ -231,6 +227,8 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--vectors", type=Path, default=Path(tempfile.gettempdir(), "burnish-vectors.npz"))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--margin", type=float, default=0.07, help="where there are no labels")
+    parser.add_argument("--ungrouped", action="store_true", help="count near-duplicates as separate rows")
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=20)
     options = parser.parse_args()
