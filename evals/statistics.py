@@ -134,16 +134,27 @@ def paired_difference(
     residuals = sizes * (gaps - mean)
     error = float(residuals.std(ddof=1)) / math.sqrt(n) if n > 1 else 1.0
     imagined = float(sizes.max())
-    if members is not None and whole_groups:
+    if groups is not None and members is not None and whole_groups:
         masses = np.bincount(members, weights=sizes).astype(np.float64)
         means = np.bincount(members, weights=gaps * sizes) / masses
-        bounds, imagined = bounds.joined(_bootstrap_bounds(means, masses, -1.0, seed, allowed)), float(masses.max())
+        imagined = group_weight(groups, weights)
+        bounds = bounds.joined(_bootstrap_bounds(means, masses, -1.0, seed, allowed, imagined))
     if members is not None:
         bounds = bounds.joined(_group_bounds(gaps, sizes, members, -1.0, seed, allowed))
         totals = np.bincount(members, weights=residuals)
         error = max(error, float(totals.std(ddof=1)) * math.sqrt(len(totals)) / n if len(totals) > 1 else 1.0)
     low, high = min(bounds.low, mean), max(bounds.high, mean)
     return Difference(mean, low, high, min(1.0, 2 * bounds.tail * look**2), error, n, imagined)
+
+
+def group_weight(groups: Sequence[Hashable], weights: Scores | None = None) -> float:
+    """How many average rows a row's group weighs, on average, or the heaviest row if that is more.
+
+    A test of a margin allows for the loss of one more such group. The largest would let a single one bar any margin.
+    """
+    sizes, members = _checked_weights(weights, len(groups)), _group_numbers(groups, len(groups))
+    masses = sizes if members is None else np.bincount(members, weights=sizes)
+    return float(max(sizes.max(), (masses**2).sum() / masses.sum())) if groups else 1.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -228,8 +239,10 @@ def _middle(lows: Floats, highs: Floats, allowed: float) -> _Bounds:
     return _Bounds(float(np.sort(lows)[rank]), float(np.sort(highs)[-1 - rank]), tail)
 
 
-def _bootstrap_bounds(values: Floats, sizes: Floats, floor: float, seed: int, allowed: float = _TAIL) -> _Bounds:
-    """From bootstrap means with an extra row, as heavy as the heaviest: once at `floor`, and once at 1."""
+def _bootstrap_bounds(
+    values: Floats, sizes: Floats, floor: float, seed: int, allowed: float = _TAIL, imagined: float = 0.0
+) -> _Bounds:
+    """From bootstrap means with an `imagined` row, by default as heavy as any: once at `floor`, and once at 1."""
     # Rows in one narrow bin share a draw, so time and memory do not grow with the rows.
     by_value = np.rint((values - values.min()) / (np.ptp(values) or 1) * _BINS)
     bins = (by_value * (_BINS + 1) + np.rint(sizes / sizes.max() * _BINS)).astype(np.intp)
@@ -240,7 +253,7 @@ def _bootstrap_bounds(values: Floats, sizes: Floats, floor: float, seed: int, al
         draws = random.standard_gamma(counts[index], len(total))
         weighted += draws * (sums[index] / counts[index])
         total += draws * (masses[index] / counts[index])
-    extra = random.standard_exponential(len(total)) * sizes.max()
+    extra = random.standard_exponential(len(total)) * (imagined or sizes.max())
     return _middle((weighted + extra * floor) / (total + extra), (weighted + extra) / (total + extra), allowed)
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from burnish.evals.data.rows import group_of
 from burnish.evals.data.splits import cluster_of, identity
 from burnish.evals.evaluator import Outcome, mean_usage
-from burnish.evals.statistics import mean_interval, paired_difference, rows_to_settle
+from burnish.evals.statistics import group_weight, mean_interval, paired_difference, rows_to_settle
 
 Verdict = Literal["improved", "as_good", "inconclusive", "worse", "baseline_kept"]
 PASSED = ("improved", "as_good")  # the verdicts under which the winner is recommended
@@ -66,12 +66,9 @@ class _Evidence:
         return self.means([item.score for item in outcomes])
 
 
-def heaviest(rows: Sequence[Any], weights: Weights) -> float:
-    """How many average rows the heaviest group, or lone row, weighs."""
-    evidence, masses = _Evidence(rows, weights), defaultdict[str, float](float)
-    for group, weight in zip(evidence.groups, evidence.weights or [1.0] * len(evidence.groups), strict=True):
-        masses[group] += weight
-    return max(masses.values(), default=1.0)
+def group_weight_of(rows: Sequence[Any], weights: Weights) -> float:
+    evidence = _Evidence(rows, weights)
+    return group_weight(evidence.groups, evidence.weights)
 
 
 def costs(outcomes: Sequence[Outcome]) -> Cost:

@@ -22,24 +22,24 @@ class Goal:
     """Puts one value on a candidate. The race drops by it, the sampler proposes by it, and the highest wins.
 
     With a `margin`, the goal is a saving that `test_rows` rows can prove. That test allows for the loss of one more
-    group, or row of a rare class, which weighs `heaviest` rows.
+    group, or row of a rare class, which weighs as much as `group_weight` rows.
     """
 
     validation_rows: int
     test_rows: int = 0
     margin: float = 0.0
-    heaviest: float = 1.0
+    group_weight: float = 1.0
 
     @property
     def rows(self) -> int:
         """The most validation rows that a candidate runs. A narrow margin needs more than usual."""
-        needed = rows_for_margin(self.margin, USUALLY_DIFFERING, self.heaviest) if self.margin else 0
+        needed = rows_for_margin(self.margin, USUALLY_DIFFERING, self.group_weight) if self.margin else 0
         return min(self.validation_rows, max(MOST_ROWS, needed))
 
     @property
     def least_rows(self) -> int:
         """The rows that a winner runs even with no rival left: a loss of the margin's size must have room to show."""
-        return math.ceil(TELLING_LOSSES * self.heaviest / self.margin) if self.margin else 0
+        return math.ceil(TELLING_LOSSES * self.group_weight / self.margin) if self.margin else 0
 
     @property
     def trifle(self) -> float:
@@ -68,18 +68,19 @@ class Goal:
 
         tested = self.test_rows
         variance = variance + 1 / rows  # one imagined disagreement, so that a few equal rows are no certainty
-        error = np.sqrt((variance + max(self.heaviest**2 - 1, 0) / tested) / tested)
-        room = gap + self.margin - _Z_95 * error - self.heaviest / tested
+        error = np.sqrt((variance + max(self.group_weight**2 - 1, 0) / tested) / tested)
+        gap = gap - np.sqrt(variance / rows)  # the best of many candidates was lucky
+        room = gap + self.margin - _Z_95 * error - self.group_weight / tested
         return ndtr(room / np.sqrt(variance * (1 / rows + 1 / tested)))
 
     def rows_to_prove(self, gap: float, variance: float) -> int:
         """The test rows on which a candidate with this gap passes 19 times in 20, or all if they are fewer."""
         room = max(gap + self.margin, 1e-6)
-        needed = self.heaviest * ((_Z_95 + _Z_95_POWER) ** 2 * variance / room**2 + 4 / room)
+        needed = self.group_weight * ((_Z_95 + _Z_95_POWER) ** 2 * variance / room**2 + 4 / room)
         return min(math.ceil(needed), self.test_rows)
 
 
-def rows_for_margin(margin: float, differing: float, heaviest: float = 1.0) -> int:
+def rows_for_margin(margin: float, differing: float, group_weight: float = 1.0) -> int:
     """The test rows on which an equally good program passes four times in five, if it differs on that share of them."""
-    usual = (_Z_95 + _Z_80) ** 2 * differing / margin**2 + 2 * heaviest / margin
-    return math.ceil(max(usual, -math.log(0.025) * heaviest / margin))
+    usual = (_Z_95 + _Z_80) ** 2 * differing / margin**2 + 2 * group_weight / margin
+    return math.ceil(max(usual, -math.log(0.025) * group_weight / margin))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from burnish.analysis.learned_check import learn_check
-from burnish.evals.verdict import heaviest
+from burnish.evals.verdict import group_weight_of
 from burnish.optimizers.allowance import Allowance
 from burnish.optimizers.goal import Goal
 from burnish.optimizers.race import Race
@@ -19,7 +19,7 @@ def search(connected: ConnectedTask, dashboards: Sequence[Dashboard] = ()) -> Ch
     learn_check(connected)
     loaded = connected.loaded
     rows, test_rows = loaded.splits.validation, len(loaded.splits.test)
-    goal = Goal(len(rows), test_rows, loaded.task.margin or 0.0, heaviest(rows, loaded.weigh(rows)))
+    goal = Goal(len(rows), test_rows, loaded.task.margin or 0.0, group_weight_of(rows, loaded.weigh(rows)))
 
     def show(stage: str, race: Race) -> None:
         leader = race.leader()

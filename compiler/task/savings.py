@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from burnish.evals.verdict import heaviest
+from burnish.evals.verdict import group_weight_of
 from burnish.models.roles import may_charge, name_of, price_of
 from burnish.optimizers.goal import USUALLY_DIFFERING, rows_for_margin
 from burnish.runtime.errors import InputError
@@ -26,7 +26,7 @@ def margin_needs(loaded: LoadedTask) -> MarginNeeds | None:
     if (size := loaded.task.margin) is None:
         return None
     rows = loaded.splits.test
-    weight = heaviest(rows, loaded.weigh(rows))
+    weight = group_weight_of(rows, loaded.weigh(rows))
     least, usual = (rows_for_margin(size, differing, weight) for differing in (0, USUALLY_DIFFERING))
     return {"size": size, "least_rows": least, "usual_rows": usual, "test_rows": len(rows), "heaviest": weight}
 
@@ -34,7 +34,7 @@ def margin_needs(loaded: LoadedTask) -> MarginNeeds | None:
 def margin_text(needs: MarginNeeds) -> str:
     text = f"A margin of {needs['size']:g} needs at least {needs['least_rows']:,} test rows"
     if needs["heaviest"] >= 2:
-        text += f", since one group, or one row of a rare class, weighs as much as {needs['heaviest']:.0f} of them"
+        text += f", since a usual group, or one row of a rare class, weighs as much as {needs['heaviest']:.0f} of them"
     if needs["usual_rows"] > needs["least_rows"]:
         text += (
             f", and about {needs['usual_rows']:,} if an equally good program differs from the baseline on "

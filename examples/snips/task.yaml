@@ -20,5 +20,13 @@ models:
     model: local/HuggingFaceTB/SmolLM2-360M-Instruct
     max_tokens: 120
 
+search:
+  programs: [self_refine]
+  iterations: [1]
+  feedback: [actionable]
+  critic: [check]
+  samples: [3]
+  optimizers: [nearest]
+  shots: [8, 16]
 concurrency: 4
 seed: 0

@@ -1,3 +1,5 @@
+import math
+import random
 import tracemalloc
 
 import numpy as np
@@ -191,3 +193,20 @@ def test_a_later_look_has_a_wider_interval_that_still_agrees_with_its_p_value(lo
     first, later = (paired_difference(ours, theirs, groups=groups, look=number) for number in (1, look))
     assert first.low > 0 and later.low < first.low and later.high > first.high
     assert (later.low > 0) == (later.p_value < 0.05) and (look < 80 or later.low <= 0)
+
+
+def test_one_large_group_among_lone_rows_does_not_bar_a_margin():
+    groups = ["large"] * 18 + list(range(382))
+    assert -0.02 < paired_difference([1] * 400, [1] * 400, groups=groups, whole_groups=True).low < -0.01
+
+
+def test_groups_of_uneven_size_that_lose_as_a_whole_rarely_pass_a_margin():
+    def passes(seed):
+        draw = random.Random(seed)
+        sizes = [math.ceil(draw.lognormvariate(0.5, 1)) for _ in range(100)]
+        groups = [group for group, size in enumerate(sizes) for _ in range(size)]
+        kept = [draw.random() >= 0.05 for _ in sizes]
+        scores = [float(kept[group]) for group in groups]
+        return paired_difference(scores, [1] * len(groups), groups=groups, whole_groups=True).low > -0.05
+
+    assert sum(map(passes, range(100))) <= 5
