@@ -8,7 +8,6 @@ strategy is then replayed on that record. There a candidate's true score is its 
 """
 
 import argparse
-import json
 from pathlib import Path
 from statistics import fmean
 
@@ -18,6 +17,7 @@ from landscapes import simulated_table
 from replay import Table, compare
 
 from burnish.evals.data.spec import Split
+from burnish.models.ledger import describe_call
 from burnish.optimizers.search_spec import SearchSpace
 from burnish.task.connected import connect
 from burnish.task.file import read_task
@@ -47,10 +47,10 @@ def recorded_table(folder, rows, model=None):
             self.tokens = {}
 
         def on_lm_start(self, call_id, instance, inputs):
-            self.request = json.dumps(vars(inputs["request"]))
+            self.key, _ = describe_call("", inputs["request"])
 
         def on_lm_end(self, call_id, outputs, exception=None):
-            self.tokens[hash(self.request)] = outputs.usage.tokens if outputs else 0
+            self.tokens[self.key] = outputs.usage.tokens if outputs else 0
 
     task = with_model(read_task(TASK), model)
     split = Split(train=task.data.split.train, validation=rows, test=task.data.split.test)

@@ -130,11 +130,17 @@ def test_the_verdict_comes_first_and_every_chart_draws(runs, visit):
     tips = page.locator("#figure-cost title").all_text_contents()
     drawn = [item["id"] for item in result["candidates"] if item["rows"] >= 20]
     assert sorted(tip.split(":")[0] for tip in tips) == sorted(drawn)
-    left_out = f"{len(result['candidates']) - len(drawn)} more left the race on too few rows"
-    expect(page.locator("#figure-cost figcaption")).to_contain_text(left_out)
     expect(page.locator("#candidates tr.winner")).to_contain_text(result["winner"]["id"])
     expect(page.locator("#figure-iterations figcaption")).to_contain_text("the same 12 validation rows")
     expect(page.locator("#figure-heat_map figcaption")).to_contain_text("From the race")
+
+
+def test_a_candidate_that_left_early_is_counted_and_not_drawn(run, visit):
+    last = read(run / "result.json")["candidates"][-1]["id"]
+    edit(run / "result.json", lambda result: result["candidates"][-1].update(rows=6))
+    page = visit(write_report(run).parent)
+    assert last not in [tip.split(":")[0] for tip in page.locator("#figure-cost title").all_text_contents()]
+    expect(page.locator("#figure-cost figcaption")).to_contain_text("1 more left the race on too few rows")
 
 
 def test_a_fixed_row_is_shown_round_by_round(runs, visit):
