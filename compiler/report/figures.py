@@ -42,9 +42,9 @@ def _cost_chart(source: Measures, number: int) -> Chart:
         oracles = " Oracle cells are left off the front." if any(point.oracle for point in source.others) else ""
         name = "ablation_cost" if number == 1 else f"ablation_cost_{number}"
         return Chart(name, svg, f"Every cell ran on the same {rows}.{oracles}")
-    caption = "The winner is the cheapest candidate within one standard error of the best, on the rows they share."
+    caption = "The winner has the largest lead over the baseline, less an allowance for luck and for its cost."
     if source.has_margin:
-        caption = "The winner is the cheapest candidate that was likely to pass the test, within the margin."
+        caption = "The winner has the largest saving, times its chance of passing the test."
     if len({point.rows for point in source.points}) > 1:
         caption += (
             f" Candidates raced, and were scored on {rows}. Small, faint points were "
