@@ -50,9 +50,9 @@ def test_the_tutorial_runs_on_a_model_that_needs_demos(serve, tmp_path):
         else:
             answers = subprocess.check_output([sys.executable, "-I", *arguments[:-1], url], cwd=tmp_path, text=True)
     assert json.loads((tmp_path / "runs/tickets/result.json").read_text())["winner"]["id"] == "classifier"
-    ran = cli("run", "runs/tickets", "--input", "examples/tickets/tickets.csv", cwd=tmp_path).stdout
-    assert answers == ran and len({json.loads(line)["label"] for line in answers.splitlines()}) == 4
-    assert json.loads((tmp_path / "runs/orders/result.json").read_text())["verdict"] == "improved"
+    assert json.loads((tmp_path / "runs/demo/result.json").read_text())["verdict"] == "improved"
+    assert answers == cli("run", "runs/demo", "--input", "examples/demo/orders.jsonl", cwd=tmp_path).stdout
+    assert [json.dumps(json.loads(line)["order"]) for line in answers.splitlines()] == list(labels.values())
     guessed, kept = (tmp_path / name / "order.schema.json" for name in (".", "examples/demo"))
     assert guessed.read_text() == kept.read_text()
 

@@ -43,11 +43,10 @@ def test_the_readmes_task_finishes_against_openai(stand_in, tmp_path):
             return "Feedback: Look for bugs.\nScore: 5"
         return "other" if found[-1] == "bug" and len(messages) == 2 else found[-1]
 
-    service, _ = stand_in(GPT, triage, services.openai)
     task = re.search(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    assert GPT in task
+    service, _ = stand_in(re.search(r"openai/\S+", task)[0], triage, services.openai)
     (tmp_path / "task.yaml").write_text(task)
-    shutil.copy(rows, tmp_path)
+    shutil.copytree(rows.parent, tmp_path / "examples/tickets")
     result = burnish.compile(tmp_path / "task.yaml", tmp_path / "run")
     assert result["verdict"] in ("improved", "as_good") and 0 < result["spent"]["usd"] <= 2
     assert not service.refused and {call.body["store"] for call in service.calls} == {False}
