@@ -227,7 +227,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--vectors", type=Path, default=Path(tempfile.gettempdir(), "burnish-vectors.npz"))
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--margin", type=float, default=0.07, help="where there are no labels")
+    parser.add_argument("--margin", type=float, default=0.1, help="where there are no labels")
     parser.add_argument("--ungrouped", action="store_true", help="count near-duplicates as separate rows")
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=20)

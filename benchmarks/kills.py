@@ -32,7 +32,7 @@ def timed(folder, script):
 
 
 def verdict(result, clean):
-    changed = [key for key, value in findings_of(result).items() if value != clean.get(key)]
+    changed = [key for key, value in findings_of(result).items() if value != findings_of(clean).get(key)]
     return f"**another result** ({', '.join(changed)})" if changed else "the same result"
 
 

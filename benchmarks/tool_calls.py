@@ -66,9 +66,10 @@ def replay(options):
             )
             gap, share = 100 * (test["winner"] - test["baseline"]), found[-1][1]
             print(f"{seed:2} {result['verdict']:14} {gap:+.1f} {share:4.0%} {result['winner']['id']}", flush=True)
-    cost = median(share if passed else 1 for passed, share, _ in found)
-    passes, _, spends = zip(*found, strict=True)
-    print(f"{fmean(passes):.0%} pass. The median cost is {cost:.0%}, and the median spend ${median(spends):.2f}.")
+    passes, shares, spends = zip(*found, strict=True)
+    shipped = median(share if passed else 1 for passed, share, _ in found)
+    print(f"{fmean(passes):.0%} pass, for a median spend of ${median(spends):.2f}.")
+    print(f"The median winner costs {median(shares):.0%}, and the median recommended program {shipped:.0%}.")
 
 
 def real(options):
