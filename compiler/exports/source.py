@@ -118,6 +118,8 @@ def read_source(path: Path, candidate: str | None) -> Source:
     if saved is None or method_of(saved, str(path)).reads_labels(saved.settings):
         raise InputError("An oracle reads labels, which production lacks. Export a candidate whose gate is verifier.")
     say_which(path, saved)
+    called = dict.fromkeys(str(task.model_for(role).model) for role in saved.model_names())
+    saved.evidence["model"] = ", ".join(name.removesuffix(f" {IN_PYTHON}") for name in called) or "none"
     with run.reading("candidates.json") as stored:
         recorded = list(
             zip(stored["inputs"], stored["candidates"][saved.evidence["candidate"]]["outputs"], strict=False)

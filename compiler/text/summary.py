@@ -91,7 +91,7 @@ def _saving_lines(result: RunResult) -> list[str]:
     if test.escalated is not None:
         lines.append(f"{test.escalated:.0%} of queries are escalated to the last stage.")
     if result.pays_back_after is not None:
-        lines.append(f"This compile has paid for itself after {result.pays_back_after:,} queries.")
+        lines.append(f"This compile will pay for itself after {result.pays_back_after:,} queries.")
     return lines
 
 
@@ -125,7 +125,7 @@ def _loop_lines(loop: LoopDiagnosis) -> list[str]:
     lines = [f"{loop.candidate}, on {loop.n} {loop.split} rows: {rounds or whole}."]
     if judge := loop.judge:
         lines.append(
-            f"  The {judge.who} caught {judge.caught} of {judge.wrong} wrong drafts, "
+            f"  In all rounds, the {judge.who} caught {judge.caught} of {judge.wrong} wrong drafts, "
             f"and faulted {judge.false_alarms} of {judge.right} right ones."
         )
     unread = [f"{n['unparseable']} of {n['calls']} {role}" for role, n in loop.problems.items() if n.get("unparseable")]

@@ -88,7 +88,7 @@ def test_a_rerun_pays_nothing_and_the_summary_leads_with_the_saving(agreed):
     report = (folder / "run" / "report.html").read_text()
     for text in ("\n".join(summary.splitlines()[:8]), report):
         assert re.search(r"\$[\d.]+ per 1,000 queries.*\$[\d.]+", text)
-        assert "escalated" in text and "paid for itself" in text and "95% interval" in text
+        assert "escalated" in text and "pay for itself" in text and "95% interval" in text
 
 
 def test_run_load_and_the_export_send_a_cascades_requests_to_each_models_own_server(agreed, tmp_path):
@@ -221,6 +221,7 @@ def test_the_large_model_teaches_the_small_one_and_without_labels_the_result_say
     assert result["winner"]["optimizer"] and "agrees with large" in summary
     assert burnish.evaluate(tmp_path / "run")["score"] == 1
     assert burnish.export(tmp_path / "run", tmp_path / "out.py")["verified_rows"]
+    assert "\n# Model: mini\n" in (tmp_path / "out.py").read_text()
 
 
 def unlabelled(folder, url, **changes):
