@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from burnish.config.extras import missing_extra
 from burnish.runtime import formats
 from burnish.runtime.errors import InputError, Paused
 
@@ -94,7 +95,7 @@ class Database:
             engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
             self._connection = engine.connect()
         except ImportError:
-            raise InputError('PostgreSQL needs a driver: pip install ".[postgres]" in burnish\'s folder.') from None
+            raise missing_extra("PostgreSQL", "postgres") from None
         except sa.exc.DBAPIError as error:
             raise InputError(f"Cannot open {self.name}: {str(error.orig).splitlines()[0]}") from None
         self._driver: Any = self._connection.connection.driver_connection

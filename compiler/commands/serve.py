@@ -20,7 +20,7 @@ from burnish.commands.common import (
     budget_of,
     working,
 )
-from burnish.runtime.errors import InputError
+from burnish.config.extras import missing_extra
 
 
 def serve(
@@ -44,7 +44,7 @@ def serve(
     try:
         from burnish.serve import server
     except ModuleNotFoundError:
-        raise InputError('Serving needs FastAPI and uvicorn: pip install ".[serve]" in burnish\'s folder.') from None
+        raise missing_extra("Serving", "serve") from None
     budget = budget_of(budget_calls, budget_tokens, budget_usd)
     key = server.key_for(host, key_env)
 

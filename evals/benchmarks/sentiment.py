@@ -4,6 +4,7 @@ import functools
 import threading
 from typing import Any
 
+from burnish.config.extras import missing_extra
 from burnish.runtime.errors import InputError
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -23,9 +24,7 @@ def _classifier() -> Any:
         import torch  # noqa: F401  # transformers imports without it, then fails obscurely
         from transformers import pipeline
     except ImportError as error:
-        raise InputError(
-            'sentiment_reversal scores with a classifier, which needs the train extra. Run: pip install ".[train]"'
-        ) from error
+        raise missing_extra("sentiment_reversal scores with a classifier, which", "train") from error
     try:
         return pipeline("text-classification", model=MODEL, device="cpu")
     except OSError as error:

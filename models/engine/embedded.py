@@ -6,9 +6,9 @@ import threading
 from functools import cached_property
 from pathlib import Path
 
+from burnish.config.extras import missing_extra
 from burnish.models.engine.server import Engine
 from burnish.models.engine.weights import cache_folder, find_weights, parse_name, sample_hash
-from burnish.runtime.errors import InputError
 from burnish.runtime.messages import Reply, Request
 
 log = logging.getLogger("burnish")
@@ -30,7 +30,7 @@ class Embedded:
 
     def __init__(self, name: str, base: Path, *, streams: int, context: int) -> None:
         if any(importlib.util.find_spec(package) is None for package in _PACKAGES):
-            raise InputError(f'local/{name} needs the embedded engine: pip install ".[local]" in burnish\'s folder.')
+            raise missing_extra(f"Unlike a server's or a service's model, local/{name}", "local")
         parse_name(name, base)
         self._name, self._base, self._streams, self._context = name, base, min(streams, 16), context
 

@@ -5,14 +5,10 @@
 
 from importlib.util import find_spec
 
-from burnish.runtime.errors import InputError
+from burnish.config.extras import missing_extra
 
 
 def require_torch() -> None:
     """Raise an `InputError` that names the extra to install, unless its libraries are there."""
-    missing = [name for name in ("torch", "safetensors", "transformers") if find_spec(name) is None]
-    if missing:
-        raise InputError(
-            f"Training, and running a trained program, need {', '.join(missing)}. "
-            'Install the train extra: pip install ".[train]".'
-        )
+    if not all(map(find_spec, ("torch", "safetensors", "transformers"))):
+        raise missing_extra("Training or running a trained program", "train")

@@ -168,4 +168,4 @@ def test_without_torch_everything_imports_and_training_names_the_extra():
         "t.FineTune().compile(t.TrainedProgram(), trainset=t.algorithmic.rows('train', 2))"
     )
     stderr = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False).stderr
-    assert stderr.strip().endswith('Install the train extra: pip install ".[train]".')
+    assert stderr.strip().endswith("-m pip install 'burnish[train]'")
