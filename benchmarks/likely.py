@@ -105,7 +105,9 @@ def generated(folder, draw, rows, words, changes):
 def example(folder, file, data):
     shutil.copytree(file.parent, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("data"))
     if data and file.parent.name == "sql":
-        subprocess.run([sys.executable, "convert.py", (data / "sql").resolve()], cwd=folder, check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "convert.py", (data / "sql").resolve()], cwd=folder, check=True, capture_output=True
+        )
     elif data and (data / file.parent.name).is_dir():
         (folder / "data").symlink_to(data.resolve() / file.parent.name)
     return yaml.safe_load(file.read_text())

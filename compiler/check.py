@@ -88,6 +88,6 @@ def preflight_text(found: dict[str, Any], task: Path) -> str:
         *(f"  [{message['role']}] " + turn_text(message).replace("\n", "\n    ") for message in found["prompt"]),
         "",
         f"Likely cost, give or take a factor of 3: {_amounts(found['likely'])}. {cap}",
-        f"At most: {_amounts(found['bound'])}.",
+        f"At most, by the budget or a loose bound: {_amounts(found['bound'])}.",
         f"Next: burnish compile {shlex.quote(str(task))} --out {folder}",
     ])  # fmt: skip

@@ -161,6 +161,9 @@ class Standalone:
         except BurnishError as error:
             print(f"Error: {error}", file=sys.stderr)
             return error.exit_code
+        except BrokenPipeError:  # the reader, such as head, has enough
+            sys.stdout = None
+            return 141
         except KeyboardInterrupt:
             return 130
         finally:

@@ -76,7 +76,7 @@ def test_the_feedback_ablation_finds_a_gain_that_only_actionable_feedback_gives(
     assert abs(sampled_tokens - float(table["actionable, 1"][2])) <= float(table["plain"][2]) / 2 + 1
     papers.main(["compile", "constrained_generation", "--rows", "12", *server])
     printed = capsys.readouterr().out
-    assert "Verdict: improved" in printed and "Winner: SELF-REFINE, up to 1 round, feedback actionable" in printed
+    assert "Verdict: improved" in printed and "Winner: SELF-REFINE, up to 1 round, judged by the check" in printed
 
 
 def test_one_candidate_is_tested_with_what_its_teleprompter_learned(serve, tmp_path, capsys):

@@ -47,7 +47,7 @@ def learn_check(connected: ConnectedTask) -> None:
     instruction = loaded.prompt.instruction if loaded.prompt else loaded.signature.instructions
     if not (rules := proposed_rules(loaded.signature, training.train, instruction, connected.lms["optimizer"])):
         return
-    connected.progress.stage(f"Trying {len(rules)} rules on the baseline's drafts")
+    connected.progress.stage(f"Learning a check: trying {len(rules)} rules on the baseline's drafts")
     # The search needs these drafts too, and finds them in the ledger.
     [drafts] = training.evaluator.table([connected.plain], rows := training.validation[:ALONE_ROWS])
     if rules := useful_rules(rules, rows, drafts, exact=loaded.metric_spec.exact_labels):

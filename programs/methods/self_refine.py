@@ -34,7 +34,7 @@ class SelfRefine(Program):
     """
 
     method = "self_refine"
-    label = "SELF-REFINE, up to {iterations} round{s}, feedback {feedback}, from the {critic}"
+    label = "SELF-REFINE, up to {iterations} round{s}, judged by the {critic}, feedback {feedback}"
     loop = self_refine
     schema = SelfRefineSettings
     dimensions = {

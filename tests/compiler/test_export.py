@@ -96,6 +96,15 @@ def test_the_export_unwraps_a_reply_as_the_run_does(compiled, serve, tmp_path):
     assert ours == [{"answer": f"code-{7 * item}"} for item in range(len(WRAPPED))]
 
 
+def test_the_export_ends_quietly_when_its_reader_has_gone(compiled, tmp_path):
+    burnish.export(compiled[0] / "run", tmp_path / "p.py", candidate="direct")
+    (tmp_path / "rows.jsonl").write_text('{"question": "item 1"}\n')
+    command = [sys.executable, "-I", tmp_path / "p.py", "--input", tmp_path / "rows.jsonl"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"BrokenPipeError" not in process.stderr.read() and process.wait() == 141
+
+
 def test_no_two_modules_of_the_runtime_define_one_name():
     """An export joins them in one file, where the later would replace the earlier."""
     owners = defaultdict(set)
