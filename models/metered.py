@@ -14,7 +14,6 @@ from burnish.models.pacing import Slots, Spacing
 from burnish.models.prices import Price, most_input_tokens, steady_usage
 from burnish.models.providers import Remote
 from burnish.models.spend import Spend
-from burnish.runtime.client.endpoint import Address
 from burnish.runtime.client.faults import Rejected, RetryableError
 from burnish.runtime.client.quirks import Quirks
 from burnish.runtime.client.retries import Retries
@@ -68,7 +67,7 @@ class MeteredBackend:
         self._retries = Retries(name, self._quirks, self.patience, self._wait, counts_rows=self.ledger.remembers)
         self._overrun, self._markup = 0, 1.0  # the most that the server has written past a cap, and billed over a price
         self._failure: tuple[float, BurnishError] | None = None
-        self._noted: Address | None = None
+        self._noted: Quirks | None = None
 
     @cached_property
     def identity(self) -> str:
@@ -166,14 +165,13 @@ class MeteredBackend:
 
     def _keep_address(self) -> None:
         """Start from what the ledger knows of the model, and add to it what the client learns."""
-        if self._remote is None:
+        if self._remote is None or self._quirks == self._noted:
             return
         known = self._noted is None and self.ledger.address_of(self.identity)
         if known and known.base_url == self._remote.client.address.base_url:
             self._quirks.adopt(Quirks(**known.quirks))
-        if (address := self._remote.learned_address()) != self._noted:
-            self._noted = address
-            self.ledger.note(self.identity, vars(address))
+        self._noted = replace(self._quirks)
+        self.ledger.note(self.identity, vars(self._remote.learned_address()))
 
     def _hold(self, error: BurnishError) -> None:
         if self.ledger.remembers and not (self._failure and self._failure[1] is error):

@@ -92,7 +92,7 @@ class Query:
     def _asking(self, job: Job, step: Step) -> Iterator[tuple[_Asked, Any, dict[str, Any]]]:
         """What answers a step, and its arguments: the role's predictor, or for a draft the wrapped module."""
         program = functools.reduce(lambda whole, number: whole.parts()[number], job.place, self._program)
-        asked = _Asked(program, job, replace(step, sample=step.sample + self._draw))
+        asked = _Asked(program, job, replace(step, sample=step.sample + self._draw) if self._draw else step)
         if asked.drafts and program.module is not None:
             run = ModuleRun(job.prompts["draft"], asked.step, program.adapter, self._stepwise)
             with run.watching(program.lm_for("draft"), asked.trace):

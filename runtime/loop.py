@@ -198,7 +198,7 @@ def read_answer(prompts: Mapping[str, Prompt], step: Step, reply: Reply) -> Answ
     lead = prompts["draft" if step.role == "refine" else step.role]
     # A label of the task's is an answer even where it was not offered.
     pairs = zip([item for item in lead.outputs if not item.form], asked_outputs(lead), strict=True)
-    fields = [own if is_closed(own.schema) else asked for own, asked in pairs]
+    fields = [own if own is asked or is_closed(own.schema) else asked for own, asked in pairs]
     if lead.is_chat and step.inputs["tools"] and step.max_tokens:
         reply = _opening(reply, step.max_tokens)
     text = _continued(step.prefix, reply.text)

@@ -193,9 +193,11 @@ def is_keyed(prompt: Prompt) -> bool:
 
 
 def response_schema(prompt: Prompt) -> dict[str, Any] | None:
+    if not is_constrained(prompt):
+        return None
     if is_keyed(prompt):
         return object_schema({item.name: item.schema for item in asked_outputs(prompt)})
-    return prompt.outputs[0].schema if is_constrained(prompt) else None
+    return prompt.outputs[0].schema
 
 
 def _demo_reply(prompt: Prompt, demo: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The rows on which a model fails for good. A few are outcomes; many are a fault that stops the work."""
 
+import math
 import threading
 from collections import defaultdict
 
@@ -21,6 +22,7 @@ class FailedRows:
 
     def __init__(self) -> None:
         self.sound: Request | None = None
+        self._sound_size = math.inf
         self._answered: set[int] = set()
         self._failed: set[int] = set()
         self._by_prompt: defaultdict[int, dict[int, bool]] = defaultdict(dict)
@@ -42,10 +44,8 @@ class FailedRows:
                 rows[row] = False
                 self._answered.add(row)
                 self._failed.discard(row)
-                if not reply.problem and (
-                    self.sound is None or size_of(request.messages) < size_of(self.sound.messages)
-                ):
-                    self.sound = request
+                if not reply.problem and (size := size_of(request.messages)) < self._sound_size:
+                    self.sound, self._sound_size = request, size
             # Otherwise the fault is in a demo or an earlier turn, and one bad row would be counted many times.
             elif row not in self._answered and self._failed.isdisjoint(set(turns) - {row}):
                 rows[row] = True

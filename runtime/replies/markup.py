@@ -1,6 +1,7 @@
 """What models put around an answer: their thinking, a code fence, a LaTeX box, or prose around JSON."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Collection
@@ -152,6 +153,14 @@ def _json_at(text: str, start: int, brackets: str) -> tuple[Any, int]:
     return None, len(text)
 
 
+@functools.cache
+def _thinking_marks(*tags: str) -> tuple[list[tuple[str, str]], re.Pattern[str], re.Pattern[str]]:
+    """The pairs of marks, a pattern for any that opens a text, and one for any that closes."""
+    marks = [*_THINKING_MARKS, *((rf"<{tag}>|\[{tag}\](?=.*?\[/{tag}\])", rf"</{tag}>|\[/{tag}\]") for tag in tags)]
+    openings, closings = map("|".join, zip(*marks, strict=True))
+    return marks, re.compile(rf"(?is)\s{{0,20}}(?:{openings})"), re.compile(closings, re.IGNORECASE)
+
+
 def split_thinking(text: str, tags: Collection[str] = ()) -> tuple[str, str]:
     """The thinking in `text`, with its marks, and the rest. A block that never closes takes all that follows it.
 
@@ -159,9 +168,8 @@ def split_thinking(text: str, tags: Collection[str] = ()) -> tuple[str, str]:
     """
     if re.match(_THINKING_FENCE, text) and (fences := find_fences(text)):
         return text[: fences[0].end].strip(), text[fences[0].end :].strip()
-    marks = [*_THINKING_MARKS, *((rf"<{tag}>|\[{tag}\](?=.*?\[/{tag}\])", rf"</{tag}>|\[/{tag}\]") for tag in tags)]
-    openings, closings = map("|".join, zip(*marks, strict=True))
-    if not (re.search(closings, text, re.IGNORECASE) or re.match(rf"(?is)\s{{0,20}}(?:{openings})", text)):
+    marks, any_opening, any_closing = _thinking_marks(*tags)
+    if not (any_closing.search(text) or any_opening.match(text)):
         return "", text  # most replies hold no mark
     thoughts: list[str] = []
     for opening, closing in marks:

@@ -35,7 +35,8 @@ def faults(fields: Sequence[Field], text: str) -> str:
 def _read_reply(fields: Sequence[Field], text: str) -> tuple[dict[str, Any], dict[str, str]]:
     """The outputs that could be read, and what is wrong with each of the others."""
     answers = [item for item in fields if item.name != "reasoning"] or list(fields)
-    text = split_thinking(text, [tag for tag in THINKING_TAGS if all(item.name != tag for item in answers)])[1].strip()
+    names = {item.name for item in answers}
+    text = split_thinking(text, [tag for tag in THINKING_TAGS if tag not in names])[1].strip()
     if len(answers) == 1:
         answer, reasoning = _lone_answer(answers[0], text)
         raw = {"reasoning": reasoning, answers[0].name: answer}
@@ -89,7 +90,7 @@ def _lone_answer(item: Field, text: str) -> tuple[Any, Any]:
 
     Whether reasoning was asked for makes no difference here, so every program is read by one rule.
     """
-    if (keyed := _keyed_answer(item, text)) is not None:
+    if "{" in text and (keyed := _keyed_answer(item, text)) is not None:
         return keyed
     # A text may be XML, with a root of its own name.
     tagged = _tagged(text, "answer|final_answer" if _is_text(item) else f"answer|final_answer|{item.name}")
@@ -117,6 +118,8 @@ def _lone_answer(item: Field, text: str) -> tuple[Any, Any]:
 
 def _tagged(text: str, names: str) -> str:
     """What is between such tags as `<score>` and `</score>`. Two that differ are a hedge."""
+    if "</" not in text:
+        return ""
     found = re.finditer(rf"(?is)<({names})>((?:(?!<\1>).)*)</\1>", standing_text(text))
     inside = [tag[2].strip() for tag in found if tag.string[tag.start() - 1 : tag.start()] not in ("`", '"', "'")]
     return sole_reading(inside) or " or ".join(inside)
@@ -195,6 +198,8 @@ def _under(label: re.Match[str], end: int) -> str:
 
 def _find_label(item: Field, fields: Sequence[Field], text: str) -> re.Match[str] | None:
     """A field's first label outside a fence. One at the start of a line outranks one that follows a sentence."""
+    if item.label.lower().partition(" ")[0] not in text.lower():
+        return None
     fences = find_fences(text)[:50]
     for start in (r"^[ \t]{0,8}", r"(?<=[.!?,;] )"):
         for label in re.finditer(start + _label(item, fields), text, re.IGNORECASE | re.MULTILINE):
