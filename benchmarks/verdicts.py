@@ -110,6 +110,7 @@ def margin_once(seed, validation=100, test=200):
         },
         metric="number",
         models={"task": large, "alternatives": cheap},
+        check=[],  # these models cannot read an instruction for rules
         margin=MARGIN,
         search={"programs": ["direct"], "samples": [2], "optimizers": []},
         budget={"usd": 100},
