@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from burnish.optimizers.candidate import Candidate
 from burnish.optimizers.factory import ProgramFactory
+from burnish.optimizers.limits import OVER_LIMIT, TOO_DEAR, TOO_SLOW
 from burnish.optimizers.race import Contender
 from burnish.optimizers.space import Space
 from burnish.optimizers.tuners.tuner import Training
@@ -90,7 +91,10 @@ class Loops:
 
     def _has_earned(self, loop: Candidate) -> bool:
         """Whether the round before its last helped. Where none has, a first that changed nothing gets a second."""
-        gain = self._last_rounds_gain(_untuned(loop, loop.iterations - 1))
+        shorter = _untuned(loop, loop.iterations - 1)
+        if shorter in self._raced and self._raced[shorter].dropped in (OVER_LIMIT, TOO_SLOW, TOO_DEAR):
+            return False  # a round more only costs more
+        gain = self._last_rounds_gain(shorter)
         return gain > 0 or (gain == 0 and loop.iterations == 2 and not self._any_helped())
 
     def has_helped(self, program: str) -> bool:

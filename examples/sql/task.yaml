@@ -18,5 +18,5 @@ models:
   task:
     model: local/HuggingFaceTB/SmolLM3-3B:q4_0
     max_tokens: 200
-budget: {calls: 600}  # about an hour on two cores
+budget: {calls: 400}  # on two cores, a call takes about 12 seconds
 seed: 0

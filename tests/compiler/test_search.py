@@ -53,6 +53,17 @@ def test_a_critic_that_faults_every_right_draft_gets_no_loop(serve, tmp_path):
     assert not any(item["program"] == "self_refine" for item in result["candidates"])
 
 
+def test_a_loop_that_is_too_dear_to_test_gets_no_further_round(serve, tmp_path):
+    def never_mends(seen):
+        return seen.right if seen.item % 5 == 0 else f"miss {len(seen.body['messages'])}"
+
+    script = world(None, task=never_mends, critic=lambda _: "Feedback: No.\nScore: 1")
+    changes = {"check": False, "search": {"optimizers": []}, "budget": {"calls": 600}}
+    result = burnish.compile(write_task(tmp_path, serve(script).url, 200, **changes), tmp_path / "run")
+    loops = [item for item in result["candidates"] if item["program"] == "self_refine"]
+    assert {item["iterations"] for item in loops if item["status"] == "too dear to test"} == {1}
+
+
 def test_a_candidate_whose_95th_percentile_is_too_slow_cannot_win(tmp_path):
     class OneSecond:
         def identity(self):
