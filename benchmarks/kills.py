@@ -32,7 +32,8 @@ def timed(folder, script):
 
 
 def verdict(result, clean):
-    changed = [key for key, value in findings_of(result).items() if value != findings_of(clean).get(key)]
+    expected = findings_of(clean)
+    changed = [key for key, value in findings_of(result).items() if value != expected.get(key)]
     return f"**another result** ({', '.join(changed)})" if changed else "the same result"
 
 

@@ -105,11 +105,9 @@ def generated(folder, draw, rows, words, changes):
 def example(folder, file, data):
     shutil.copytree(file.parent, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("data"))
     if data and file.parent.name == "sql":
-        subprocess.run(
-            [sys.executable, "convert.py", (data / "sql").resolve()], cwd=folder, check=True, capture_output=True
-        )
+        subprocess.run([sys.executable, "convert.py", data / "sql"], cwd=folder, check=True, capture_output=True)
     elif data and (data / file.parent.name).is_dir():
-        (folder / "data").symlink_to(data.resolve() / file.parent.name)
+        (folder / "data").symlink_to(data / file.parent.name)
     return yaml.safe_load(file.read_text())
 
 
@@ -142,7 +140,7 @@ def ratios(folder, task, skill, url, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seed", type=int, default=1000)
-    parser.add_argument("--data", type=Path)
+    parser.add_argument("--data", type=lambda name: Path(name).resolve())
     options = parser.parse_args()
     logging.getLogger("burnish").setLevel(logging.ERROR)
     report.write_report = lambda _: None
