@@ -77,7 +77,15 @@ class Loops:
         record = self.critics.get((self._critic_of(candidate), candidate.models))
         if record and not record.could_gain and not self._space.is_listed(candidate.with_iterations(1)):
             return False
+        if self._is_beyond_budget(candidate):
+            return False
         return candidate.iterations <= 1 or "iterations" in self._space.spec.listed() or self._has_earned(candidate)
+
+    def _is_beyond_budget(self, loop: Candidate) -> bool:
+        """Whether one round of a loop on the same models, with no more roles, has proved too dear to test."""
+        dear = (item for item, contender in self._raced.items() if contender.dropped == TOO_DEAR)
+        least = (item for item in dear if item.iterations == 1 and item.models == loop.models and not item.optimizer)
+        return any(len(self._space.roles(item)) <= len(self._space.roles(loop)) for item in least)
 
     def longer(self) -> list[Candidate]:
         """One round more for each loop that has earned it, and is still in the race unless none has helped."""

@@ -165,6 +165,8 @@ class Searcher:
                 self._loops.measure_critic(candidate, ALONE_ROWS)
             self._try(programs)
             self._lengthen_loops()
+            if any(item.method.refines for item in programs):
+                self._race.run(ALONE_ROWS)  # on its first rows a loop has hardly acted, so it gets more before the next
 
     def _lengthen_loops(self) -> bool:
         """Give loops one round more for as long as the last one helped. False if none grew."""

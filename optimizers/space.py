@@ -16,6 +16,7 @@ from burnish.programs.methods import METHODS
 from burnish.runtime.errors import InputError
 
 MAX_CANDIDATES = 100_000
+_FINE_SETTINGS = {"iterations", "feedback", "k"}  # these move a loop's gain, and seldom decide whether it has one
 # A candidate as Optuna sees it: a value for `program`, each setting, `optimizer`, `shots` and each ROLE_model.
 Params = Mapping[str, Any]
 Locate = Callable[[str], str]  # a key of `search`, as the place to name in an error
@@ -120,13 +121,13 @@ class Space:
         return list(itertools.chain(*self.programs.values()))
 
     def opening(self) -> list[Candidate]:
-        """Each program at its first settings, and with each one changed, apart from the default counts of rounds.
+        """Each program at its first settings, and with each one changed, apart from fine ones that are not listed.
 
         Under `auto`, the settings that the user listed are also combined, if there are trials enough.
         """
         listed = self.spec.listed()
         changes = {item: self._changes(item) for item in self.untuned()}
-        allowed = [item for item, names in changes.items() if "iterations" not in names - listed.keys()]
+        allowed = [item for item, names in changes.items() if not (names & _FINE_SETTINGS) - listed.keys()]
         combined = [item for item in allowed if len(changes[item] - listed.keys()) <= 1]
         if self.spec.sampler == "auto" and len(combined) + len(self.tuned()) + len(self.recast()) <= self.spec.trials:
             return combined

@@ -18,5 +18,5 @@ models:
   task:
     model: local/HuggingFaceTB/SmolLM3-3B:q4_0
     max_tokens: 200
-budget: {calls: 400}  # on two cores, a call takes about 12 seconds
+budget: {calls: 500}  # on two cores, a call takes about 12 seconds
 seed: 0

@@ -66,7 +66,7 @@ def _query_cure(database: Path, query: str, error: str) -> str:
         return "Write it in SQLite's dialect."
     tables = tables_of(database)
     if named[1] == "table":
-        return f"The tables are: {', '.join(tables)}."
+        return f"Write {named[2]}, with no prefix." if named[2] in tables else f"The tables are: {', '.join(tables)}."
     if holders := [table for table, columns in tables.items() if named[2].lower() in map(str.lower, columns)]:
         return f"The column {named[2]} is in: {', '.join(holders)}."
     used = [f" {table} has: {', '.join(columns)}." for table, columns in tables.items() if has_phrase(query, table)]

@@ -111,6 +111,7 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
         ("SELECT id FROM item, sale", "The column id is in: item, sale."),
         ("SELECT cost FROM item", "No table has a column cost. item has: id, name."),
         ("SELECT 1 FROM items", "The tables are: item, sale."),
+        ("SELECT 1 FROM shop.item", "Write item, with no prefix."),
         ("DELETE FROM item", "one SELECT"),
         ("SELECT 1; DROP TABLE item", "one SELECT"),
         ("ATTACH 'other.sqlite' AS other", "one SELECT"),
