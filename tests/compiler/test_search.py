@@ -64,6 +64,18 @@ def test_a_loop_that_is_too_dear_to_test_gets_no_further_round(serve, tmp_path):
     assert {item["iterations"] for item in loops if item["status"] == "too dear to test"} == {1}
 
 
+def test_under_a_tight_budget_the_checks_loop_gets_its_rows_and_no_dearer_loop_follows_one_too_dear(serve, tmp_path):
+    def mends_late_rows(seen):
+        return seen.item % 5 < 2 or (luck(seen.item) < 0.4 and any("seven" in text for text in seen.feedback))
+
+    script = world(mends_late_rows, critic=lambda seen: f"Feedback: No.\nScore: {1 + 9 * (seen.item % 5 == 0)}")
+    changes = {"search": {"optimizers": []}, "budget": {"calls": 500}}
+    result = burnish.compile(write_task(tmp_path, serve(script).url, 200, **changes), tmp_path / "run")
+    assert statuses(result)["self_refine-iterations1-actionable-model"] == "too dear to test"
+    assert not any(item["program"] == "prorefine" for item in result["candidates"])
+    assert (result["verdict"], result["winner"]["critic"]) == ("improved", "check") and result["winner"]["rows"] >= 21
+
+
 def test_a_candidate_whose_95th_percentile_is_too_slow_cannot_win(tmp_path):
     class OneSecond:
         def identity(self):
