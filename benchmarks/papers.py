@@ -42,9 +42,10 @@ def self_refine_cells(connected, options):
         for rounds in range(1, options.iterations + 1):
             settings = {"critic": "check", "feedback": style, "iterations": rounds}
             yield f"{style}, {rounds}", SelfRefine(connected.plain, check=connected.loaded.check, **settings)
-    tuned = Candidate("direct", optimizer="self_refine")
-    connected.factory.learn(tuned, connected.training)
-    yield "the teleprompter's one call", connected.factory.build(tuned)
+    if connected.loaded.splits.train:
+        tuned = Candidate("direct", optimizer="self_refine")
+        connected.factory.learn(tuned, connected.training)
+        yield "the teleprompter's one call", connected.factory.build(tuned)
 
 
 def prorefine_cells(connected, options):
@@ -97,7 +98,7 @@ def keep_answers(connected, options, rows, outcomes, plain):
         trajectories_of(name, options.split, connected.loaded.signature, rows, found, plain)
         for name, found in outcomes.items()
     ]
-    RunFolder(connected.loaded.task.base).write(f"{options.experiment}_{options.split}.json", {"programs": walks})
+    RunFolder(options.folder).write(f"{options.experiment}_{options.split}.json", {"programs": walks})
 
 
 def cells_table(connected, options, rows):
@@ -146,7 +147,7 @@ def main(arguments=None):
     parser.add_argument("--iterations", type=int, default=3)
     parser.add_argument("--k", type=int, nargs="+", default=[10, 40])
     options = parser.parse_args(arguments)
-    folder = options.out / options.benchmark
+    folder = options.folder = options.out / options.benchmark
     model = {"model": options.model, "base_url": options.base_url, "max_tokens": options.max_tokens}
     task = as_task(write_task(find(options.benchmark), folder, options.data, options.rows, 0, model, options.critic))
     task = task.model_copy(update={"search": SearchSpace(), "concurrency": STREAMS})

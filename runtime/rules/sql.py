@@ -1,9 +1,12 @@
 """The rule `sql`: a query must run on a SQLite database. It can only read, and only within limits."""
 
 import contextlib
+import difflib
+import itertools
 import re
 import sqlite3
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +65,25 @@ def _query_cure(database: Path, query: str, error: str) -> str:
         return "It takes too long. Give each join its condition."
     if "authoriz" in error or "one statement" in error:
         return "Write one SELECT statement, and nothing else."
-    if not (named := re.match(r"(?:no such|ambiguous) (table|column)(?: name)?: (?:.*\.)?(.+)", error)):
+    if error == "incomplete input":
+        return "It does not end. Write a short query, with only the tables that it needs."
+    if not (named := re.match(r"(no such table|no such column|ambiguous)[ a-z]*: (?:.*\.)?(.+)", error)):
         return "Write it in SQLite's dialect."
-    tables = tables_of(database)
-    if named[1] == "table":
-        return f"Write {named[2]}, with no prefix." if named[2] in tables else f"The tables are: {', '.join(tables)}."
-    if holders := [table for table, columns in tables.items() if named[2].lower() in map(str.lower, columns)]:
-        return f"The column {named[2]} is in: {', '.join(holders)}."
-    used = [f" {table} has: {', '.join(columns)}." for table, columns in tables.items() if has_phrase(query, table)]
-    return f"No table has a column {named[2]}.{''.join(used)}"
+    (fault, name), tables = named.groups(), tables_of(database)
+    if fault == "ambiguous":
+        return f"Put its table's name or alias before each {name}."
+    if fault == "no such table":
+        known = f"The tables are: {', '.join(tables)}.{_nearest(name, tables)}"
+        return f"Write {name}, with no prefix." if name in tables else known
+    if holders := [table for table, columns in tables.items() if name.lower() in map(str.lower, columns)]:
+        return f"The column {name} is in: {', '.join(holders)}."
+    used = {table: columns for table, columns in tables.items() if has_phrase(query, table)}
+    listed = "".join(f" {table} has: {', '.join(columns)}." for table, columns in used.items())
+    return f"No table has a column {name}.{listed}{_nearest(name, itertools.chain(*used.values()))}"
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    return "".join(f" The nearest name is {found}." for found in difflib.get_close_matches(name, list(known), 1))
 
 
 @rule_kind("sql", {"type": "string", "format": "database"}, plain_name)

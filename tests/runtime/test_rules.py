@@ -108,9 +108,11 @@ ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
     [
         ("Here it is:\n```sql\nSELECT name FROM item;\n```\nIt lists them.", ""),
         ("SELECT item.price FROM item", "The column price is in: sale."),
-        ("SELECT id FROM item, sale", "The column id is in: item, sale."),
+        ("SELECT id FROM item, sale", "Put its table's name or alias before each id."),
+        ("SELECT prices FROM sale", "The nearest name is price."),
+        ("SELECT 1 FROM item WHERE id IN (", "It does not end."),
         ("SELECT cost FROM item", "No table has a column cost. item has: id, name."),
-        ("SELECT 1 FROM items", "The tables are: item, sale."),
+        ("SELECT 1 FROM items", "The tables are: item, sale. The nearest name is item."),
         ("SELECT 1 FROM shop.item", "Write item, with no prefix."),
         ("DELETE FROM item", "one SELECT"),
         ("SELECT 1; DROP TABLE item", "one SELECT"),
