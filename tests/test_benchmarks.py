@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import feedback
 import ifeval
 import papers
 import peers
@@ -12,7 +13,7 @@ import pytest
 from replay import compare
 from search_cost import recorded_table
 
-from support.worlds import Seen
+from support.worlds import Seen, two_hints, world, write_task
 
 
 def test_every_peer_is_measured_on_the_same_rows_under_the_same_schema_and_budget(serve, tmp_path, capsys):
@@ -54,6 +55,14 @@ def test_a_recorded_grid_replays_at_the_cost_that_was_paid(serve, tmp_path):
 def table_of(printed):
     rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in printed.strip().splitlines()[2:]]
     return {name: cells for name, *cells in rows}
+
+
+def test_the_feedback_ablation_runs_the_held_out_rows_together_past_the_tasks_own_budget(serve, tmp_path, capsys):
+    data = {"path": "rows.csv", "split": {"train": 0, "validation": 12, "test": 18}}
+    task = write_task(tmp_path, serve(world(two_hints)).url, 30, data=data, budget={"calls": 10})
+    feedback.main([str(task), "--out", str(tmp_path / "run")])
+    scores = {name: cells[0] for name, cells in table_of(capsys.readouterr().out).items()}
+    assert scores.pop("actionable, 2") == "100.0" and len(scores) == 6 and set(scores.values()) == {"33.3"}
 
 
 def writes_the_missing_words(body):
