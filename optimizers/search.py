@@ -346,7 +346,10 @@ class Searcher:
             winner = race.baseline
         if self._shortfall:
             notes.append(f"{self._shortfall} A larger budget would settle more.")
-        priced_out = any(it.dropped == TOO_DEAR and race.value(it) > race.value(winner) for it in race.contenders)
+        too_dear = [item for item in race.contenders if item.dropped == TOO_DEAR]
+        priced_out = any(race.value(item) > race.value(winner) for item in too_dear)
+        if winner is race.baseline:  # then a tie on a few rows settled nothing either
+            priced_out |= any(item.lead_over(winner) >= 0 for item in too_dear)
         if winner is race.baseline:
             test_rows = min(BASELINE_TEST_ROWS, self._goal.test_rows)
         else:
