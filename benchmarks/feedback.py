@@ -26,8 +26,8 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     options.folder.mkdir(parents=True, exist_ok=True)
     task = burnish.read_task(options.task)
-    unlimited = task.budget.model_copy(update={"calls": None})
-    loaded = LoadedTask(task.model_copy(update={"budget": unlimited, "concurrency": STREAMS}))
+    any_calls = task.budget.model_copy(update={"calls": None})
+    loaded = LoadedTask(task.model_copy(update={"budget": any_calls, "concurrency": STREAMS}))
     with connect(loaded, options.folder / "ledger.sqlite") as connected:
         rows = [*loaded.splits.validation, *loaded.splits.test]
         print(as_markdown(list(cells_table(connected, options, rows))))

@@ -348,9 +348,8 @@ class Searcher:
             notes.append(f"{self._shortfall} A larger budget would settle more.")
         too_dear = [item for item in race.contenders if item.dropped == TOO_DEAR]
         priced_out = any(race.value(item) > race.value(winner) for item in too_dear)
-        if winner is race.baseline:  # then a tie on a few rows settled nothing either
-            priced_out |= any(item.lead_over(winner) >= 0 for item in too_dear)
         if winner is race.baseline:
+            priced_out |= any(item.lead_over(winner) >= 0 for item in too_dear)  # a tie on a few rows settles nothing
             test_rows = min(BASELINE_TEST_ROWS, self._goal.test_rows)
         else:
             usual = min(MOST_ROWS, self._goal.test_rows, self._allowance.affordable_rows(self._query(winner)))
