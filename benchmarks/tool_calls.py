@@ -85,7 +85,7 @@ def real(options):
         data={name: task_rows(rows) for name, rows in parts.items()} | {"group": "none"},
         models={
             "task": {"model": SMALL, "max_tokens": 300} | local,
-            "feedback": {"model": CRITIC, "max_tokens": 80} | local,
+            "feedback": {"model": CRITIC, "max_tokens": 300} | local,
             "optimizer": {"model": CRITIC, "max_tokens": 80} | local,
         },
         concurrency=4,
@@ -104,6 +104,7 @@ def real(options):
             "self_refine_no_draft": burnish.SelfRefine(plain, critic="both", iterations=1, history=0),
             "prorefine": burnish.ProRefine(plain, iterations=1, k=20, adaptive=True),
             "cascade": burnish.Cascade(plain, stages=[plain, warm, critic], agree=2),
+            "critic_alone": critic,
         }
         rows = (splits.test if options.split == "test" else splits.validation)[: options.rows]
         evaluator = connected.evaluator(rows)

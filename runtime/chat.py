@@ -144,9 +144,11 @@ def with_guidance(messages: list[Message], guidance: str) -> list[Message]:
 
 
 def feedback_turns(draft: Any, feedback: str) -> list[Message]:
-    """A draft and the feedback on it. Providers want a result after each call, so there the feedback is the result."""
-    if isinstance(draft, str) or not draft.get("tool_calls"):
-        return [turn("assistant", draft) if isinstance(draft, str) else draft, turn("user", feedback)]
-    results = ["Not run."] * (len(draft["tool_calls"]) - 1) + [f"Not run. {feedback}"]
-    pairs = zip(draft["tool_calls"], results, strict=True)
-    return [draft, *(Message(role="tool", tool_call_id=call["id"], content=result) for call, result in pairs)]
+    """A draft, and the feedback on it as the user's turn. A small model takes feedback in a tool's result for an error.
+
+    Providers want a result after each call, and some want the assistant's turn after the results.
+    """
+    said = turn("assistant", draft) if isinstance(draft, str) else draft
+    results = [Message(role="tool", tool_call_id=it["id"], content="Not run.") for it in said.get("tool_calls") or ()]
+    asking = [turn("assistant", "What should I change?")] if results else []
+    return [said, *results, *asking, turn("user", feedback)]

@@ -109,6 +109,7 @@ class Step:
     """A call that a loop asks for. Unset settings are those of the role's prompt.
 
     `prefix` is text that the reply continues. A `partial` step makes or reads a cut-off draft.
+    A `request` ends the turn, and is then all that is said of the reply's form.
     """
 
     role: str
@@ -119,6 +120,7 @@ class Step:
     sample: int = 0
     prefix: str = ""
     partial: bool = False
+    request: str = ""
 
 
 def as_text(value: Any) -> str:
@@ -304,14 +306,15 @@ def _conversation(prompts: Mapping[str, Prompt], step: Step) -> tuple[list[Messa
     prompt = prompts[step.role]
     lead = prompts["draft"] if step.role == "refine" else prompt
     instruction = lead.instruction if step.instruction is None else step.instruction
-    system = "\n\n".join(part for part in (_system(lead, instruction, step.inputs), format_note(lead)) if part)
+    asking = replace(lead, outputs=[Field("reply", {}, request=step.request)]) if step.request else lead
+    system = "\n\n".join(part for part in (_system(lead, instruction, step.inputs), format_note(asking)) if part)
     messages: list[Message] = [{"role": "system", "content": system}] if system else []
     messages += fill_turns(lead.template.opening, {}) if lead.template else []
     demos = lead.demos if lead is prompt else [*lead.demos, *prompt.demos]
     for demo in demos:
         messages += demo_turns(lead, demo, prompt.instruction)
     asks_nothing = lead.template is not None and not lead.template.query
-    own = _turns(lead, step.inputs, prompt.instruction, whole=asks_nothing and bool(demos))
+    own = _turns(asking, step.inputs, prompt.instruction, whole=asks_nothing and bool(demos))
     if step.prefix:
         own.append({"role": "assistant", "content": step.prefix})
         own.append({"role": "user", "content": "Go on from exactly where you stopped."})

@@ -52,6 +52,14 @@ def test_a_draft_call_is_mended_in_a_conversation_that_providers_accept(program)
         assert "max_tokens" not in body
 
 
+def test_feedback_on_a_call_is_the_users_turn_and_does_not_follow_a_result_directly():
+    with ScriptedEndpoint(shop(1, slip="text")) as endpoint:
+        burnish.SelfRefine("chat", critic="check", lms=on(endpoint))(messages=ASKED, tools=TOOLS)
+    added = endpoint.requests[1]["messages"][len(ASKED) :]
+    assert [item["role"] for item in added] == ["assistant", "tool", "assistant", "user"]
+    assert added[1]["content"] == "Not run." and "cents must be a whole number" in added[3]["content"]
+
+
 DEMO = {
     "messages": [{"role": "user", "content": "Refund 2, in cents"}],
     "tools": TOOLS,
@@ -68,6 +76,45 @@ def test_a_tools_schema_is_a_check_and_a_missing_call_is_no_fault(history):
         refusal = program(messages=conversation(5)[:2], tools=TOOLS)
     assert calls(mended) == RIGHT and "cents must be a whole number" in mended.trajectory.rounds[0].feedback
     assert refusal.reply["content"] == "I cannot help with that." and len(endpoint.requests) == 3
+
+
+def critic_of_calls(review, **options):
+    """A program whose critic says `review` of every draft, and the last turns that the critic was sent."""
+    asked, clerk = [], shop(0)
+
+    def answer(body):
+        if "Draft:" not in (last := text_in(body["messages"][-1])):
+            return clerk(body)
+        asked.append(last)
+        return review
+
+    def run(**request):
+        with ScriptedEndpoint(answer) as endpoint:
+            program = burnish.SelfRefine("chat", critic="model", iterations=1, lms=on(endpoint), **options)
+            return program(**request).trajectory
+
+    return run, asked
+
+
+def test_a_critic_cannot_fault_a_missing_call():
+    run, asked = critic_of_calls("Feedback: Call a tool.\nScore: 0")
+    path = run(messages=conversation(5)[:2], tools=TOOLS)
+    assert (path.stopped, len(path.calls), asked) == ("passed", 1, [])
+
+
+@pytest.mark.parametrize(("tools", "options"), [([], {}), (TOOLS, {"aspects": {"tone": "is it kind?"}})])
+def test_words_are_reviewed_where_there_are_no_tools_or_aspects_are_named(tools, options):
+    run, asked = critic_of_calls("Feedback: Be kind.\nScore: 0\nTone: 0", **options)
+    path = run(messages=conversation(5)[:2], tools=tools)
+    assert path.stopped == "iterations" and "worst fault" in asked[0] and "nearest tool" not in asked[0]
+
+
+def test_the_rewriter_is_given_the_whole_review_of_a_call():
+    review = "1. A song.\n2. It refunds.\n3. The tool does not fit.\nFeedback: None\nScore: 0"
+    run, asked = critic_of_calls(review, scale=5)
+    first = run(messages=ASKED, tools=TOOLS).rounds[0]
+    assert (first.score, first.feedback) == (0, review)
+    assert "nearest tool" in asked[0] and '"Score: 5"' in asked[0] and "worst fault" not in asked[0]
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,12 @@ def test_self_refine_stops_at_the_threshold(threshold, answer):
     assert (run.answer, run.path.stopped, run.roles[-1]) == (answer, "passed", "feedback")
 
 
+@pytest.mark.parametrize(("ending", "score"), [("Sco", None), ("Score: 7\nBesides, it", 0.7)])
+def test_a_review_that_was_cut_off_has_a_score_only_if_it_got_that_far(ending, score):
+    review = said(f"Feedback: It finds games with a rating of 4.\n{ending}", cut=True)
+    assert refine([], script={"feedback": [review]}).path.rounds[0].score == score
+
+
 def test_a_style_changes_only_what_the_rewriter_sees():
     runs = [refine([2, 7, 4], feedback=style) for style in ("actionable", "generic", "none")]
     assert all(run.path == runs[0].path and run.sent("feedback") == runs[0].sent("feedback") for run in runs)

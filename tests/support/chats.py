@@ -62,7 +62,7 @@ def shop(slips=0.5, slip="dollars"):
         if "Write the new instruction" in last:
             return "Give every amount in cents."
         said = right_turn(messages, [item["function"]["name"] for item in body.get("tools", ())])
-        was_told = last.startswith("Not run") or "turned down" in last or "in cents" in text_in(messages[0])
+        was_told = last.endswith("mend that.") or "turned down" in last or "in cents" in text_in(messages[0])
         for call in said.get("tool_calls", ()):
             given = json.loads(call["function"]["arguments"])
             if "cents" in given and not was_told and luck(given["order"], body.get("seed")) < slips:
