@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 import burnish
+from burnish.analysis.rivals import critic_answering
 from burnish.evals.statistics import paired_difference
 from burnish.report import report
 from burnish.task.connected import connect
@@ -92,7 +93,7 @@ def real(options):
     )
     with connect(LoadedTask(task), options.ledger / "ledger.sqlite") as connected:
         plain, splits = connected.plain, connected.loaded.splits
-        critic = burnish.Direct(plain, lms={"task": connected.lms["feedback"]})
+        critic = critic_answering(connected)
         warm = burnish.Direct(plain).with_pool(splits.train, 3)
         programs = {
             "plain": plain,
