@@ -87,7 +87,7 @@ def real(options):
         models={
             "task": {"model": SMALL, "max_tokens": 300} | local,
             "feedback": {"model": CRITIC, "max_tokens": 300} | local,
-            "optimizer": {"model": CRITIC, "max_tokens": 80} | local,
+            "optimizer": {"model": CRITIC, "max_tokens": 300} | local,
         },
         concurrency=4,
     )
@@ -103,7 +103,7 @@ def real(options):
             "nearest_demos": warm,
             "self_refine": burnish.SelfRefine(plain, critic="both", iterations=1),
             "self_refine_no_draft": burnish.SelfRefine(plain, critic="both", iterations=1, history=0),
-            "prorefine": burnish.ProRefine(plain, iterations=1, k=20, adaptive=True),
+            "prorefine": burnish.ProRefine(plain, iterations=1, k=20),
             "cascade": burnish.Cascade(plain, stages=[plain, warm, critic], agree=2),
             "critic_alone": critic,
         }

@@ -179,9 +179,11 @@ def _continued(prefix: str, rest: str) -> str:
 
 
 def _opening(reply: Reply, words: int) -> Reply:
-    """A turn as far as its first words, which is all of it if its calls come within those."""
+    """A turn as far as its first words, which is all of it unless a call comes after those."""
     said = reply.text.split()
-    return replace(reply, message=turn("assistant", " ".join(said[:words])), stop="length") if said[words:] else reply
+    if not (reply.tool_calls and said[words:]):
+        return reply
+    return replace(reply, message=turn("assistant", " ".join(said[:words])), stop="length")
 
 
 def _with_calls(prompt: Prompt, values: dict[str, Any], reply: Reply) -> dict[str, Any]:

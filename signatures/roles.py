@@ -8,6 +8,7 @@ import dspy
 import pydantic
 
 from burnish.runtime.errors import InputError
+from burnish.runtime.loops.call_review import CRITIC
 from burnish.runtime.prompts import HISTORY, Field
 from burnish.signatures.fields import is_chat
 
@@ -42,12 +43,7 @@ def critique(aspects: tuple[tuple[str, str], ...], scale: int) -> Any:
     request = f'Review that draft, and do not redo it. Write "Feedback:" and where its worst fault is{marks}.'
     if len(scores) > 1:
         request += " A score is a number, with no words after it."
-    return _role(
-        "Review the draft against the task. Say what is wrong and how to mend it, without writing the answer.",
-        "task input draft",
-        feedback=_output(str, "one or two sentences", request=request),
-        **scores,
-    )
+    return _role(CRITIC, "task input draft", feedback=_output(str, "one or two sentences", request=request), **scores)
 
 
 @functools.lru_cache(maxsize=64)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Generator
 
+from burnish.runtime.chat import calls_in
 from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory
+from burnish.runtime.loops.call_review import CRITIC, has_tools, review_calls
 from burnish.runtime.prompts import Step, is_constrained
 from burnish.runtime.rules.check import check_draft
 
@@ -11,6 +13,11 @@ _NOTHING_FOUND = re.compile(
     r"\W*(?:none|nothing|ok|no (?:problems?|issues?|errors?)(?: found| so far)?)\W*", re.IGNORECASE
 )
 CUT_OFF_NOTE = " [...]"
+# A call has no steps to write out and no form to keep. Asked for those, a small optimizer repeats the request.
+_ON_CALLS = (
+    "Write the new instruction, in under 50 words. Tell the assistant each call to make, with its arguments. "
+    "If no tool is made for the request, tell it to call no tool, and to say that it cannot help."
+)
 
 
 def prorefine(
@@ -40,13 +47,13 @@ def prorefine(
             finished[instruction] = draft
         rounds.append(Round(draft.text, None, instruction=instruction, partial=True))
         if draft.text.strip():
-            shown = draft.text + (CUT_OFF_NOTE if draft.cut_off else "")
-            said = yield Step("feedback", job.about(shown), partial=draft.cut_off)
-            rounds[-1].feedback = feedback = said.values.get("feedback", "")
-            if adaptive and _NOTHING_FOUND.fullmatch(feedback):
+            of_calls = _is_judged_by_calls(job, draft, gate)
+            feedback, found_nothing = yield from (_review(job, draft) if of_calls else _criticise(job, draft))
+            rounds[-1].feedback = feedback
+            if found_nothing and (adaptive or (of_calls and gate == "none")):
                 stopped = "no_problem"
                 break
-            instruction = yield from _rewrite(instruction, feedback)
+            instruction = yield from _rewrite(instruction, feedback, _ON_CALLS if of_calls else "")
         if k is not None and not draft.cut_off:
             stopped = "ended"
             break
@@ -61,11 +68,31 @@ def prorefine(
     return Trajectory(rounds, len(rounds) - 1, stopped)
 
 
-def _rewrite(instruction: str, feedback: str) -> Generator[Step, Answer, str]:
+def _is_judged_by_calls(job: Job, draft: Answer, gate: str) -> bool:
+    """True of a whole turn that has tools, unless the gate rejected one that is only words."""
+    if not has_tools(job) or draft.outputs is None or draft.cut_off:
+        return False
+    return gate == "none" or bool(calls_in(draft.outputs["reply"]))
+
+
+def _review(job: Job, draft: Answer) -> Generator[Step, Answer, tuple[str, bool]]:
+    score, review = yield from review_calls(job, draft, instruction=CRITIC)
+    return review, score is None or score >= 0.9
+
+
+def _criticise(job: Job, draft: Answer) -> Generator[Step, Answer, tuple[str, bool]]:
+    """The feedback, and whether it found nothing."""
+    shown = draft.text + (CUT_OFF_NOTE if draft.cut_off else "")
+    said = yield Step("feedback", job.about(shown), partial=draft.cut_off)
+    feedback = said.values.get("feedback", "")
+    return feedback, bool(_NOTHING_FOUND.fullmatch(feedback))
+
+
+def _rewrite(instruction: str, feedback: str, request: str) -> Generator[Step, Answer, str]:
     """The next instruction. An empty, cut-off or malformed rewrite keeps the present one."""
     if not feedback:
         return instruction
-    rewrite = yield Step("optimizer", {"instruction": instruction, "feedback": feedback})
+    rewrite = yield Step("optimizer", {"instruction": instruction, "feedback": feedback}, request=request)
     text = str(rewrite.values.get("new_instruction", "")).removeprefix("Instruction:").strip()
     echoes_the_request = re.search(r"(?m)^Feedback:", text)
     return instruction if rewrite.problem or echoes_the_request or not re.search(r"\w", text) else text

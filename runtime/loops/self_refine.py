@@ -4,22 +4,14 @@ import re
 from collections.abc import Generator
 from dataclasses import replace
 
-from burnish.runtime.chat import calls_in
 from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory, best_round
+from burnish.runtime.loops.call_review import has_tools, review_calls
 from burnish.runtime.prompts import HISTORY, Step
 from burnish.runtime.rules.check import check_draft
 
 Verdict = tuple[float, bool]  # a score, and whether it passes
 
 GENERIC_FEEDBACK = "This answer could be better."
-# Asked only for a review, a small critic approves a call to a tool that is made for something else.
-_REVIEW_CALLS = """Check that draft, which is often wrong. Answer in a few words each.
-1. What does the user want?
-2. What does the nearest tool's description say that it does? Is that the very thing? \
-If not, the right turn calls no tool.
-3. Which values did the user give? Does the draft call a tool that does not fit, or lack a call or a value?
-Then write "Feedback:" and the calls to make, with their arguments, or that none is needed. \
-End with "Score: {maximum}" if the draft does that already, or "Score: 0"."""
 
 
 def self_refine(
@@ -78,20 +70,18 @@ def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) ->
 
 
 def _review(job: Job, draft: Answer, threshold: float) -> Generator[Step, Answer, tuple[list[Verdict], str]]:
-    """The model's verdict, if it gave one, and its feedback.
-
-    Of a turn that has tools, only the calls are reviewed, unless the user named aspects. A missing call is no fault.
-    """
+    """The model's verdict, if it gave one, and its feedback. Named aspects are reviewed even where there are tools."""
     aspects = [item for item in job.prompts["feedback"].outputs if "maximum" in item.schema]
-    of_calls = job.prompts["draft"].is_chat and job.inputs["tools"] and [item.name for item in aspects] == ["score"]
-    if of_calls and not calls_in(draft.values["reply"]):
-        return [(1.0, True)], ""
-    request = _REVIEW_CALLS.format(**aspects[0].schema) if of_calls else ""
-    said = yield Step("feedback", job.about(draft.text), request=request)
-    note = said.text.strip() if of_calls or len(aspects) > 1 else said.values.get("feedback", "")
-    # In a review that was cut off before its score, "a rating of 4" is about something else.
-    reached = [item for item in aspects if not said.cut_off or re.search(rf"(?i){item.label}\W*\d", said.text)]
-    if not (marks := [said.values[item.name] / item.schema["maximum"] for item in reached if item.name in said.values]):
+    if has_tools(job) and [item.name for item in aspects] == ["score"]:
+        mark, note = yield from review_calls(job, draft, scale=aspects[0].schema["maximum"])
+        marks = [] if mark is None else [mark]
+    else:
+        said = yield Step("feedback", job.about(draft.text))
+        note = said.text.strip() if len(aspects) > 1 else said.values.get("feedback", "")
+        # In a review that was cut off before its score, "a rating of 4" is about something else.
+        reached = [item for item in aspects if not said.cut_off or re.search(rf"(?i){item.label}\W*\d", said.text)]
+        marks = [said.values[item.name] / item.schema["maximum"] for item in reached if item.name in said.values]
+    if not marks:
         return [], note
     score = sum(marks) / len(marks)
     return [(score, len(marks) == len(aspects) and score >= threshold - 1e-9)], note

@@ -1,6 +1,7 @@
 """Every program on a turn, and DSPy's own types in ordinary signatures."""
 
 import json
+from functools import partial
 
 import dspy
 import pytest
@@ -78,7 +79,10 @@ def test_a_tools_schema_is_a_check_and_a_missing_call_is_no_fault(history):
     assert refusal.reply["content"] == "I cannot help with that." and len(endpoint.requests) == 3
 
 
-def critic_of_calls(review, **options):
+SELF_REFINE = partial(burnish.SelfRefine, critic="model")
+
+
+def critic_of_calls(review, kind=SELF_REFINE, **options):
     """A program whose critic says `review` of every draft, and the last turns that the critic was sent."""
     asked, clerk = [], shop(0)
 
@@ -90,16 +94,38 @@ def critic_of_calls(review, **options):
 
     def run(**request):
         with ScriptedEndpoint(answer) as endpoint:
-            program = burnish.SelfRefine("chat", critic="model", iterations=1, lms=on(endpoint), **options)
+            program = kind("chat", iterations=1, lms=on(endpoint), **options)
             return program(**request).trajectory
 
     return run, asked
 
 
-def test_a_critic_cannot_fault_a_missing_call():
-    run, asked = critic_of_calls("Feedback: Call a tool.\nScore: 0")
+@pytest.mark.parametrize("kind", [SELF_REFINE, partial(burnish.ProRefine, k=1), partial(burnish.ProRefine, k=40)])
+def test_a_critic_cannot_fault_a_missing_call(kind):
+    run, asked = critic_of_calls("Feedback: Call a tool.\nScore: 0", kind)
     path = run(messages=conversation(5)[:2], tools=TOOLS)
-    assert (path.stopped, len(path.calls), asked) == ("passed", 1, [])
+    assert (path.answer.draft, len(path.calls), asked) == ("I cannot help with that.", 1, [])
+
+
+@pytest.mark.parametrize(
+    ("review", "roles"),
+    [
+        ("Feedback: None.\nScore: 10", ["draft", "feedback"]),
+        ("1. Films with a rating of 4", ["draft", "feedback"]),
+        ("1. A score of 10 goals.\nFeedback: Call nothing.\n**Score:** 0", ["draft", "feedback", "optimizer"]),
+    ],
+)
+def test_prorefine_rewrites_its_instruction_only_for_calls_that_are_faulted(review, roles):
+    run, asked = critic_of_calls(review, burnish.ProRefine)
+    path = run(messages=ASKED, tools=TOOLS)
+    assert [call.role for call in path.calls][:3] == roles and "nearest tool" in asked[0]
+
+
+@pytest.mark.parametrize(("messages", "words"), [(ASKED, "nearest tool"), (conversation(5)[:2], "which step")])
+def test_a_turn_that_the_gate_rejected_does_not_stand_on_the_critics_word(messages, words):
+    run, asked = critic_of_calls("Fine. Score: 10", burnish.ProRefine, gate="verifier", check=lambda *_: False)
+    path = run(messages=messages, tools=TOOLS)
+    assert "optimizer" in [call.role for call in path.calls] and words in asked[0]
 
 
 @pytest.mark.parametrize(("tools", "options"), [([], {}), (TOOLS, {"aspects": {"tone": "is it kind?"}})])
@@ -141,7 +167,7 @@ def test_a_rule_about_words_passes_a_turn_that_only_calls():
 
 def test_k_counts_the_words_before_a_call():
     said = calling(("refund", {"order": 7, "cents": 700}), text="one two three")
-    with ScriptedEndpoint(lambda body: said if "tools" in body else "Be brief.") as endpoint:
+    with ScriptedEndpoint(lambda body: said if "tools" in body else "Be brief. Score: 0") as endpoint:
         prediction = burnish.ProRefine("chat", k=2, iterations=3, lms=on(endpoint))(messages=ASKED, tools=TOOLS)
     drafts = [item.draft for item in prediction.trajectory.rounds]
     assert drafts[:2] == ["one two", 'one two three\nCalls refund with {"order": 7, "cents": 700}']

@@ -1,0 +1,33 @@
+"""The critic of a turn that has tools, which both loops use."""
+
+import re
+from collections.abc import Generator
+
+from burnish.runtime.chat import calls_in
+from burnish.runtime.loop import Answer, Job
+from burnish.runtime.prompts import Step
+
+CRITIC = "Review the draft against the task. Say what is wrong and how to mend it, without writing the answer."
+# Asked only for a review, a small critic approves a call to a tool that is made for something else.
+_QUESTIONS = """Check that draft, which is often wrong. Answer in a few words each.
+1. What does the user want?
+2. What does the nearest tool's description say that it does? Is that the very thing? \
+If not, the right turn calls no tool.
+3. Which values did the user give? Does the draft call a tool that does not fit, or lack a call or a value?
+Then write "Feedback:" and the calls to make, with their arguments, or that none is needed. \
+End with "Score: {scale}" if the draft does that already, or "Score: 0"."""
+
+
+def has_tools(job: Job) -> bool:
+    return job.prompts["draft"].is_chat and bool(job.inputs["tools"])
+
+
+def review_calls(
+    job: Job, draft: Answer, *, scale: int = 10, instruction: str | None = None
+) -> Generator[Step, Answer, tuple[float | None, str]]:
+    """The critic's score from 0 to 1, if it gave one, and its whole review. A turn that makes no call passes unread."""
+    if not calls_in(draft.values["reply"]):
+        return 1.0, ""
+    said = yield Step("feedback", job.about(draft.text), instruction, request=_QUESTIONS.format(scale=scale))
+    marks = re.findall(r"(?i)\bscore\W*(\d+)", said.text)
+    return min(float(marks[-1]) / scale, 1.0) if marks else None, said.text.strip()
