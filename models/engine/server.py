@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from burnish.models.engine.streams import Streams
+from burnish.models.engine.tagged_calls import TAG, with_calls, with_tags
 from burnish.runtime.client.endpoint import Address, Endpoint
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.messages import Reply, Request, text_of
@@ -75,24 +76,33 @@ class Engine:
         address = Address(name, f"{self._address}/v1", timeout=_TIMEOUT)
         self._endpoints = [Endpoint(replace(address, extra_body={"id_slot": it}), self._key) for it in range(streams)]
         self._streams = Streams(streams, self._copy)
+        properties = self.ask("GET", "/props")
+        self._has_calls = properties["chat_template_caps"]["supports_tool_calls"]
+        self._lists_tools = TAG in properties["chat_template"]
 
     def complete(self, request: Request) -> Reply:
         request = _with_forced_tool(request)
+        if self._has_calls:
+            return self._send(request)
+        return with_calls(self._send(with_tags(request, lists_tools=self._lists_tools)), request)
+
+    def _send(self, request: Request) -> Reply:
         with self._streams.stream_for("\0".join([*map(str, request.tools), *map(text_of, request.messages)])) as stream:
             return self._endpoints[stream].complete(request)
 
-    def post(self, path: str, body: object) -> Any:
+    def ask(self, method: str, path: str, body: object = None) -> Any:
         """The answer of one of llama.cpp's own routes."""
         with closing(http.client.HTTPConnection(self._address.removeprefix("http://"), timeout=_TIMEOUT)) as connection:
-            connection.request("POST", path, json.dumps(body), {"Authorization": f"Bearer {self._key}"})
+            sent = None if body is None else json.dumps(body)
+            connection.request(method, path, sent, {"Authorization": f"Bearer {self._key}"})
             return json.load(connection.getresponse())
 
     def _copy(self, source: int, target: int) -> None:
         """If this fails, as on a full disk, the target reads the prompt for itself."""
         file = {"filename": str(target)}
         with suppress(OSError, http.client.HTTPException):
-            self.post(f"/slots/{source}?action=save", file)
-            self.post(f"/slots/{target}?action=restore", file)
+            self.ask("POST", f"/slots/{source}?action=save", file)
+            self.ask("POST", f"/slots/{target}?action=restore", file)
             Path(self._scratch, str(target)).unlink()
 
     def running(self) -> bool:

@@ -1,4 +1,4 @@
-"""The whole job on SmolLM2-135M: in the embedded engine, and behind a real llama-server."""
+"""The whole job on SmolLM2-135M, in the embedded engine and behind a real llama-server, and Granite's tool calls."""
 
 import json
 import os
@@ -14,10 +14,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+import burnish
 from burnish.models.engine.weights import find_weights
 from burnish.programs.methods import SelfRefine
+from burnish.runtime.chat import calls_in
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
+from support.chats import TOOLS
 from support.worlds import cli, cli_json
 
 pytestmark = pytest.mark.real_model
@@ -53,6 +56,13 @@ def test_a_compile_on_the_embedded_engine(tmp_path):
     assert json.loads(again.stdout) == result and "Loading" not in again.stderr
     notes = cli_json("export", tmp_path / "run", "--out", tmp_path / "program.py")["notes"]
     assert notes[-1].endswith(f"llama-server -m {find_weights(MODEL, Path())}")
+
+
+def test_granite_returns_tool_calls():
+    model = burnish.lm("local/ibm-granite/granite-4.0-350m", temperature=0, max_tokens=60, concurrency=1)
+    asked = [{"role": "user", "content": "Look up order 7."}]
+    said = burnish.Direct("chat", lms={"task": model})(messages=asked, tools=TOOLS)
+    assert calls_in(said.reply) == [("look_up", {"order": 7})]
 
 
 def test_a_loop_keeps_its_stream_of_the_embedded_engine_until_its_row_is_done(tmp_path):

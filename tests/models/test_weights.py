@@ -15,9 +15,11 @@ import burnish
 from burnish.models.engine import embedded
 from burnish.models.engine.server import Engine
 from burnish.models.engine.weights import find_weights
+from burnish.runtime.chat import calls_in
 from burnish.runtime.client.connections import Connections
 from burnish.runtime.errors import InputError, ModelError
 from burnish.runtime.messages import Request
+from support.chats import TOOLS, conversation
 
 gguf = pytest.importorskip("gguf")
 
@@ -164,8 +166,8 @@ def test_the_engine_predicts_what_transformers_predicts(folder, start, kind, set
     model.save_pretrained(folder, max_shard_size="200KB")
     prompt = list(range(10, 90, 3))
     wanted = model(torch.tensor([prompt])).logits[0, -1].log_softmax(-1).tolist()
-    reply = start(folder, precision).post(
-        "/completion", {"prompt": prompt, "n_predict": 1, "n_probs": 40, "grammar": 'root ::= "a"'}
+    reply = start(folder, precision).ask(
+        "POST", "/completion", {"prompt": prompt, "n_predict": 1, "n_probs": 40, "grammar": 'root ::= "a"'}
     )
     found = {item["id"]: item["logprob"] for item in reply["completion_probabilities"][0]["top_logprobs"]}
     assert len(found) == 40 and found == pytest.approx({token: wanted[token] for token in found}, abs=tolerance)
@@ -174,7 +176,9 @@ def test_the_engine_predicts_what_transformers_predicts(folder, start, kind, set
 def test_smollm3_does_not_think(folder, start):
     (folder / "config.json").write_text(json.dumps(CONFIG | {"model_type": "smollm3"}))
     write_tokenizer(folder, "{% if enable_thinking is not defined or enable_thinking %}/think {% endif %}" + TEMPLATE)
-    assert start(folder).post("/apply-template", {"messages": [{"role": "user", "content": "x"}]})["prompt"] == "x"
+    assert (
+        start(folder).ask("POST", "/apply-template", {"messages": [{"role": "user", "content": "x"}]})["prompt"] == "x"
+    )
 
 
 def test_granite_cannot_think_before_a_constrained_reply(folder, start):
@@ -182,9 +186,9 @@ def test_granite_cannot_think_before_a_constrained_reply(folder, start):
     (folder / "config.json").write_text(json.dumps(CONFIG | GRANITE | {"model_type": "granite"}))
     write_tokenizer(folder, '{{ "' + sentence + '" }}' + TEMPLATE)
     engine, body = start(folder), {"messages": [{"role": "user", "content": "x"}], "max_tokens": 1, "verbose": True}
-    assert engine.post("/apply-template", body)["prompt"] == sentence + "x"
+    assert engine.ask("POST", "/apply-template", body)["prompt"] == sentence + "x"
     body["response_format"] = {"type": "json_schema", "json_schema": {"schema": {"enum": ["yes", "no"]}}}
-    grammar = engine.post("/v1/chat/completions", body)["__verbose"]["generation_settings"]["grammar"]
+    grammar = engine.ask("POST", "/v1/chat/completions", body)["__verbose"]["generation_settings"]["grammar"]
     assert "yes" in grammar and "<think>" not in grammar
 
 
@@ -284,3 +288,43 @@ def test_a_wrong_path_is_explained(tmp_path, name, message):
     (tmp_path / "c.gguf").write_text("GGUF")
     with pytest.raises(InputError, match=message):
         find_weights(name, tmp_path)
+
+
+TAGGED = '<tool_call>\n{"name": "look_up", "arguments": {"order": 7}}\n</tool_call>'
+LISTING = "{% for tool in tools %}{{ tool.function.name }} in <tool_call>. {% endfor %}"
+
+
+@pytest.fixture
+def answer(folder, start, monkeypatch):
+    """Sends a chat to a model that writes `text`. Returns the prompt that the model read, and the reply."""
+    bodies = []
+
+    def ask(text, template=TEMPLATE, **options):
+        def written(connections, path, body, headers):
+            bodies.append(json.loads(body))
+            return json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]})
+
+        write_tokenizer(folder, template)
+        engine = start(folder)
+        monkeypatch.setattr(Connections, "post", written)
+        reply = engine.complete(Request(conversation(7)[:4], tools=TOOLS, options=options))
+        return engine.ask("POST", "/apply-template", bodies[-1])["prompt"], reply
+
+    return ask
+
+
+@pytest.mark.parametrize("listing", ["", LISTING])
+def test_a_template_with_no_place_for_calls_loses_no_tool_and_no_call(answer, listing):
+    prompt, reply = answer(f"Looking.\n{TAGGED}\n{TAGGED}", listing + TEMPLATE)
+    assert TAGGED in prompt and "refund" in prompt and ("You have these tools" in prompt) == (not listing)
+    assert (reply.text, calls_in(reply.message)) == ("Looking.", [("look_up", {"order": 7})] * 2)
+    assert len({call["id"] for call in reply.tool_calls}) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [(TAGGED, {"tool_choice": "none"}), (TAGGED + "<tool_call>[1]</tool_call>", {}), ("<tool_call>{</tool_call>", {})],
+)
+def test_a_tagged_call_that_is_unwanted_or_unreadable_stays_text(answer, text, options):
+    _, reply = answer(text, **options)
+    assert (reply.text, reply.tool_calls) == (text, [])
