@@ -18,6 +18,7 @@ import burnish
 from burnish.models.engine.weights import find_weights
 from burnish.programs.methods import SelfRefine
 from burnish.runtime.chat import calls_in
+from burnish.runtime.errors import InputError
 from burnish.task.connected import connect
 from burnish.task.loaded import LoadedTask, as_task
 from support.chats import TOOLS
@@ -26,6 +27,7 @@ from support.worlds import cli, cli_json
 pytestmark = pytest.mark.real_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-4.0-350m"
 FIVE_WORDS = Path(__file__).parents[2] / "examples" / "five_words"
 
 
@@ -59,7 +61,13 @@ def test_a_compile_on_the_embedded_engine(tmp_path):
 
 
 def test_granite_returns_tool_calls():
-    model = burnish.lm("local/ibm-granite/granite-4.0-350m", temperature=0, max_tokens=60, concurrency=1)
+    try:
+        find_weights(GRANITE, Path())
+    except InputError as error:
+        if "Cannot download" not in str(error):
+            raise
+        pytest.skip(str(error))
+    model = burnish.lm(f"local/{GRANITE}", temperature=0, max_tokens=60, concurrency=1)
     asked = [{"role": "user", "content": "Look up order 7."}]
     said = burnish.Direct("chat", lms={"task": model})(messages=asked, tools=TOOLS)
     assert calls_in(said.reply) == [("look_up", {"order": 7})]
