@@ -1,11 +1,12 @@
 """The critic of a turn that has tools, which both loops use."""
 
-import re
 from collections.abc import Generator
 
 from burnish.runtime.chat import calls_in
 from burnish.runtime.loop import Answer, Job
-from burnish.runtime.prompts import Step
+from burnish.runtime.prompts import Field, Step
+from burnish.runtime.replies.parsing import parse
+from burnish.runtime.rules.tools import call_faults
 
 CRITIC = "Review the draft against the task. Say what is wrong and how to mend it, without writing the answer."
 # Asked only for a review, a small critic approves a call to a tool that is made for something else.
@@ -25,9 +26,14 @@ def has_tools(job: Job) -> bool:
 def review_calls(
     job: Job, draft: Answer, *, scale: int = 10, instruction: str | None = None
 ) -> Generator[Step, Answer, tuple[float | None, str]]:
-    """The critic's score from 0 to 1, if it gave one, and its whole review. A turn that makes no call passes unread."""
-    if not calls_in(draft.values["reply"]):
-        return 1.0, ""
+    """A score from 0 to 1, if the critic reached one, and the whole review.
+
+    The critic is not asked about calls that break their schemas, or about a turn that makes none.
+    """
+    faults = call_faults(job.inputs, draft.values["reply"])
+    if faults or not calls_in(draft.values["reply"]):
+        return float(not faults), faults
     said = yield Step("feedback", job.about(draft.text), instruction, request=_QUESTIONS.format(scale=scale))
-    marks = re.findall(r"(?i)\bscore\W*(\d+)", said.text)
-    return min(float(marks[-1]) / scale, 1.0) if marks else None, said.text.strip()
+    mark = Field("score", {"type": "integer", "minimum": 0, "maximum": scale})
+    score = None if said.cut_off else parse([Field("feedback", {"type": "string"}), mark], said.text).get("score")
+    return None if score is None else score / scale, said.text.strip()

@@ -48,7 +48,7 @@ def prorefine(
         rounds.append(Round(draft.text, None, instruction=instruction, partial=True))
         if draft.text.strip():
             of_calls = _is_judged_by_calls(job, draft, gate)
-            feedback, found_nothing = yield from (_review(job, draft) if of_calls else _criticise(job, draft))
+            feedback, found_nothing = yield from (_read_calls if of_calls else _read_opening)(job, draft)
             rounds[-1].feedback = feedback
             if found_nothing and (adaptive or (of_calls and gate == "none")):
                 stopped = "no_problem"
@@ -75,12 +75,13 @@ def _is_judged_by_calls(job: Job, draft: Answer, gate: str) -> bool:
     return gate == "none" or bool(calls_in(draft.outputs["reply"]))
 
 
-def _review(job: Job, draft: Answer) -> Generator[Step, Answer, tuple[str, bool]]:
+def _read_calls(job: Job, draft: Answer) -> Generator[Step, Answer, tuple[str, bool]]:
+    """A review that reaches no score is no approval, and is not acted on."""
     score, review = yield from review_calls(job, draft, instruction=CRITIC)
-    return review, score is None or score >= 0.9
+    return ("", False) if score is None else (review, score >= 0.9)
 
 
-def _criticise(job: Job, draft: Answer) -> Generator[Step, Answer, tuple[str, bool]]:
+def _read_opening(job: Job, draft: Answer) -> Generator[Step, Answer, tuple[str, bool]]:
     """The feedback, and whether it found nothing."""
     shown = draft.text + (CUT_OFF_NOTE if draft.cut_off else "")
     said = yield Step("feedback", job.about(shown), partial=draft.cut_off)

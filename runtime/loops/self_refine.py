@@ -65,7 +65,7 @@ def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) ->
         draft.outputs,
         sum(score for score, _ in verdicts) / len(verdicts) if verdicts else None,
         all(passed for _, passed in verdicts) if verdicts else None,
-        " ".join(note for note in notes if note),
+        " ".join(dict.fromkeys(note for note in notes if note)),
     )
 
 
@@ -74,7 +74,7 @@ def _review(job: Job, draft: Answer, threshold: float) -> Generator[Step, Answer
     aspects = [item for item in job.prompts["feedback"].outputs if "maximum" in item.schema]
     if has_tools(job) and [item.name for item in aspects] == ["score"]:
         mark, note = yield from review_calls(job, draft, scale=aspects[0].schema["maximum"])
-        marks = [] if mark is None else [mark]
+        marks = [1.0 if mark is None else mark]  # with no score, the schema that it passed is all there is to go by
     else:
         said = yield Step("feedback", job.about(draft.text))
         note = said.text.strip() if len(aspects) > 1 else said.values.get("feedback", "")

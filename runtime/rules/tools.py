@@ -1,6 +1,6 @@
-"""The rule that each call fits its tool's schema. A chat task has it by default. Making no call never breaks it."""
+"""The rule that each call fits its tool's schema. A chat task has it by default."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from burnish.runtime.chat import calls_in, tool_schemas
@@ -11,8 +11,16 @@ from burnish.runtime.rules.kinds import NO_ARGUMENT, Case, rule_kind
 
 @rule_kind("tool_schema", NO_ARGUMENT)
 def _fits_tools(case: Case, _: bool) -> str:
-    schemas, faults = tool_schemas(case.inputs.get("tools", ())), []
-    for name, given in calls_in(case.outputs.get("reply", {})):
+    return call_faults(case.inputs, case.outputs.get("reply", {}))
+
+
+def call_faults(inputs: Mapping[str, Any], reply: Any) -> str:
+    """What a turn's calls get wrong. Making none is a fault only where the request's `tool_choice` demands one."""
+    schemas, faults = tool_schemas(inputs.get("tools", ())), []
+    choice = inputs.get("settings", {}).get("tool_choice")
+    if not calls_in(reply) and (choice == "required" or (isinstance(choice, dict) and "function" in choice)):
+        return "This turn must call a tool."
+    for name, given in calls_in(reply):
         if name not in schemas:
             faults.append(f"There is no tool {name}. The tools are: {', '.join(schemas) or 'none'}.")
         elif not isinstance(given, dict):

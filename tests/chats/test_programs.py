@@ -121,6 +121,38 @@ def test_prorefine_rewrites_its_instruction_only_for_calls_that_are_faulted(revi
     assert [call.role for call in path.calls][:3] == roles and "nearest tool" in asked[0]
 
 
+@pytest.mark.parametrize("kind", [SELF_REFINE, burnish.ProRefine])
+@pytest.mark.parametrize(
+    ("review", "stands"),
+    [
+        ("Feedback: Use cents.\nScore: 0 (it would score 10 in cents)", False),
+        ('Score: 0\nFeedback: Call rate with {"score": 95}.', False),
+        ("Feedback: Fine.\nScore (0-10): 10", True),
+        ("A rating of 4. " + "word " * 400 + "\nScore: 0", True),
+    ],
+)
+def test_a_call_is_changed_only_for_the_score_that_its_review_gives(kind, review, stands):
+    run, _ = critic_of_calls(review, kind)
+    assert (len(run(messages=ASKED, tools=TOOLS).calls) == 2) == stands
+
+
+@pytest.mark.parametrize("kind", [SELF_REFINE, burnish.ProRefine])
+def test_a_call_that_breaks_its_schema_is_faulted_whatever_the_critic_would_say(kind):
+    with ScriptedEndpoint(lambda body: calling(("pay", {})) if "tools" in body else "Score: 10") as endpoint:
+        kind("chat", iterations=1, lms=on(endpoint))(messages=ASKED, tools=TOOLS)
+    assert "There is no tool pay." in text_in(endpoint.requests[1]["messages"][-1])
+
+
+@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "refund"}}])
+def test_words_do_not_replace_a_call_that_the_request_demands(choice):
+    def answer(body):
+        last = text_in(body["messages"][-1])
+        return "Score: 5" if "Draft:" in last else "You are right." if "mend that" in last else calling(*RIGHT)
+
+    with ScriptedEndpoint(answer) as endpoint:
+        assert calls(SELF_REFINE("chat", lms=on(endpoint))(messages=ASKED, tools=TOOLS, tool_choice=choice)) == RIGHT
+
+
 @pytest.mark.parametrize(("messages", "words"), [(ASKED, "nearest tool"), (conversation(5)[:2], "which step")])
 def test_a_turn_that_the_gate_rejected_does_not_stand_on_the_critics_word(messages, words):
     run, asked = critic_of_calls("Fine. Score: 10", burnish.ProRefine, gate="verifier", check=lambda *_: False)

@@ -108,11 +108,11 @@ def test_the_export_ends_quietly_when_its_reader_has_gone(compiled, tmp_path):
 def test_no_two_modules_of_the_runtime_define_one_name():
     """An export joins them in one file, where the later would replace the earlier."""
     owners = defaultdict(set)
-    for file in Path(burnish.runtime.__file__).parent.glob("*.py"):
+    for file in Path(burnish.runtime.__file__).parent.rglob("*.py"):
         for node in ast.parse(file.read_text()).body:
             targets = getattr(node, "targets", [getattr(node, "target", node)])
             for name in filter(None, (getattr(one, "id", getattr(one, "name", None)) for one in targets)):
-                owners[name].add(file.name)
+                owners[name].add(file)
     assert len(owners) > 100 and {name: files for name, files in owners.items() if len(files) > 1} == {}
 
 

@@ -323,7 +323,13 @@ def test_a_template_with_no_place_for_calls_loses_no_tool_and_no_call(answer, li
 
 @pytest.mark.parametrize(
     ("text", "options"),
-    [(TAGGED, {"tool_choice": "none"}), (TAGGED + "<tool_call>[1]</tool_call>", {}), ("<tool_call>{</tool_call>", {})],
+    [
+        (TAGGED, {"tool_choice": "none"}),
+        (TAGGED + "<tool_call>[1]</tool_call>", {}),
+        ("<tool_call>{</tool_call>", {}),
+        (TAGGED + TAGGED[:30], {}),
+        (TAGGED.replace("arguments", "parameters"), {}),
+    ],
 )
 def test_a_tagged_call_that_is_unwanted_or_unreadable_stays_text(answer, text, options):
     _, reply = answer(text, **options)
