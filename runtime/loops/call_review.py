@@ -24,16 +24,18 @@ def has_tools(job: Job) -> bool:
 
 
 def review_calls(
-    job: Job, draft: Answer, *, scale: int = 10, instruction: str | None = None
+    job: Job, draft: Answer, *, first: Answer | None = None, scale: int = 10, instruction: str | None = None
 ) -> Generator[Step, Answer, tuple[float | None, str]]:
     """A score from 0 to 1, if the critic reached one, and the whole review.
 
-    The critic is not asked about calls that break their schemas, or about a turn that makes none.
+    The critic is not asked about calls that break their schemas, or about a turn that makes none, unless that would
+    replace the calls of the `first` draft. Such words may be only a reply to the critic.
     """
-    faults = call_faults(job.inputs, draft.values["reply"])
-    if faults or not calls_in(draft.values["reply"]):
+    faults, calls = call_faults(job.inputs, draft.values["reply"]), calls_in(draft.values["reply"])
+    if faults or not (calls or (first and calls_in(first.values.get("reply", {})))):
         return float(not faults), faults
-    said = yield Step("feedback", job.about(draft.text), instruction, request=_QUESTIONS.format(scale=scale))
+    shown = draft.text if calls else f"{draft.text}\nCalls no tool."
+    said = yield Step("feedback", job.about(shown), instruction, request=_QUESTIONS.format(scale=scale))
     mark = Field("score", {"type": "integer", "minimum": 0, "maximum": scale})
     score = None if said.cut_off else parse([Field("feedback", {"type": "string"}), mark], said.text).get("score")
     return None if score is None else score / scale, said.text.strip()

@@ -20,10 +20,10 @@ def self_refine(
     """`feedback` and `history` change only what the rewriter sees. With a `history` of 0, that is no draft."""
     rounds: list[Round] = []
     asked: list[Step] = []
-    draft = yield Step("draft", job.inputs)
+    first = draft = yield Step("draft", job.inputs)
     while True:
         earlier = next((item for item in rounds if item.draft == draft.text), None)
-        rounds.append(replace(earlier) if earlier else (yield from _criticise(job, draft, critic, threshold)))
+        rounds.append(replace(earlier) if earlier else (yield from _criticise(job, draft, first, critic, threshold)))
         if rounds[-1].passed:
             return Trajectory(rounds, best_round(rounds), "passed")
         if len(rounds) > iterations:
@@ -48,7 +48,9 @@ def _worded(item: Round, style: str) -> str:
     return {"actionable": item.feedback or "", "generic": GENERIC_FEEDBACK, "none": ""}[style]
 
 
-def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) -> Generator[Step, Answer, Round]:
+def _criticise(
+    job: Job, draft: Answer, first: Answer, critic: str, threshold: float | None
+) -> Generator[Step, Answer, Round]:
     """Score a draft by the check, the model or both. With both, each must pass, and the scores are averaged."""
     verdicts: list[Verdict] = []
     notes: list[str] = []
@@ -57,7 +59,7 @@ def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) ->
         verdicts.append((score, score >= (threshold if threshold and critic == "check" else 1)))
         notes.append(message)
     if critic != "check" and draft.outputs is not None:
-        verdict, note = yield from _review(job, draft, threshold or 0.9)
+        verdict, note = yield from _review(job, draft, first, threshold or 0.9)
         verdicts += verdict
         notes.append(note)
     return Round(
@@ -69,12 +71,14 @@ def _criticise(job: Job, draft: Answer, critic: str, threshold: float | None) ->
     )
 
 
-def _review(job: Job, draft: Answer, threshold: float) -> Generator[Step, Answer, tuple[list[Verdict], str]]:
+def _review(
+    job: Job, draft: Answer, first: Answer, threshold: float
+) -> Generator[Step, Answer, tuple[list[Verdict], str]]:
     """The model's verdict, if it gave one, and its feedback. Named aspects are reviewed even where there are tools."""
     aspects = [item for item in job.prompts["feedback"].outputs if "maximum" in item.schema]
     if has_tools(job) and [item.name for item in aspects] == ["score"]:
-        mark, note = yield from review_calls(job, draft, scale=aspects[0].schema["maximum"])
-        marks = [1.0 if mark is None else mark]  # with no score, the schema that it passed is all there is to go by
+        mark, note = yield from review_calls(job, draft, first=first, scale=aspects[0].schema["maximum"])
+        marks = [float(draft is first) if mark is None else mark]  # with no score, the first draft stands
     else:
         said = yield Step("feedback", job.about(draft.text))
         note = said.text.strip() if len(aspects) > 1 else said.values.get("feedback", "")

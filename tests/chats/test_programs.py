@@ -143,14 +143,24 @@ def test_a_call_that_breaks_its_schema_is_faulted_whatever_the_critic_would_say(
     assert "There is no tool pay." in text_in(endpoint.requests[1]["messages"][-1])
 
 
-@pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "refund"}}])
-def test_words_do_not_replace_a_call_that_the_request_demands(choice):
+@pytest.mark.parametrize(
+    ("choice", "review", "made"),
+    [
+        ("auto", "Score: 10", []),
+        ("auto", "Score: 0", RIGHT),
+        ("auto", "Hard to say.", RIGHT),
+        ("required", "Score: 10", RIGHT),
+        ({"type": "function", "function": {"name": "refund"}}, "Score: 10", RIGHT),
+    ],
+)
+def test_words_replace_a_call_only_if_the_critic_and_the_request_allow_it(choice, review, made):
     def answer(body):
-        last = text_in(body["messages"][-1])
-        return "Score: 5" if "Draft:" in last else "You are right." if "mend that" in last else calling(*RIGHT)
+        if "Draft:" in (last := text_in(body["messages"][-1])):
+            return review if "Calls no tool." in last else "Score: 5"
+        return "You are right." if "mend that" in last else calling(*RIGHT)
 
     with ScriptedEndpoint(answer) as endpoint:
-        assert calls(SELF_REFINE("chat", lms=on(endpoint))(messages=ASKED, tools=TOOLS, tool_choice=choice)) == RIGHT
+        assert calls(SELF_REFINE("chat", lms=on(endpoint))(messages=ASKED, tools=TOOLS, tool_choice=choice)) == made
 
 
 @pytest.mark.parametrize(("messages", "words"), [(ASKED, "nearest tool"), (conversation(5)[:2], "which step")])
