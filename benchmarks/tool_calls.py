@@ -100,6 +100,7 @@ def real(options):
             "schema": burnish.SelfRefine(plain, critic="check", iterations=1),
             "best_of_3": burnish.BestOfN(plain, samples=3),
             "vote_3": burnish.Vote(plain, samples=3),
+            "vote_5": burnish.Vote(plain, samples=5),
             "nearest_demos": warm,
             "self_refine": burnish.SelfRefine(plain, critic="both", iterations=1),
             "self_refine_no_draft": burnish.SelfRefine(plain, critic="both", iterations=1, history=0),
