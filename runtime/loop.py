@@ -140,6 +140,11 @@ class Job:
     parts: int = 0
     place: tuple[int, ...] = ()
 
+    @property
+    def has_tools(self) -> bool:
+        """Whether the row is a chat whose next turn may call tools."""
+        return self.prompts["draft"].is_chat and bool(self.inputs["tools"])
+
     def about(self, draft: str) -> dict[str, str]:
         """What a critic or a verifier is shown."""
         task, given = task_and_input(self.prompts["draft"], self.inputs)

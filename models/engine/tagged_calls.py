@@ -36,12 +36,14 @@ def with_tags(request: Request, *, lists_tools: bool) -> Request:
 
 def with_calls(reply: Reply, request: Request) -> Reply:
     """The reply with its tagged calls as calls. If one cannot be read, all of it stays text."""
+    if not request.tools or request.options.get("tool_choice") == "none":
+        return reply
     try:
         found = [(call["name"], call["arguments"]) for call in map(json.loads, _CALL.findall(reply.text))]
     except (ValueError, LookupError, TypeError, RecursionError):
         return reply
     words = _CALL.sub("", reply.text).strip()
-    if not found or TAG in words or not request.tools or request.options.get("tool_choice") == "none":
+    if not found or TAG in words:
         return reply
     calls = [tool_call(str(name), given, f"call_{len(request.messages)}_{n}") for n, (name, given) in enumerate(found)]
     return replace(reply, message=Message(role="assistant", content=words or None, tool_calls=calls))

@@ -19,10 +19,6 @@ Then write "Feedback:" and the calls to make, with their arguments, or that none
 End with "Score: {scale}" if the draft does that already, or "Score: 0"."""
 
 
-def has_tools(job: Job) -> bool:
-    return job.prompts["draft"].is_chat and bool(job.inputs["tools"])
-
-
 def review_calls(
     job: Job, draft: Answer, *, first: Answer | None = None, scale: int = 10, instruction: str | None = None
 ) -> Generator[Step, Answer, tuple[float | None, str]]:

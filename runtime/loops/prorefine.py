@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 from burnish.runtime.chat import calls_in
 from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory
-from burnish.runtime.loops.call_review import CRITIC, has_tools, review_calls
+from burnish.runtime.loops.call_review import CRITIC, review_calls
 from burnish.runtime.prompts import Step, is_constrained
 from burnish.runtime.rules.check import check_draft
 
@@ -70,7 +70,7 @@ def prorefine(
 
 def _is_judged_by_calls(job: Job, draft: Answer, gate: str) -> bool:
     """True of a whole turn that has tools, unless the gate rejected one that is only words."""
-    if not has_tools(job) or draft.outputs is None or draft.cut_off:
+    if not job.has_tools or draft.outputs is None or draft.cut_off:
         return False
     return gate == "none" or bool(calls_in(draft.outputs["reply"]))
 

@@ -41,7 +41,7 @@ def best_of_n(job: Job, *, samples: int, temperature: float) -> Loop:
 def ballot_of(job: Job, outputs: dict[str, Any], compare: str) -> str:
     """What a draft votes for: its final number, its choice, or its text. Labels in a list count in any order."""
     task = job.prompts["draft"]
-    if task.is_chat and job.inputs["tools"]:
+    if job.has_tools:
         return same_calls_key(outputs["reply"], job.inputs["tools"])
 
     def voted(item: Field, value: Any) -> Any:

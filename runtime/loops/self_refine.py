@@ -5,7 +5,7 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from burnish.runtime.loop import Answer, Job, Loop, Round, Trajectory, best_round
-from burnish.runtime.loops.call_review import has_tools, review_calls
+from burnish.runtime.loops.call_review import review_calls
 from burnish.runtime.prompts import HISTORY, Step
 from burnish.runtime.rules.check import check_draft
 
@@ -76,7 +76,7 @@ def _review(
 ) -> Generator[Step, Answer, tuple[list[Verdict], str]]:
     """The model's verdict, if it gave one, and its feedback. Named aspects are reviewed even where there are tools."""
     aspects = [item for item in job.prompts["feedback"].outputs if "maximum" in item.schema]
-    if has_tools(job) and [item.name for item in aspects] == ["score"]:
+    if job.has_tools and [item.name for item in aspects] == ["score"]:
         mark, note = yield from review_calls(job, draft, first=first, scale=aspects[0].schema["maximum"])
         marks = [float(draft is first) if mark is None else mark]  # with no score, the first draft stands
     else:
